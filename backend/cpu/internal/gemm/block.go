@@ -1,0 +1,86 @@
+package gemm
+
+import (
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+)
+
+// A Block is a product small enough for one thread's caches:
+// Out = Left·Right (+ Out) (+ Addend). Out and Addend have contiguous rows.
+type Block struct {
+	Out, Left  Matrix
+	Right      Panels
+	Addend     Matrix // absent if it has no Data
+	Accumulate bool
+
+	// stripStride, if not 0, is the distance between strips of a packed Left.
+	stripStride int
+}
+
+// Run computes the block. Each strip of Left stays in the first-level cache
+// while Right streams past it from the second.
+func (b *Block) Run(k *simd.Kernels, w *pool.Worker) {
+	whole, rest := b.Out.Cols/k.TileCols, b.Out.Cols%k.TileCols
+	strip := b.check(k)
+	tile := simd.Tile{
+		Depth: b.Left.Cols, Panels: whole,
+		LeftRowStride: b.Left.RowStride, LeftColStride: b.Left.ColStride,
+		Right: &b.Right.Data[0], PanelStride: b.Right.Stride,
+		OutStride: b.Out.RowStride, AddendStride: b.Addend.RowStride, Accumulate: b.Accumulate,
+	}
+	for row, left := 0, b.Left.Offset; row < b.Out.Rows; row, left = row+k.TileRows, left+strip {
+		rows := min(k.TileRows, b.Out.Rows-row)
+		tile.Left, tile.Out = &b.Left.Data[left], &b.Out.Data[b.Out.index(row, 0)]
+		if b.Addend.Data != nil {
+			tile.Addend = &b.Addend.Data[b.Addend.index(row, 0)]
+		}
+		if whole > 0 {
+			k.Tiles[rows](&tile)
+		}
+		if rest > 0 {
+			b.edge(k, w, &tile, row, rows)
+		}
+	}
+}
+
+// check panics unless every operand lies within its memory, and returns the
+// distance between strips of Left.
+func (b *Block) check(k *simd.Kernels) int {
+	b.Out.check()
+	if b.Addend.Data != nil {
+		b.Addend.check()
+	}
+	_ = b.Right.Data[(pool.Ceil(b.Out.Cols, k.TileCols)-1)*b.Right.Stride+b.Left.Cols*k.TileCols-1]
+	if b.stripStride == 0 {
+		b.Left.check()
+		return k.TileRows * b.Left.RowStride
+	}
+	_ = b.Left.Data[b.Left.Offset+pool.Ceil(b.Out.Rows, k.TileRows)*b.stripStride-1]
+	return b.stripStride
+}
+
+// edge computes the last, partial panel of a strip by way of a whole tile.
+func (b *Block) edge(k *simd.Kernels, w *pool.Worker, tile *simd.Tile, row, rows int) {
+	whole := *tile
+	first := tile.Panels * k.TileCols
+	spare := pool.Scratch[float32](w, pool.Edge, rows*k.TileCols)
+	tile.Right = &b.Right.Data[tile.Panels*b.Right.Stride]
+	tile.Panels, tile.Out, tile.OutStride, tile.Addend, tile.Accumulate = 1, &spare[0], k.TileCols, nil, false
+	k.Tiles[rows](tile)
+	*tile = whole
+	for r := range rows {
+		out := b.Out.Row(row + r)[first:]
+		sums := spare[r*k.TileCols:][:len(out)]
+		if b.Accumulate {
+			for i, v := range out {
+				sums[i] += v
+			}
+		}
+		if b.Addend.Data != nil {
+			for i, v := range b.Addend.Row(row + r)[first:] {
+				sums[i] += v
+			}
+		}
+		copy(out, sums)
+	}
+}

@@ -1,0 +1,132 @@
+package gemm
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+)
+
+// randomMatrix is row-major, column-major, or reversed with gaps.
+func randomMatrix(rng *rand.Rand, rows, cols, form int) Matrix {
+	data := make([]float32, (1+form/2)*rows*cols+1)
+	for i := range data {
+		data[i] = rng.Float32() - 0.5
+	}
+	switch form {
+	case 0:
+		return Dense(data, rows, cols)
+	case 1:
+		return Dense(data, cols, rows).T()
+	}
+	return Matrix{Data: data, Rows: rows, Cols: cols, RowStride: -2 * cols, ColStride: -2, Offset: len(data) - 1}
+}
+
+func leader(threads int) *pool.Worker {
+	w := new(pool.Worker)
+	w.Lead(pool.New(threads))
+	return w
+}
+
+func TestProductMatchesNaiveLoop(t *testing.T) {
+	sizes := [][3]int{
+		{1, 1, 1}, {3, 5, 0}, {1, 300, 70}, {7, 17, 9}, {13, 33, 257}, {200, 10, 31},
+		{25, 900, 40}, {1600, 9, 12}, {11, 20, 1100}, {97, 70, 300},
+	}
+	one, five := leader(1), leader(5)
+	for _, k := range simd.Levels() {
+		rng := rand.New(rand.NewPCG(1, 2))
+		for _, size := range sizes {
+			for forms := range 9 {
+				rows, cols, depth := size[0], size[1], size[2]
+				p := Product{Left: randomMatrix(rng, rows, depth, forms/3), Right: randomMatrix(rng, depth, cols, forms%3)}
+				if forms%2 == 0 {
+					p.Addend = randomMatrix(rng, rows, cols, 0)
+				}
+				run := func(w *pool.Worker) []float32 {
+					p.Out = randomMatrix(rng, rows, cols, 0)
+					p.Run(k, w)
+					return p.Out.Data[:rows*cols]
+				}
+				name := fmt.Sprint(k.Name, size, forms)
+				got := run(one)
+				compareToNaive(t, name, &p)
+				if !slices.Equal(got, run(five)) {
+					t.Fatalf("%s: threads change the result", name)
+				}
+				p.PackedLeft = make([]float32, LeftSize(k, rows, depth))
+				p.PackedRight = make([]float32, PanelsSize(k, depth, cols))
+				PackWholeLeft(k, five, p.PackedLeft, p.Left)
+				PackWholeRight(k, five, p.PackedRight, p.Right)
+				if !slices.Equal(got, run(five)) {
+					t.Fatalf("%s: packing beforehand changes the result", name)
+				}
+			}
+		}
+	}
+}
+
+func compareToNaive(t *testing.T, name string, p *Product) {
+	t.Helper()
+	for row := range p.Out.Rows {
+		for col := range p.Out.Cols {
+			want := 0.0
+			for i := range p.Left.Cols {
+				want += float64(p.Left.at(row, i)) * float64(p.Right.at(i, col))
+			}
+			if p.Addend.Data != nil {
+				want += float64(p.Addend.at(row, col))
+			}
+			if got := float64(p.Out.at(row, col)); !(math.Abs(got-want) < 1e-5) {
+				t.Fatalf("%s: element (%d, %d) is %v, want %v", name, row, col, got, want)
+			}
+		}
+	}
+}
+
+// BenchmarkPeak runs the micro-kernel from the first-level cache on every thread.
+func BenchmarkPeak(b *testing.B) {
+	const depth, repeats = 128, 20000
+	k, w := simd.Levels()[0], leader(0)
+	for b.Loop() {
+		w.For(w.Threads(), func(w *pool.Worker, _ int) {
+			data := pool.Scratch[float32](w, pool.Own, (depth+k.TileRows)*k.TileCols)
+			tile := simd.Tile{
+				Depth: depth, Panels: 1, Left: &data[0], LeftRowStride: 1, LeftColStride: k.TileRows,
+				Right: &data[0], Out: &data[depth*k.TileCols], OutStride: k.TileCols,
+			}
+			for range repeats {
+				k.Tiles[k.TileRows](&tile)
+			}
+		})
+	}
+	reportRate(b, w.Threads()*repeats*depth*k.TileRows*k.TileCols)
+}
+
+func reportRate(b *testing.B, multiplyAdds int) {
+	b.ReportMetric(2*float64(multiplyAdds)*float64(b.N)/b.Elapsed().Seconds()/1e9, "GFLOP/s")
+}
+
+func BenchmarkProduct(b *testing.B) {
+	k, w, rng := simd.Levels()[0], leader(0), rand.New(rand.NewPCG(1, 2))
+	for _, size := range [][3]int{{1024, 768, 768}, {1024, 3072, 768}, {1024, 768, 3072}, {256, 3072, 768}} {
+		for _, form := range []string{"NN", "NT", "TN"} {
+			rows, cols, depth := size[0], size[1], size[2]
+			p := Product{
+				Out:   randomMatrix(rng, rows, cols, 0),
+				Left:  randomMatrix(rng, rows, depth, int(form[0]-'N')/6),
+				Right: randomMatrix(rng, depth, cols, int(form[1]-'N')/6),
+			}
+			b.Run(fmt.Sprintf("%dx%dx%d/%s", rows, cols, depth, form), func(b *testing.B) {
+				for b.Loop() {
+					p.Run(k, w)
+				}
+				reportRate(b, rows*cols*depth)
+			})
+		}
+	}
+}

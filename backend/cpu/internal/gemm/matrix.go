@@ -1,0 +1,64 @@
+// Package gemm multiplies float32 matrices: it packs them into panels, walks
+// those in blocks that fit the caches, and shares the blocks among threads.
+package gemm
+
+import (
+	"github.com/scree-ml/scree/internal/dtype"
+)
+
+// A Matrix is a strided view of float32s or, as an operand to be packed, of
+// 16-bit floats.
+type Matrix struct {
+	Data                 []float32
+	Rows, Cols           int
+	RowStride, ColStride int
+	Offset               int
+
+	Half  []uint16
+	DType dtype.DType // of Half
+}
+
+// Dense returns data as a row-major matrix.
+func Dense(data []float32, rows, cols int) Matrix {
+	return Matrix{Data: data, Rows: rows, Cols: cols, RowStride: cols, ColStride: 1}
+}
+
+// T returns the transpose.
+func (m Matrix) T() Matrix {
+	m.Rows, m.Cols, m.RowStride, m.ColStride = m.Cols, m.Rows, m.ColStride, m.RowStride
+	return m
+}
+
+// Part returns the block at (row, col), cut short where m ends.
+func (m Matrix) Part(row, col, rows, cols int) Matrix {
+	m.Offset = m.index(row, col)
+	m.Rows, m.Cols = min(rows, m.Rows-row), min(cols, m.Cols-col)
+	return m
+}
+
+// Row returns a row of a matrix whose ColStride is 1.
+func (m *Matrix) Row(row int) []float32 { return m.Data[m.index(row, 0):][:m.Cols] }
+
+func (m *Matrix) index(row, col int) int { return m.Offset + row*m.RowStride + col*m.ColStride }
+
+func (m *Matrix) at(row, col int) float32 {
+	switch m.DType {
+	case dtype.Float16:
+		return dtype.FromFloat16(m.Half[m.index(row, col)])
+	case dtype.BFloat16:
+		return dtype.FromBFloat16(m.Half[m.index(row, col)])
+	}
+	return m.Data[m.index(row, col)]
+}
+
+// rowMajor reports whether rows can be read as runs of float32s.
+func (m *Matrix) rowMajor() bool { return m.Data != nil && m.ColStride == 1 && m.RowStride >= 0 }
+
+func (m *Matrix) colMajor() bool { return m.Data != nil && m.RowStride == 1 && m.ColStride >= 0 }
+
+// check panics unless the whole matrix lies within Data. Assembly relies on it.
+func (m *Matrix) check() {
+	rows, cols := (m.Rows-1)*m.RowStride, (m.Cols-1)*m.ColStride
+	_ = m.Data[m.Offset+min(rows, 0)+min(cols, 0)]
+	_ = m.Data[m.Offset+max(rows, 0)+max(cols, 0)]
+}

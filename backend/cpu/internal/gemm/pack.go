@@ -1,0 +1,115 @@
+package gemm
+
+import (
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+)
+
+// Panels is a right operand cut into strips of TileCols columns, each dense, so
+// that the micro-kernel reads it as one stream. The last is padded with zeros.
+type Panels struct {
+	Data   []float32
+	Stride int
+}
+
+func roundUp(n, unit int) int { return pool.Ceil(n, unit) * unit }
+
+// PanelsSize returns how many elements PackRight needs for a matrix.
+func PanelsSize(k *simd.Kernels, rows, cols int) int { return rows * roundUp(cols, k.TileCols) }
+
+// PackRight packs b into dst.
+func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
+	width := k.TileCols
+	packed := Panels{dst[:PanelsSize(k, b.Rows, b.Cols)], b.Rows * width}
+	doneRows, doneCols := 0, 0
+	switch {
+	case b.rowMajor() && b.Cols >= width:
+		b.check()
+		doneRows, doneCols = b.Rows, b.Cols/width*width
+		k.PackRight(packed.Data, b.Data[b.Offset:], b.Rows, b.RowStride, b.Cols/width, packed.Stride)
+	case b.colMajor() && b.Rows >= 8:
+		b.check()
+		doneRows, doneCols = b.Rows&^7, b.Cols&^7
+		for col := 0; col < doneCols; col += 8 {
+			k.Transpose(dst[col/width*packed.Stride+col%width:], b.Data[b.index(0, col):], width, b.ColStride, b.Rows/8)
+		}
+	}
+	packRest(packed.Data, &b, width, doneRows, doneCols)
+	return packed
+}
+
+// packRest packs, element by element, what lies outside the first rows and cols
+// of m into panels of the given width.
+func packRest(dst []float32, m *Matrix, width, doneRows, doneCols int) {
+	for first := 0; first < m.Cols; first += width {
+		panel, cols := dst[first*m.Rows:], min(width, m.Cols-first)
+		row := 0
+		if first+width <= doneCols {
+			row = doneRows
+		}
+		for ; row < m.Rows; row++ {
+			line, col := panel[row*width:][:width], 0
+			if row < doneRows {
+				col = max(doneCols-first, 0)
+			}
+			if m.rowMajor() {
+				col = copy(line, m.Data[m.index(row, first):][:cols])
+			}
+			for ; col < cols; col++ {
+				line[col] = m.at(row, first+col)
+			}
+			clear(line[cols:])
+		}
+	}
+}
+
+// packLeft packs a into strips of TileRows rows. A row-major strip stays so,
+// which saves transposing it: the micro-kernel takes any strides.
+func packLeft(k *simd.Kernels, dst []float32, a Matrix) {
+	if a.rowMajor() {
+		for row := range a.Rows {
+			copy(dst[row*a.Cols:], a.Row(row))
+		}
+		return
+	}
+	height, done := k.TileRows, 0
+	dst = dst[:roundUp(a.Rows, height)*a.Cols]
+	if a.colMajor() && a.Rows >= height {
+		a.check()
+		done = a.Rows / height * height
+		k.PackLeft(dst, a.Data[a.Offset:], a.Cols, a.ColStride, a.Rows/height, a.Cols*height)
+	}
+	transposed := a.T()
+	packRest(dst, &transposed, height, a.Cols, done)
+}
+
+// packRows is how many rows of a left operand one task packs.
+const packRows = 96
+
+// LeftSize returns how many elements PackWholeLeft needs for a matrix.
+func LeftSize(k *simd.Kernels, rows, cols int) int { return roundUp(rows, k.TileRows) * cols }
+
+// PackWholeLeft packs a into dst for Product.PackedLeft, one block of depth
+// after another.
+func PackWholeLeft(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix) {
+	groups, padded := pool.Ceil(a.Rows, packRows), roundUp(a.Rows, k.TileRows)
+	w.Ranges(groups*pool.Ceil(a.Cols, blockDepth), min(a.Rows, packRows)*min(a.Cols, blockDepth), func(_ *pool.Worker, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			row, depth := i%groups*packRows, i/groups*blockDepth
+			part := a.Part(row, depth, packRows, blockDepth)
+			packLeft(k, dst[depth*padded+row*part.Cols:], part)
+		}
+	})
+}
+
+// PackWholeRight packs b into dst for Product.PackedRight, one block of depth
+// after another. It needs PanelsSize elements.
+func PackWholeRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) {
+	width := 8 * k.TileCols
+	groups, padded := pool.Ceil(b.Cols, width), roundUp(b.Cols, k.TileCols)
+	w.For(groups*pool.Ceil(b.Rows, blockDepth), func(_ *pool.Worker, i int) {
+		col, depth := i%groups*width, i/groups*blockDepth
+		part := b.Part(depth, col, blockDepth, width)
+		PackRight(k, dst[depth*padded+col*part.Rows:], part)
+	})
+}

@@ -1,0 +1,88 @@
+package pool
+
+import (
+	"unsafe"
+
+	"github.com/scree-ml/scree/internal/dtype"
+)
+
+// A Worker is one thread's scratch memory and, if it leads, its right to help.
+type Worker struct {
+	pool    *Pool // nil for a helper, and inside a loop
+	threads int
+	scratch [numUses][]byte
+}
+
+// Lead lets w's loops use the pool.
+func (w *Worker) Lead(p *Pool) { w.pool, w.threads = p, p.Threads() }
+
+// Threads returns how many threads w's next loop can have. Results must not
+// depend on it.
+func (w *Worker) Threads() int {
+	if w.pool == nil {
+		return 1
+	}
+	return w.threads
+}
+
+// For calls body for each i in [0, count), in any order and on any thread.
+func (w *Worker) For(count int, body func(w *Worker, i int)) {
+	p := w.pool
+	if count > 1 && w.Threads() > 1 && p.mu.TryLock() {
+		defer p.mu.Unlock()
+		w.pool = nil
+		p.run(w, &loop{body: body, count: int64(count), helpers: min(w.threads, count) - 1})
+		w.pool = p
+		return
+	}
+	for i := range count {
+		body(w, i)
+	}
+}
+
+// grain is the least work, in elements, that is worth handing to another thread.
+const grain = 1 << 14
+
+// Ranges calls body on ranges that cover [0, count), where each item is about
+// cost elements of work.
+func (w *Worker) Ranges(count, cost int, body func(w *Worker, lo, hi int)) {
+	if count == 0 {
+		return
+	}
+	size := max(Ceil(grain, max(cost, 1)), Ceil(count, 8*w.Threads()))
+	if size >= count || w.Threads() == 1 {
+		body(w, 0, count)
+		return
+	}
+	w.For(Ceil(count, size), func(w *Worker, i int) { body(w, i*size, min((i+1)*size, count)) })
+}
+
+// Ceil returns a/b, rounded up.
+func Ceil(a, b int) int { return (a + b - 1) / b }
+
+// A Use names one of a worker's scratch areas.
+type Use int
+
+// The scratch areas.
+const (
+	Left      Use = iota // a matmul's packed left operand
+	Right                // its packed right operand
+	Edge                 // its partial tiles
+	Registers            // an elementwise program's tiles
+	Own                  // whatever else one task needs
+	Shared               // what a leader collects from its tasks
+	numUses
+)
+
+// Scratch returns count elements of unspecified content, aligned to a cache
+// line, that are valid until the next call with the same use.
+func Scratch[T any](w *Worker, use Use, count int) []T {
+	const line = 64
+	var zero T
+	bytes := count * int(unsafe.Sizeof(zero))
+	if bytes > len(w.scratch[use]) {
+		memory := make([]byte, bytes+line)
+		w.scratch[use] = memory[-uintptr(unsafe.Pointer(&memory[0]))%line:]
+	}
+	return dtype.View[T](w.scratch[use][:bytes])
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"math"
+	"slices"
+	"strings"
+)
+
+// A routine is the body of a loop over float32 slices of one length, as a list
+// of operations on whole vectors.
+type routine struct {
+	name    string
+	slices  []string
+	scalars []string
+	ops     []operation
+	totals  int
+}
+
+// A value is the result of an operation, by its number.
+type value int
+
+type opcode int
+
+const (
+	opLoad opcode = iota
+	opStore
+	opScalar
+	opBits
+	opAdd
+	opSub
+	opMul
+	opDiv
+	opMax // gives its second argument if either is NaN
+	opMin
+	opAnd
+	opOr
+	opXor
+	opIntAdd
+	opIntSub
+	opSqrt
+	opToInt
+	opToFloat
+	opRound
+	opShiftLeft
+	opShiftRight // keeps the sign
+	opFMA
+	opChoose
+	opSum     // over the whole slice
+	opLargest // likewise
+)
+
+type operation struct {
+	code opcode
+	args []value
+	n    int // the slice, scalar, bits, shift, rounding mode, comparison or total
+}
+
+// Comparisons, by their x86 predicates. Only notEqual and unordered hold for NaN.
+const (
+	equal     = 0x00
+	less      = 0x11
+	lessEqual = 0x12
+	unordered = 0x03
+	notEqual  = 0x04
+)
+
+// Rounding modes.
+const (
+	toEven = 8
+	down   = 9
+)
+
+func newRoutine(name, slices, scalars string, body func(r *routine)) *routine {
+	r := &routine{name: name, slices: strings.Fields(slices), scalars: strings.Fields(scalars)}
+	body(r)
+	return r
+}
+
+func (r *routine) signature() string {
+	s := "(" + strings.Join(r.slices, ", ") + " []float32"
+	if len(r.scalars) > 0 {
+		s += ", " + strings.Join(r.scalars, ", ") + " float32"
+	}
+	return s + ")" + []string{"", " float32", " (float32, float32)"}[r.totals]
+}
+
+func (r *routine) do(code opcode, n int, args ...value) value {
+	r.ops = append(r.ops, operation{code, args, n})
+	return value(len(r.ops) - 1)
+}
+
+// get loads from the named slice, or repeats the named scalar.
+func (r *routine) get(name string) value {
+	if i := slices.Index(r.slices, name); i >= 0 {
+		return r.do(opLoad, i)
+	}
+	return r.do(opScalar, slices.Index(r.scalars, name))
+}
+
+func (r *routine) set(name string, x value) { r.do(opStore, slices.Index(r.slices, name), x) }
+
+// total makes the sum or the largest of x the routine's next result.
+func (r *routine) total(code opcode, x value) {
+	r.do(code, r.totals, x)
+	r.totals++
+}
+
+func (r *routine) bits(b uint32) value  { return r.do(opBits, int(b)) }
+func (r *routine) num(x float64) value  { return r.bits(math.Float32bits(float32(x))) }
+func (r *routine) add(a, b value) value { return r.do(opAdd, 0, a, b) }
+func (r *routine) sub(a, b value) value { return r.do(opSub, 0, a, b) }
+func (r *routine) mul(a, b value) value { return r.do(opMul, 0, a, b) }
+func (r *routine) div(a, b value) value { return r.do(opDiv, 0, a, b) }
+func (r *routine) sqrt(x value) value   { return r.do(opSqrt, 0, x) }
+func (r *routine) abs(x value) value    { return r.do(opAnd, 0, x, r.bits(0x7fffffff)) }
+
+// fma is a·b + c, rounded once.
+func (r *routine) fma(a, b, c value) value { return r.do(opFMA, 0, a, b, c) }
+
+// choose is yes where a and b pass the comparison, and no elsewhere.
+func (r *routine) choose(a value, comparison int, b, yes, no value) value {
+	return r.do(opChoose, comparison, a, b, yes, no)
+}
+
+// clamp lets NaN through.
+func (r *routine) clamp(x value, lo, hi float64) value {
+	return r.do(opMin, 0, r.num(hi), r.do(opMax, 0, r.num(lo), x))
+}
+
+// withSign gives magnitude, which is not negative, the sign of x.
+func (r *routine) withSign(magnitude, x value) value {
+	return r.do(opOr, 0, magnitude, r.do(opAnd, 0, x, r.bits(0x80000000)))
+}
+
+// polynomial takes its coefficients lowest power first.
+func (r *routine) polynomial(x value, coefficients []float64) value {
+	last := len(coefficients) - 1
+	p := r.num(coefficients[last])
+	for _, c := range slices.Backward(coefficients[:last]) {
+		p = r.fma(p, x, r.num(c))
+	}
+	return p
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"math"
+	"slices"
+)
+
+// vectorRoutines lists the loops. Package simd documents each.
+func vectorRoutines() []*routine {
+	return slices.Concat(arithmetic(), statistics(), fused())
+}
+
+func unary(name string, f func(r *routine, x value) value) *routine {
+	return newRoutine(name, "dst x", "", func(r *routine) { r.set("dst", f(r, r.get("x"))) })
+}
+
+func binary(name string, f func(r *routine, x, y value) value) *routine {
+	return newRoutine(name, "dst x y", "", func(r *routine) { r.set("dst", f(r, r.get("x"), r.get("y"))) })
+}
+
+func comparison(name string, predicate int) *routine {
+	return binary(name, func(r *routine, x, y value) value { return r.choose(x, predicate, y, r.num(1), r.num(0)) })
+}
+
+func extreme(name string, code opcode) *routine {
+	return binary(name, func(r *routine, x, y value) value { return r.choose(x, unordered, x, x, r.do(code, 0, x, y)) })
+}
+
+func arithmetic() []*routine {
+	return []*routine{
+		unary("Neg", func(r *routine, x value) value { return r.do(opXor, 0, x, r.bits(0x80000000)) }),
+		unary("Abs", (*routine).abs),
+		unary("Sqrt", (*routine).sqrt),
+		unary("Rsqrt", func(r *routine, x value) value { return r.div(r.num(1), r.sqrt(x)) }),
+		unary("Floor", func(r *routine, x value) value { return r.do(opRound, down, x) }),
+		unary("Round", func(r *routine, x value) value { return r.do(opRound, toEven, x) }),
+		unary("Exp", (*routine).exp),
+		unary("Log", (*routine).log),
+		unary("Tanh", (*routine).tanh),
+		unary("Erf", (*routine).erf),
+		binary("Add", (*routine).add),
+		binary("Sub", (*routine).sub),
+		binary("Mul", (*routine).mul),
+		binary("Div", (*routine).div),
+		extreme("Maximum", opMax),
+		extreme("Minimum", opMin),
+		comparison("Equal", equal),
+		comparison("NotEqual", notEqual),
+		comparison("Less", less),
+		comparison("LessEqual", lessEqual),
+		newRoutine("Where", "dst mask x y", "", func(r *routine) {
+			r.set("dst", r.choose(r.get("mask"), notEqual, r.num(0), r.get("x"), r.get("y")))
+		}),
+		newRoutine("Affine", "dst x", "scale shift", func(r *routine) {
+			r.set("dst", r.fma(r.get("x"), r.get("scale"), r.get("shift")))
+		}),
+		newRoutine("AddScaled", "dst x", "scale", func(r *routine) {
+			r.set("dst", r.fma(r.get("x"), r.get("scale"), r.get("dst")))
+		}),
+	}
+}
+
+func statistics() []*routine {
+	return []*routine{
+		newRoutine("Sum", "x", "", func(r *routine) { r.total(opSum, r.get("x")) }),
+		newRoutine("Largest", "x", "", func(r *routine) { r.total(opLargest, r.get("x")) }),
+		newRoutine("Dot", "x y", "", func(r *routine) { r.total(opSum, r.mul(r.get("x"), r.get("y"))) }),
+		newRoutine("SumSquares", "x", "center", func(r *routine) {
+			d := r.sub(r.get("x"), r.get("center"))
+			r.total(opSum, r.mul(d, d))
+		}),
+	}
+}
+
+// Below e⁻⁶⁰ a weight changes no float32 sum, but its products are denormals,
+// which some CPUs take a hundred times longer over.
+const negligible = -60
+
+const (
+	geluCubic = 0.044715
+	geluScale = 2 * math.Sqrt2 / math.SqrtPi
+)
+
+// geluGate is (1+tanh(u))/2, as the sigmoid of 2u.
+func (r *routine) geluGate(x, x2 value) value {
+	z := r.mul(x, r.fma(x2, r.num(-geluScale*geluCubic), r.num(-geluScale)))
+	gate := r.div(r.num(1), r.add(r.normalExp(z), r.num(1)))
+	return r.choose(r.num(-negligible), less, z, r.num(0), gate)
+}
+
+func (r *routine) normalized() value {
+	return r.mul(r.sub(r.get("x"), r.get("mean")), r.get("rstd"))
+}
+
+func fused() []*routine {
+	return []*routine{
+		newRoutine("ExpSum", "dst x", "center scale factor", func(r *routine) {
+			z := r.mul(r.sub(r.get("x"), r.get("center")), r.get("scale"))
+			e := r.choose(z, less, r.num(negligible), r.num(0), r.normalExp(z))
+			r.set("dst", r.mul(e, r.get("factor")))
+			r.total(opSum, e)
+		}),
+		newRoutine("SoftmaxGrad", "dst y dy", "center scale", func(r *routine) {
+			r.set("dst", r.mul(r.mul(r.get("y"), r.get("scale")), r.sub(r.get("dy"), r.get("center"))))
+		}),
+		unary("GELU", func(r *routine, x value) value { return r.mul(x, r.geluGate(x, r.mul(x, x))) }),
+		binary("GELUGrad", func(r *routine, x, dy value) value {
+			x2 := r.mul(x, x)
+			gate := r.geluGate(x, x2)
+			slope := r.mul(x, r.fma(x2, r.num(3*geluScale*geluCubic), r.num(geluScale)))
+			return r.mul(dy, r.fma(r.mul(gate, r.sub(r.num(1), gate)), slope, gate))
+		}),
+		newRoutine("Norm", "dst x weight bias", "mean rstd", func(r *routine) {
+			r.set("dst", r.fma(r.normalized(), r.get("weight"), r.get("bias")))
+		}),
+		newRoutine("NormSums", "dweight dbias x weight dy", "mean rstd", func(r *routine) {
+			unit, dy := r.normalized(), r.get("dy")
+			r.set("dweight", r.fma(dy, unit, r.get("dweight")))
+			r.set("dbias", r.add(dy, r.get("dbias")))
+			dunit := r.mul(dy, r.get("weight"))
+			r.total(opSum, dunit)
+			r.total(opSum, r.mul(dunit, unit))
+		}),
+		newRoutine("NormGrad", "dst x weight dy", "mean rstd offset slope", func(r *routine) {
+			along := r.fma(r.normalized(), r.get("slope"), r.get("offset"))
+			r.set("dst", r.mul(r.sub(r.mul(r.get("dy"), r.get("weight")), along), r.get("rstd")))
+		}),
+		newRoutine("AdamW", "p m v grad", "scale decay rate1 beta2 rate2 step debias eps", func(r *routine) {
+			g, m := r.mul(r.get("grad"), r.get("scale")), r.get("m")
+			m = r.fma(r.sub(g, m), r.get("rate1"), m)
+			v := r.fma(r.mul(g, r.get("rate2")), g, r.mul(r.get("v"), r.get("beta2")))
+			r.set("m", m)
+			r.set("v", v)
+			change := r.div(r.mul(m, r.get("step")), r.fma(r.sqrt(v), r.get("debias"), r.get("eps")))
+			r.set("p", r.sub(r.mul(r.get("p"), r.get("decay")), change))
+		}),
+	}
+}

@@ -1,0 +1,186 @@
+package simd
+
+import "math"
+
+var portable = Kernels{
+	Name: "portable",
+
+	Neg:   each(func(x float64) float64 { return -x }),
+	Abs:   each(math.Abs),
+	Sqrt:  each(math.Sqrt),
+	Rsqrt: each(func(x float64) float64 { return 1 / math.Sqrt(x) }),
+	Floor: each(math.Floor),
+	Round: each(math.RoundToEven),
+	Exp:   each(math.Exp),
+	Log:   each(math.Log),
+	Tanh:  each(math.Tanh),
+	Erf:   each(math.Erf),
+
+	Add:       pairs(func(x, y float32) float32 { return x + y }),
+	Sub:       pairs(func(x, y float32) float32 { return x - y }),
+	Mul:       pairs(func(x, y float32) float32 { return x * y }),
+	Div:       pairs(func(x, y float32) float32 { return x / y }),
+	Maximum:   pairs(func(x, y float32) float32 { return max(x, y) }),
+	Minimum:   pairs(func(x, y float32) float32 { return min(x, y) }),
+	Equal:     pairs(func(x, y float32) float32 { return Truth(x == y) }),
+	NotEqual:  pairs(func(x, y float32) float32 { return Truth(x != y) }),
+	Less:      pairs(func(x, y float32) float32 { return Truth(x < y) }),
+	LessEqual: pairs(func(x, y float32) float32 { return Truth(x <= y) }),
+	Where:     Where[float32],
+	Affine:    affine,
+	AddScaled: addScaled,
+
+	Sum:        func(x []float32) float32 { return total(len(x), func(i int) float32 { return x[i] }) },
+	Largest:    largest,
+	Dot:        func(x, y []float32) float32 { return total(len(x), func(i int) float32 { return x[i] * y[i] }) },
+	SumSquares: sumSquares,
+
+	ExpSum:      expSum,
+	SoftmaxGrad: softmaxGrad,
+	GELU:        each(func(x float64) float64 { return x * geluGate(x) }),
+	GELUGrad:    pairs(geluGrad),
+	Norm:        norm,
+	NormSums:    normSums,
+	NormGrad:    normGrad,
+	AdamW:       adamW,
+
+	TileRows:  portableRows,
+	TileCols:  portableCols,
+	Tiles:     []func(*Tile){nil, portableTile(1), portableTile(2)},
+	PackLeft:  portablePack(portableRows),
+	PackRight: portablePack(portableCols),
+	Transpose: transpose,
+}
+
+// Truth is 1 for true and 0 for false, which is how masks are held in vectors.
+func Truth(b bool) float32 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Where is Kernels.Where for any type.
+func Where[T any](dst []T, mask []float32, x, y []T) {
+	for i := range dst {
+		if mask[i] != 0 {
+			dst[i] = x[i]
+		} else {
+			dst[i] = y[i]
+		}
+	}
+}
+
+func each(f func(float64) float64) func(dst, x []float32) {
+	return func(dst, x []float32) {
+		for i := range dst {
+			dst[i] = float32(f(float64(x[i])))
+		}
+	}
+}
+
+func pairs(f func(x, y float32) float32) func(dst, x, y []float32) {
+	return func(dst, x, y []float32) {
+		for i := range dst {
+			dst[i] = f(x[i], y[i])
+		}
+	}
+}
+
+func total(n int, term func(i int) float32) float32 {
+	sum := 0.0
+	for i := range n {
+		sum += float64(term(i))
+	}
+	return float32(sum)
+}
+
+func affine(dst, x []float32, scale, shift float32) {
+	for i := range dst {
+		dst[i] = x[i]*scale + shift
+	}
+}
+
+func addScaled(dst, x []float32, scale float32) {
+	for i := range dst {
+		dst[i] += x[i] * scale
+	}
+}
+
+func largest(x []float32) float32 {
+	best := float32(math.Inf(-1))
+	for _, v := range x {
+		if v > best {
+			best = v
+		}
+	}
+	return best
+}
+
+func sumSquares(x []float32, center float32) float32 {
+	return total(len(x), func(i int) float32 { return (x[i] - center) * (x[i] - center) })
+}
+
+func expSum(dst, x []float32, center, scale, factor float32) float32 {
+	return total(len(dst), func(i int) float32 {
+		z := (x[i] - center) * scale
+		e := float32(math.Exp(float64(z)))
+		if z < -60 {
+			e = 0
+		}
+		dst[i] = e * factor
+		return e
+	})
+}
+
+func softmaxGrad(dst, y, dy []float32, center, scale float32) {
+	for i := range dst {
+		dst[i] = y[i] * scale * (dy[i] - center)
+	}
+}
+
+const (
+	geluCubic = 0.044715
+	geluScale = 2 * math.Sqrt2 / math.SqrtPi
+)
+
+func geluGate(x float64) float64 { return 1 / (1 + math.Exp(-geluScale*(x+geluCubic*x*x*x))) }
+
+func geluGrad(x32, dy float32) float32 {
+	x := float64(x32)
+	gate := geluGate(x)
+	return dy * float32(gate+gate*(1-gate)*x*geluScale*(1+3*geluCubic*x*x))
+}
+
+func norm(dst, x, weight, bias []float32, mean, rstd float32) {
+	for i := range dst {
+		dst[i] = (x[i]-mean)*rstd*weight[i] + bias[i]
+	}
+}
+
+func normSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (float32, float32) {
+	var plain, along float64
+	for i := range dweight {
+		unit := (x[i] - mean) * rstd
+		dweight[i] += dy[i] * unit
+		dbias[i] += dy[i]
+		plain += float64(dy[i] * weight[i])
+		along += float64(dy[i] * weight[i] * unit)
+	}
+	return float32(plain), float32(along)
+}
+
+func normGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32) {
+	for i := range dst {
+		dst[i] = (dy[i]*weight[i] - offset - (x[i]-mean)*rstd*slope) * rstd
+	}
+}
+
+func adamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32) {
+	for i := range p {
+		g := grad[i] * scale
+		m[i] += (g - m[i]) * rate1
+		v[i] = v[i]*beta2 + g*rate2*g
+		p[i] = p[i]*decay - m[i]*step/(float32(math.Sqrt(float64(v[i])))*debias+eps)
+	}
+}

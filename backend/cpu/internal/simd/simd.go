@@ -1,0 +1,77 @@
+// Package simd holds the float32 inner loops, in assembly for each instruction
+// set and in portable Go.
+package simd
+
+//go:generate go run ./gen
+
+// Kernels are the routines of one instruction set.
+//
+// A routine over slices takes its length from the first and checks nothing, so
+// the others must be as long. Its result may be one of its inputs.
+type Kernels struct {
+	Name string
+
+	Neg, Abs, Sqrt, Rsqrt, Floor, Round, Exp, Log, Tanh, Erf func(dst, x []float32)
+	// Maximum and Minimum give NaN if either argument is.
+	Add, Sub, Mul, Div, Maximum, Minimum func(dst, x, y []float32)
+	// Comparisons give 1 or 0.
+	Equal, NotEqual, Less, LessEqual func(dst, x, y []float32)
+	// Where is x where mask is not 0, and y elsewhere.
+	Where func(dst, mask, x, y []float32)
+	// Affine is x·scale + shift.
+	Affine func(dst, x []float32, scale, shift float32)
+	// AddScaled adds x·scale to dst.
+	AddScaled func(dst, x []float32, scale float32)
+
+	// Largest passes over NaN.
+	Sum, Largest func(x []float32) float32
+	Dot          func(x, y []float32) float32
+	// SumSquares is Σ(x-center)².
+	SumSquares func(x []float32, center float32) float32
+
+	// ExpSum stores e·factor and returns Σe, for e = exp((x-center)·scale), or 0
+	// where that is below e⁻⁶⁰.
+	ExpSum func(dst, x []float32, center, scale, factor float32) float32
+	// SoftmaxGrad is y·scale·(dy-center).
+	SoftmaxGrad func(dst, y, dy []float32, center, scale float32)
+	// GELU is the tanh form, and GELUGrad is dy times its derivative.
+	GELU     func(dst, x []float32)
+	GELUGrad func(dst, x, dy []float32)
+	// Norm is u·weight + bias, for u = (x-mean)·rstd.
+	Norm func(dst, x, weight, bias []float32, mean, rstd float32)
+	// NormSums adds dy·u to dweight and dy to dbias, and returns Σdy·weight and Σdy·weight·u.
+	NormSums func(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (float32, float32)
+	// NormGrad is (dy·weight - offset - u·slope)·rstd.
+	NormGrad func(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
+	// AdamW updates p, m and v in place. The rates are 1-β₁ and 1-β₂.
+	AdamW func(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
+
+	// Tiles[r] multiplies r rows, up to TileRows, by panels of TileCols columns.
+	TileRows, TileCols int
+	Tiles              []func(*Tile)
+	// PackLeft and PackRight cut rows, stride apart, into dense panels that are
+	// TileRows and TileCols wide and panelStride apart. Both counts are positive.
+	PackLeft, PackRight func(dst, src []float32, rows, stride, panels, panelStride int)
+	// Transpose turns 8 rows of 8·blocks elements into as many rows of 8.
+	Transpose func(dst, src []float32, dstStride, srcStride, blocks int)
+}
+
+// A Tile is the arguments of a micro-kernel, which computes
+// Out = Left·Right (+ Out) (+ Addend). Strides count elements.
+type Tile struct {
+	Depth, Panels int
+
+	Left                         *float32
+	LeftRowStride, LeftColStride int
+	Right                        *float32 // dense panels of Depth rows
+	PanelStride                  int
+
+	Out          *float32
+	OutStride    int
+	Addend       *float32 // or nil
+	AddendStride int
+	Accumulate   bool
+}
+
+// Levels returns the instruction sets that this machine can run, fastest first.
+func Levels() []*Kernels { return append(native(), &portable) }

@@ -1,0 +1,89 @@
+package eval
+
+import (
+	"sync"
+
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/internal/plan"
+)
+
+// The cache is bounded both in plans and in their total size.
+const (
+	maxPlans = 512
+	maxSteps = 1 << 18
+)
+
+type compiled struct {
+	plan    *plan.Plan
+	program backend.Program
+	lastUse uint64
+}
+
+type cacheKey struct {
+	device backend.Device
+	graph  string
+}
+
+var cache = struct {
+	sync.Mutex
+	plans map[cacheKey]*compiled
+	steps int
+	clock uint64
+	built int
+}{plans: make(map[cacheKey]*compiled)}
+
+// PlansBuilt returns how many plans the process has built.
+func PlansBuilt() int {
+	cache.Lock()
+	defer cache.Unlock()
+	return cache.built
+}
+
+func compile(request *plan.Request, device backend.Device) (*compiled, error) {
+	key := cacheKey{device, string(request.Key())}
+	if c := lookUp(key); c != nil {
+		return c, nil
+	}
+	p := plan.Build(request, device)
+	program, err := device.Compile(p)
+	if err != nil {
+		return nil, err
+	}
+	c := &compiled{plan: p, program: program}
+	store(key, c)
+	return c, nil
+}
+
+func lookUp(key cacheKey) *compiled {
+	cache.Lock()
+	defer cache.Unlock()
+	c := cache.plans[key]
+	if c != nil {
+		cache.clock++
+		c.lastUse = cache.clock
+	}
+	return c
+}
+
+func store(key cacheKey, c *compiled) {
+	cache.Lock()
+	defer cache.Unlock()
+	cache.built++
+	if cache.plans[key] != nil {
+		return
+	}
+	cache.steps += len(c.plan.Slots)
+	for len(cache.plans) >= maxPlans || len(cache.plans) > 0 && cache.steps > maxSteps {
+		var oldest cacheKey
+		for k, other := range cache.plans {
+			if oldest.device == nil || other.lastUse < cache.plans[oldest].lastUse {
+				oldest = k
+			}
+		}
+		cache.steps -= len(cache.plans[oldest].plan.Slots)
+		delete(cache.plans, oldest)
+	}
+	cache.clock++
+	c.lastUse = cache.clock
+	cache.plans[key] = c
+}

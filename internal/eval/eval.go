@@ -1,0 +1,126 @@
+// Package eval evaluates nodes: it finds or builds their plan, binds buffers to
+// it, runs it on a device and stores the results.
+package eval
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/plan"
+)
+
+// DeviceOf returns the device that computes n on its own.
+func DeviceOf(n *graph.Node) backend.Device {
+	if device := n.Device(); device != nil {
+		return device.(backend.Device)
+	}
+	return cpu.Default()
+}
+
+// Eval gives each node its value.
+func Eval(nodes ...*graph.Node) error { return Commit(nil, nodes) }
+
+// Commit evaluates outputs and the values of the assignments, all from the
+// variables as they are now, and then replaces the variables.
+func Commit(assignments []Assignment, outputs []*graph.Node) error {
+	pending := slices.DeleteFunc(slices.Clone(outputs), func(n *graph.Node) bool { return n.Value() != nil })
+	if len(pending)+len(assignments) == 0 {
+		return nil
+	}
+	device, err := evalElsewhere(assignments, pending)
+	if err != nil {
+		return err
+	}
+	updates := make([]plan.Update, len(assignments))
+	for i, a := range assignments {
+		updates[i] = plan.Update{Old: a.Variable.Node(), Value: a.Value}
+	}
+	request, err := capture(pending, updates)
+	if err != nil {
+		return err
+	}
+	r := &run{request: request, device: device, assignments: assignments}
+	if err := r.execute(); err != nil {
+		return err
+	}
+	for _, n := range slices.Concat(request.Outputs, outputs) {
+		n.Forget()
+	}
+	return nil
+}
+
+// evalElsewhere chooses the device for a run, and evaluates beforehand the
+// outputs that belong to other devices.
+func evalElsewhere(assignments []Assignment, outputs []*graph.Node) (backend.Device, error) {
+	var device graph.Device
+	for _, a := range assignments {
+		own := a.Variable.Node().Device()
+		if device != nil && own != device {
+			return nil, fmt.Errorf("update: %s is on %v and others are on %v; update each device's variables separately",
+				a.Variable.Name(), own, device)
+		}
+		device = own
+	}
+	for _, n := range outputs {
+		switch {
+		case device == nil:
+			device = n.Device()
+		case n.Device() != nil && n.Device() != device:
+			if err := Eval(n); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if device == nil {
+		return cpu.Default(), nil
+	}
+	return device.(backend.Device), nil
+}
+
+// capture returns the request, once every node that no plan computes has a value.
+func capture(outputs []*graph.Node, updates []plan.Update) (*plan.Request, error) {
+	request := plan.Capture(outputs, updates)
+	changed := false
+	for _, e := range request.Entries {
+		n := e.Node
+		if layout.Size(n.Shape()) > layout.MaxElements {
+			return nil, fmt.Errorf("%s: a tensor of shape %v is too large", n.Label(), n.Shape())
+		}
+		if e.Value != nil || n.Op() != graph.Data && n.Op() != graph.Transfer {
+			continue
+		}
+		if err := supply(n); err != nil {
+			return nil, err
+		}
+		changed = true
+	}
+	if changed {
+		request = plan.Capture(outputs, updates)
+	}
+	request.KeepRecomputed()
+	return request, nil
+}
+
+func supply(n *graph.Node) error {
+	inputs := n.Inputs()
+	if n.Value() != nil {
+		return nil
+	}
+	if n.Op() == graph.Data {
+		return n.Payload().(*version).initialize(n)
+	}
+	if err := Eval(inputs[0]); err != nil {
+		return err
+	}
+	value, err := moveValue(inputs[0].Value(), n.DType().Size(), DeviceOf(n))
+	if err != nil {
+		return err
+	}
+	n.SetValue(value)
+	n.Forget()
+	return nil
+}

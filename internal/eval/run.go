@@ -1,0 +1,157 @@
+package eval
+
+import (
+	"fmt"
+
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/plan"
+)
+
+// A run is one execution of a plan, and the holds that it has on buffers.
+type run struct {
+	request     *plan.Request
+	device      backend.Device
+	assignments []Assignment
+
+	plan     *plan.Plan
+	bindings []backend.Binding
+	storages []*graph.Storage // behind each binding
+	acquired []*graph.Storage
+	claimed  []*graph.Storage
+}
+
+func (r *run) execute() error {
+	watch := currentWatch()
+	r.request.Unfused = watch.checkFinite
+	c, err := compile(r.request, r.device)
+	if err != nil {
+		return err
+	}
+	r.plan = c.plan
+	defer func() {
+		for _, s := range r.acquired {
+			s.Release()
+		}
+	}()
+
+	finished := 0
+	if err = r.bind(); err == nil {
+		args := backend.Args{Bindings: r.bindings, Scalars: append(r.request.Scalars(), r.plan.Constants...)}
+		args.AfterStep = watch.hook(r.plan)
+		finished, err = c.program.Run(args)
+	}
+	if err != nil {
+		if finished > r.plan.FirstUpdate {
+			return fmt.Errorf("%w (the update had begun, so its variables must be set again)", err)
+		}
+		for _, s := range r.claimed {
+			s.Unclaim()
+		}
+		return err
+	}
+	r.store()
+	return nil
+}
+
+func (r *run) add(s *graph.Storage, offset int, steady bool) {
+	r.bindings = append(r.bindings, backend.Binding{Buffer: s.Buffer.(backend.Buffer), Offset: offset, Steady: steady})
+	r.storages = append(r.storages, s)
+}
+
+func (r *run) bind() error {
+	for _, e := range r.request.Entries {
+		if e.IsInput() {
+			if err := r.bindInput(e.Node, e.Value); err != nil {
+				return err
+			}
+		}
+	}
+	inputs := len(r.bindings)
+	// An output that is a view of an input shares its buffer for good.
+	viewed := make(map[int]bool)
+	for _, out := range r.plan.Outputs {
+		at := r.plan.Slots[out.Slot].Index
+		viewed[at] = true
+		if at < inputs {
+			r.storages[at].Pin()
+		}
+	}
+	for i, u := range r.request.Updates {
+		if err := r.bindUpdate(u.Old, r.assignments[i].Variable, viewed[inputs+i]); err != nil {
+			return err
+		}
+	}
+	for _, bytes := range r.plan.Bindings[len(r.bindings):] {
+		s, err := newStorage(r.device, bytes)
+		if err != nil {
+			return err
+		}
+		r.add(s, 0, false)
+	}
+	return nil
+}
+
+func (r *run) bindInput(n *graph.Node, value *graph.Value) error {
+	size := n.DType().Size()
+	if value.Storage.Device != graph.Device(r.device) {
+		moved, err := moveValue(value, size, r.device)
+		if err != nil {
+			return err
+		}
+		value = moved
+	}
+	if !value.Storage.Acquire() {
+		return overwrittenError(value.Storage)
+	}
+	r.acquired = append(r.acquired, value.Storage)
+	lo, _ := value.Layout.Span()
+	r.add(value.Storage, lo*size, !n.IsLearning())
+	return nil
+}
+
+// bindUpdate finds the buffer that a variable's new value goes to: its own if
+// nobody else looks at that, and otherwise a copy.
+func (r *run) bindUpdate(old *graph.Node, v *Variable, viewed bool) error {
+	value := old.Value()
+	if value != nil && viewed {
+		value.Storage.Pin()
+	}
+	if value != nil && value.Storage.Claim() {
+		r.claimed = append(r.claimed, value.Storage)
+		r.add(&graph.Storage{Buffer: value.Storage.Buffer, Device: r.device, Owner: v.Name}, 0, false)
+		return nil
+	}
+	var s *graph.Storage
+	var err error
+	if r.request.Reads(old) {
+		if value, err = moveValue(value, old.DType().Size(), r.device); err == nil {
+			s = value.Storage
+		}
+	} else {
+		s, err = newStorage(r.device, r.plan.Bindings[len(r.bindings)])
+	}
+	if err != nil {
+		return err
+	}
+	s.Owner = v.Name
+	r.add(s, 0, false)
+	return nil
+}
+
+func (r *run) store() {
+	firstUpdate := len(r.acquired)
+	for i, n := range r.request.Outputs {
+		out := r.plan.Outputs[i]
+		at := r.plan.Slots[out.Slot].Index
+		value := &graph.Value{Storage: r.storages[at], Layout: out.Layout}
+		value.Layout.Offset += r.bindings[at].Offset / out.DType.Size()
+		if update := at - firstUpdate; update >= 0 && update < len(r.assignments) {
+			value.Storage = r.request.Updates[update].Old.Value().Storage
+		}
+		n.SetValue(value)
+	}
+	for i, a := range r.assignments {
+		a.Variable.replace(r.storages[firstUpdate+i])
+	}
+}

@@ -1,0 +1,96 @@
+package eval
+
+import (
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
+)
+
+// chunkBytes bounds the staging memory of a copy between buffers.
+const chunkBytes = 1 << 20
+
+func newStorage(device backend.Device, bytes int) (*graph.Storage, error) {
+	buffer, err := device.Alloc(bytes)
+	if err != nil {
+		return nil, err
+	}
+	return &graph.Storage{Buffer: buffer, Device: device}, nil
+}
+
+// NewData returns a leaf in host memory, whose bytes are written by fill.
+func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) (*graph.Node, error) {
+	s, err := newStorage(cpu.Default(), layout.Size(shape)*d.Size())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Buffer.(interface {
+		Fill(func([]byte) error) error
+	}).Fill(fill); err != nil {
+		return nil, err
+	}
+	return graph.NewData(d, shape, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil), nil
+}
+
+// moveValue copies the span of value, whose elements have the given size, to a
+// new buffer on device.
+func moveValue(value *graph.Value, size int, device backend.Device) (*graph.Value, error) {
+	if !value.Storage.Acquire() {
+		return nil, overwrittenError(value.Storage)
+	}
+	defer value.Storage.Release()
+	lo, hi := value.Layout.Span()
+	bytes := (hi - lo) * size
+	s, err := newStorage(device, bytes)
+	if err != nil {
+		return nil, err
+	}
+	staging := make([]byte, min(bytes, chunkBytes))
+	for done := 0; done < bytes; done += chunkBytes {
+		chunk := staging[:min(chunkBytes, bytes-done)]
+		if err := value.Storage.Buffer.(backend.Buffer).Read(chunk, lo*size+done); err != nil {
+			return nil, err
+		}
+		if err := s.Buffer.(backend.Buffer).Write(chunk, done); err != nil {
+			return nil, err
+		}
+	}
+	moved := &graph.Value{Storage: s, Layout: value.Layout}
+	moved.Layout.Offset -= lo
+	return moved, nil
+}
+
+// Keep evaluates n and makes sure that no update changes its value.
+func Keep(n *graph.Node) error {
+	if err := Eval(n); err != nil {
+		return err
+	}
+	if s := n.Value().Storage; !s.Pin() {
+		return overwrittenError(s)
+	}
+	return nil
+}
+
+// Dense evaluates n and returns a function that copies its bytes, in row-major
+// order, from the given offset on.
+func Dense(n *graph.Node) (read func(dst []byte, offset int) error, err error) {
+	if err := Eval(n); err != nil {
+		return nil, err
+	}
+	if !n.Value().Layout.IsDense() {
+		n = graph.Apply(graph.Copy, nil, graph.Apply(graph.Detach, nil, n))
+		if err := Eval(n); err != nil {
+			return nil, err
+		}
+	}
+	value := n.Value()
+	start, _ := value.Layout.Span()
+	return func(dst []byte, offset int) error {
+		if !value.Storage.Acquire() {
+			return overwrittenError(value.Storage)
+		}
+		defer value.Storage.Release()
+		return value.Storage.Buffer.(backend.Buffer).Read(dst, start*n.DType().Size()+offset)
+	}, nil
+}

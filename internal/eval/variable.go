@@ -1,0 +1,117 @@
+package eval
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
+)
+
+// A Variable is a succession of Data nodes, one for each value that it has had.
+type Variable struct {
+	current atomic.Pointer[graph.Node]
+	name    atomic.Pointer[string]
+}
+
+// An Assignment gives a variable a new value of the same type.
+type Assignment struct {
+	Variable *Variable
+	Value    *graph.Node
+}
+
+// A version is the payload of a variable's Data node.
+type version struct {
+	variable  *Variable
+	trainable bool
+
+	// The first value is computed only when something reads it, so the random
+	// weights of a model that is about to be loaded cost nothing.
+	mu      sync.Mutex
+	initial *graph.Node
+}
+
+// VariableOf returns the variable that n is a version of, or nil.
+func VariableOf(n *graph.Node) *Variable {
+	if version, ok := n.Payload().(*version); ok {
+		return version.variable
+	}
+	return nil
+}
+
+// Node returns the current version.
+func (v *Variable) Node() *graph.Node { return v.current.Load() }
+
+// Trainable reports whether gradients are taken with respect to the variable.
+func (v *Variable) Trainable() bool { return v.Node().Payload().(*version).trainable }
+
+// Name returns the name given by SetName, or else a description.
+func (v *Variable) Name() string {
+	if name := v.name.Load(); name != nil {
+		return *name
+	}
+	return fmt.Sprintf("the %v variable of shape %v", v.Node().DType(), v.Node().Shape())
+}
+
+// SetName sets the name that errors use.
+func (v *Variable) SetName(name string) { v.name.Store(&name) }
+
+// Reset starts the variable again from initial, which may be of any type and on
+// any device, and is evaluated when it is first needed.
+func (v *Variable) Reset(initial *graph.Node, trainable bool) {
+	next := &version{variable: v, trainable: trainable, initial: graph.Apply(graph.Detach, nil, initial)}
+	v.advance(initial, nil, next)
+}
+
+// SetTrainable keeps the value and changes whether it gets gradients.
+func (v *Variable) SetTrainable(trainable bool) {
+	old := v.Node()
+	current := old.Payload().(*version)
+	if current.trainable == trainable {
+		return
+	}
+	current.mu.Lock()
+	defer current.mu.Unlock()
+	v.advance(old, old.Value(), &version{variable: v, trainable: trainable, initial: current.initial})
+}
+
+func (v *Variable) replace(s *graph.Storage) {
+	old := v.Node()
+	value := &graph.Value{Storage: s, Layout: layout.Dense(old.Shape())}
+	v.advance(old, value, &version{variable: v, trainable: v.Trainable()})
+}
+
+func (v *Variable) advance(like *graph.Node, value *graph.Value, next *version) {
+	n := graph.NewData(like.DType(), like.Shape(), DeviceOf(like), value, next)
+	if next.trainable {
+		n.MakeOrigin()
+	}
+	if old := v.current.Swap(n); old != nil {
+		old.Retire()
+	}
+}
+
+// initialize computes the first value of n into a buffer that only the variable has.
+func (ver *version) initialize(n *graph.Node) error {
+	ver.mu.Lock()
+	defer ver.mu.Unlock()
+	if n.Value() != nil {
+		return nil
+	}
+	var scratch Variable
+	scratch.Reset(ver.initial, false)
+	if err := Commit([]Assignment{{&scratch, ver.initial}}, nil); err != nil {
+		return fmt.Errorf("initializing %s: %w", ver.variable.Name(), err)
+	}
+	value := scratch.Node().Value()
+	value.Storage.Owner = ver.variable.Name
+	n.SetValue(value)
+	ver.initial = nil
+	return nil
+}
+
+func overwrittenError(s *graph.Storage) error {
+	return fmt.Errorf("%s has been updated since this tensor was built from it: "+
+		"evaluate the tensor before or with the update, or Clone the value that it needs", s.Owner())
+}

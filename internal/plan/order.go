@@ -1,0 +1,119 @@
+package plan
+
+import "slices"
+
+// readCounts returns how many operands read each slot. Leaving the plan, as an
+// output or an update, counts as one.
+func (b *builder) readCounts() []int {
+	reads := b.exits()
+	for _, step := range b.Steps {
+		for _, in := range step.In {
+			reads[in.Slot]++
+		}
+	}
+	return reads
+}
+
+func (b *builder) exits() []int {
+	exits := make([]int, len(b.Slots))
+	for _, out := range b.Outputs {
+		exits[out.Slot]++
+	}
+	for _, u := range b.updates {
+		exits[u.value.Slot]++
+	}
+	return exits
+}
+
+// writers returns the first step that writes each slot, or -1.
+func (b *builder) writers() []int {
+	writers := slices.Repeat([]int{-1}, len(b.Slots))
+	for i, step := range slices.Backward(b.Steps) {
+		for _, out := range step.Out {
+			writers[out.Slot] = i
+		}
+	}
+	return writers
+}
+
+// lastUses returns the last step that touches each slot, or -1.
+func (b *builder) lastUses() []int {
+	last := slices.Repeat([]int{-1}, len(b.Slots))
+	for i, step := range b.Steps {
+		for _, in := range step.In {
+			last[in.Slot] = i
+		}
+		for _, out := range step.Out {
+			last[out.Slot] = i
+		}
+	}
+	return last
+}
+
+// keep removes the steps that are not marked.
+func (b *builder) keep(marked []bool) {
+	kept := b.Steps[:0]
+	for i, step := range b.Steps {
+		if marked[i] {
+			kept = append(kept, step)
+		}
+	}
+	b.Steps = kept
+}
+
+// prune removes the steps whose results are empty or never needed.
+func (b *builder) prune() {
+	reads := b.exits()
+	needed := make([]bool, len(b.Steps))
+	for i, step := range slices.Backward(b.Steps) {
+		needed[i] = slices.ContainsFunc(step.Out, func(o Operand) bool { return reads[o.Slot] > 0 && o.Size() > 0 })
+		if needed[i] {
+			for _, in := range step.In {
+				reads[in.Slot]++
+			}
+		}
+	}
+	b.keep(needed)
+}
+
+// hoist runs two kinds of step as early as they can: reductions, which then
+// read their input from cache, and updates, which then free their gradient
+// before the next one is made. All else stays in the order it was written.
+func (b *builder) hoist() {
+	variableOf := make(map[int]int) // by the slot of its new value
+	for _, u := range b.updates {
+		variableOf[u.value.Slot] = u.variable
+	}
+	// A step's turn is the unmoved step that it is, or follows.
+	written := slices.Repeat([]int{-1}, len(b.Slots))
+	read := slices.Clone(written)
+	turns := make([][]Step, len(b.Steps)+1)
+	lastCheck := -1
+	for i, step := range b.Steps {
+		earliest, movable := -1, step.Op.IsReduction()
+		for _, in := range step.In {
+			earliest = max(earliest, written[in.Slot])
+		}
+		for _, out := range step.Out {
+			// Nothing is overwritten while it is needed, or before a check that may fail.
+			if variable, ok := variableOf[out.Slot]; ok {
+				earliest, movable = max(earliest, read[variable], lastCheck), true
+			}
+		}
+		turn := i
+		if movable {
+			turn = earliest
+		}
+		for _, in := range step.In {
+			read[in.Slot] = max(read[in.Slot], turn)
+		}
+		for _, out := range step.Out {
+			written[out.Slot] = turn
+		}
+		if step.checksIndices() {
+			lastCheck = max(lastCheck, turn)
+		}
+		turns[turn+1] = append(turns[turn+1], step)
+	}
+	b.Steps = slices.Concat(turns...)
+}

@@ -1,0 +1,149 @@
+// Package plan turns a graph into steps that any device can run. It prunes,
+// shares, fuses, orders and assigns memory, and knows nothing of hardware.
+package plan
+
+import (
+	"strings"
+
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
+)
+
+// A Plan is a list of steps over slots of memory. It holds no data and no
+// nodes, so it serves every graph with the same key.
+type Plan struct {
+	Steps []Step
+	Slots []Slot
+
+	// Bindings is the size in bytes of each buffer that a run is given: the
+	// request's inputs, then its updates, then new buffers for its outputs.
+	Bindings []int
+	// Outputs says where each output of the request ends up.
+	Outputs []Operand
+	// Constants follow the request's scalars in the Scalars slot.
+	Constants []dtype.Scalar
+	// ArenaBytes is the size of the arena that holds every Temporary slot.
+	ArenaBytes int
+	// FirstUpdate is the first step that writes over a variable.
+	FirstUpdate int
+}
+
+// A Place is the kind of memory that a slot is in.
+type Place uint8
+
+// The places.
+const (
+	Temporary Place = iota // at byte Index of the arena
+	Bound                  // in binding number Index
+	Scalars                // the table of scalars, 8 bytes each
+)
+
+// A Slot is a run of memory.
+type Slot struct {
+	Place Place
+	Index int
+	Bytes int
+}
+
+// An Operand is a view of a slot.
+type Operand struct {
+	Slot  int
+	DType dtype.DType
+	layout.Layout
+}
+
+// Map is the Op of a step that runs an elementwise Program.
+const Map = graph.Copy
+
+// A Step is one kernel launch. Its Op is one of:
+//
+//	Map            Out = Program(In), all of one shape
+//	Sum, Max, Min  Out[0] = the reduction of Program(In) over the axes in Ints
+//	MatMul         Out[0] = In[0]·In[1], plus In[2] if there is one
+//	ScatterAdd     In[1] is added into Out[0] at index In[0]
+//	Call           the device's kernel for the composite named Kernel
+//
+// or Iota, Uniform, ArgMax, ArgMin, ArgSort, CumSum or Gather, which are
+// as in package graph. Only a Map's outputs can have gaps.
+type Step struct {
+	Op       graph.Op
+	Ints     []int
+	In, Out  []Operand
+	Program  Program
+	Kernel   string
+	Settings []float64
+
+	// Origin names the composite that the step was expanded from, if any.
+	Origin string
+
+	reusable [][2]int // Kernel.Reusable
+}
+
+// A Program computes elements from the elements at the same index of a step's
+// inputs. Values are numbered: the inputs, then the instructions.
+type Program struct {
+	Instrs  []Instr
+	Results []int
+}
+
+// An Instr applies an elementwise primitive to earlier values.
+type Instr struct {
+	Op    graph.Op
+	DType dtype.DType
+	Args  []int
+}
+
+// Name says what the step does, for people.
+func (s *Step) Name() string {
+	if s.Op == graph.Call {
+		return s.Kernel
+	}
+	var parts []string
+	for _, instr := range s.Program.Instrs {
+		parts = append(parts, instr.Op.String())
+	}
+	const shown = 6
+	if len(parts) > shown {
+		parts = append(parts[:shown], "…")
+	}
+	if s.Op != Map || len(parts) == 0 {
+		parts = append(parts, s.Op.String())
+	}
+	return strings.Join(parts, "+")
+}
+
+// A Kernel says what a device's kernel for a composite needs.
+type Kernel struct {
+	// Strided lists the inputs that can have any layout, and Rows those that need
+	// only a contiguous last axis. The rest are made dense.
+	Strided, Rows []int
+	// Order, for results of its rank, lists their axes from outermost in memory.
+	Order []int
+	// Reusable lists {result, input} pairs that may share memory.
+	Reusable [][2]int
+}
+
+// A Target is what the planner asks of a device.
+type Target interface {
+	// Kernel reports whether the device has a kernel for the named composite with
+	// these inputs.
+	Kernel(name string, inputs []graph.Type) (Kernel, bool)
+}
+
+// Build plans the request for the target.
+func Build(r *Request, target Target) *Plan {
+	b := lower(r, target)
+	b.prune()
+	if !r.Unfused {
+		b.foldAddends()
+		b.fuse()
+		b.hoist()
+	}
+	b.placeUpdates()
+	b.reuseInputs()
+	b.expandCopies()
+	b.assignArena()
+	b.verify()
+	return b.Plan
+}
