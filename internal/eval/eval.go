@@ -110,8 +110,11 @@ func supply(n *graph.Node) error {
 	if n.Value() != nil {
 		return nil
 	}
-	if n.Op() == graph.Data {
-		return n.Payload().(*version).initialize(n)
+	switch payload := n.Payload().(type) {
+	case *version:
+		return payload.initialize(n)
+	case error:
+		return payload
 	}
 	if err := Eval(inputs[0]); err != nil {
 		return err

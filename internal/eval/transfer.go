@@ -19,18 +19,21 @@ func newStorage(device backend.Device, bytes int) (*graph.Storage, error) {
 	return &graph.Storage{Buffer: buffer, Device: device}, nil
 }
 
-// NewData returns a leaf in host memory, whose bytes are written by fill.
-func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) (*graph.Node, error) {
+// NewData returns a leaf in host memory, whose bytes are written by fill. If
+// that fails, so does any evaluation of the leaf.
+func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.Node {
 	s, err := newStorage(cpu.Default(), layout.Size(shape)*d.Size())
+	if err == nil {
+		err = s.Buffer.(hostBuffer).Fill(fill)
+	}
 	if err != nil {
-		return nil, err
+		return graph.NewData(d, shape, nil, nil, err)
 	}
-	if err := s.Buffer.(interface {
-		Fill(func([]byte) error) error
-	}).Fill(fill); err != nil {
-		return nil, err
-	}
-	return graph.NewData(d, shape, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil), nil
+	return graph.NewData(d, shape, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil)
+}
+
+type hostBuffer interface {
+	Fill(func(memory []byte) error) error
 }
 
 // moveValue copies the span of value, whose elements have the given size, to a

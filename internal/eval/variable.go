@@ -7,6 +7,7 @@ import (
 
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/plan"
 )
 
 // A Variable is a succession of Data nodes, one for each value that it has had.
@@ -62,6 +63,13 @@ func (v *Variable) SetName(name string) { v.name.Store(&name) }
 func (v *Variable) Reset(initial *graph.Node, trainable bool) {
 	next := &version{variable: v, trainable: trainable, initial: graph.Apply(graph.Detach, nil, initial)}
 	v.advance(initial, nil, next)
+	for _, e := range plan.Capture([]*graph.Node{next.initial}, nil).Entries {
+		if VariableOf(e.Node) != nil || e.Node.Op() == graph.Transfer {
+			// That may change, so it cannot wait. A failure comes up again on first use.
+			_ = next.initialize(v.Node())
+			return
+		}
+	}
 }
 
 // SetTrainable keeps the value and changes whether it gets gradients.
@@ -100,7 +108,7 @@ func (ver *version) initialize(n *graph.Node) error {
 		return nil
 	}
 	var scratch Variable
-	scratch.Reset(ver.initial, false)
+	scratch.advance(n, nil, &version{variable: &scratch})
 	if err := Commit([]Assignment{{&scratch, ver.initial}}, nil); err != nil {
 		return fmt.Errorf("initializing %s: %w", ver.variable.Name(), err)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
@@ -75,7 +74,7 @@ func (w watch) hook(p *plan.Plan) func(int, time.Duration, backend.SlotReader) e
 // checkStep blames a step for any NaN in its results, and for an Inf that was
 // not among its inputs: masks are often filled with -Inf on purpose.
 func checkStep(step *plan.Step, read backend.SlotReader) error {
-	nan, inf, err := scan(step.Out[:len(step.Out)-auxiliaryResults(step)], read)
+	nan, inf, err := scan(step.Out, read)
 	if err != nil || !nan && !inf {
 		return err
 	}
@@ -95,14 +94,6 @@ func checkStep(step *plan.Step, read backend.SlotReader) error {
 		shapes = append(shapes, in.Shape)
 	}
 	return fmt.Errorf("%s: produced %s from inputs of shapes %v", name, what, shapes)
-}
-
-// auxiliaryResults counts the last results of a step that may rightly be infinite.
-func auxiliaryResults(step *plan.Step) int {
-	if step.Kernel == graph.Attention {
-		return 1
-	}
-	return 0
 }
 
 func scan(operands []plan.Operand, read backend.SlotReader) (nan, inf bool, err error) {

@@ -16,6 +16,22 @@ type Composite struct {
 	Backward func(settings []float64, inputs, results []*Node, grad *Node) []*Node
 }
 
+// NewComposite returns a composite that is written with T, a type defined as Node.
+func NewComposite[T any](name string,
+	define func(settings []float64, inputs []*T) []*T,
+	backward func(settings []float64, inputs, results []*T, grad *T) []*T,
+) *Composite {
+	c := &Composite{Name: name, Define: func(settings []float64, inputs []*Node) []*Node {
+		return Recast[Node](define(settings, Recast[T](inputs)))
+	}}
+	if backward != nil {
+		c.Backward = func(settings []float64, inputs, results []*Node, grad *Node) []*Node {
+			return Recast[Node](backward(settings, Recast[T](inputs), Recast[T](results), Recast[T]([]*Node{grad})[0]))
+		}
+	}
+	return c
+}
+
 // The composites that back ends may have kernels for, as
 // (inputs; settings) → results. All but attention work along the last axis.
 const (

@@ -55,17 +55,7 @@ func (n *Node) Forget() {
 		n.inputs.Store(nil)
 		return
 	}
-	var live *Node
-	history := Walk(n.Inputs(), func(m *Node) []*Node {
-		source := m.source.Load()
-		if source != nil && !source.retired.Load() {
-			live = source
-		}
-		if source == nil || live != nil {
-			return nil
-		}
-		return m.Inputs()
-	})
+	live, history := findOrigin(n.Inputs())
 	if live != nil {
 		if !n.IsOrigin() {
 			n.source.Store(live)
@@ -80,6 +70,30 @@ func (n *Node) Forget() {
 			m.inputs.Store(nil)
 		}
 	}
+}
+
+// ReachesOrigin reports whether n depends on an origin that is not retired.
+func (n *Node) ReachesOrigin() bool {
+	if n.IsOrigin() {
+		return true
+	}
+	live, _ := findOrigin([]*Node{n})
+	return live != nil
+}
+
+// findOrigin returns an origin behind the nodes, or else all their tracked history.
+func findOrigin(nodes []*Node) (live *Node, history []*Node) {
+	history = Walk(nodes, func(m *Node) []*Node {
+		source := m.source.Load()
+		if source != nil && !source.retired.Load() {
+			live = source
+		}
+		if source == nil || live != nil {
+			return nil
+		}
+		return m.Inputs()
+	})
+	return live, history
 }
 
 // Walk returns the nodes that are reached from roots by following next, each

@@ -22,9 +22,14 @@ func NewConstant(d dtype.DType, value dtype.Scalar) *Node {
 	return n
 }
 
-// NewTransfer returns x on device.
-func NewTransfer(x *Node, device Device) *Node {
-	n := New(Transfer, x.dtype, x.shape, nil, x)
+// NewPlaced returns x on device: a Transfer if x belongs to another, and
+// otherwise a view, so that x is computed there in the first place.
+func NewPlaced(x *Node, device Device) *Node {
+	op := Transfer
+	if x.device == nil && x.Value() == nil {
+		op = Unshared
+	}
+	n := New(op, x.dtype, x.shape, nil, x)
 	n.device = device
 	return n
 }

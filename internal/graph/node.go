@@ -2,6 +2,7 @@ package graph
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/scree-ml/scree/internal/dtype"
 )
@@ -110,6 +111,11 @@ func (n *Node) TimesComputed() int { return int(n.computed.Load()) }
 
 // CountComputed notes that an evaluation computed n without keeping it.
 func (n *Node) CountComputed() { n.computed.Add(1) }
+
+// Recast converts between slices of Node and of a type defined as Node.
+func Recast[To, From any](from []*From) []*To {
+	return unsafe.Slice((**To)(unsafe.Pointer(unsafe.SliceData(from))), len(from))
+}
 
 // Label names what the node does, for people.
 func (n *Node) Label() string {

@@ -1,0 +1,100 @@
+package cpu
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/backend/cpu/internal/heap"
+)
+
+type buffer struct {
+	*heap.Block
+
+	mu       sync.Mutex
+	writes   int
+	packings []*packing // most recently used last
+}
+
+func (d *device) Alloc(bytes int) (backend.Buffer, error) {
+	block, err := heap.Alloc(bytes)
+	if err != nil {
+		return nil, err
+	}
+	return &buffer{Block: block}, nil
+}
+
+func (b *buffer) Read(dst []byte, offset int) error {
+	copy(dst, b.Bytes[offset:][:len(dst)])
+	runtime.KeepAlive(b)
+	return nil
+}
+
+func (b *buffer) Write(src []byte, offset int) error {
+	return b.Fill(func(memory []byte) error {
+		copy(memory[offset:][:len(src)], src)
+		return nil
+	})
+}
+
+// Fill lets host code write straight into the buffer.
+func (b *buffer) Fill(fill func(memory []byte) error) error {
+	defer runtime.KeepAlive(b)
+	b.dropPackings(0)
+	return fill(b.Bytes)
+}
+
+// A packing is a matrix in the buffer, in the form that the micro-kernel reads.
+type packing struct {
+	key   packingKey
+	uses  int
+	once  sync.Once
+	block *heap.Block
+}
+
+type packingKey struct {
+	left                                     bool
+	offset, rows, cols, rowStride, colStride int
+}
+
+// dropPackings counts some writes, and returns the bytes that it let go of.
+func (b *buffer) dropPackings(writes int) (bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, p := range b.packings {
+		if p.uses > 1 {
+			bytes += 4 * p.key.rows * p.key.cols
+		}
+	}
+	b.writes += writes
+	b.packings = nil
+	return bytes
+}
+
+// packingFor counts a use of a matrix, and returns its packing once it has been
+// used often enough to deserve the memory.
+func (b *buffer) packingFor(key packingKey) *packing {
+	const (
+		maxPackings = 8
+		// Weights in training are multiplied again between updates, for
+		// validation, but not for long.
+		settled, unsettled = 2, 16
+	)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i := slices.IndexFunc(b.packings, func(p *packing) bool { return p.key == key })
+	if i < 0 {
+		if len(b.packings) == maxPackings {
+			b.packings = slices.Delete(b.packings, 0, 1)
+		}
+		i, b.packings = len(b.packings), append(b.packings, &packing{key: key})
+	}
+	p := b.packings[i]
+	b.packings = append(slices.Delete(b.packings, i, i+1), p)
+	p.uses++
+	if p.uses < settled || b.writes > 2 && p.uses < unsettled {
+		return nil
+	}
+	return p
+}

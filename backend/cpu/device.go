@@ -1,0 +1,116 @@
+// Package cpu is the device that runs plans on the machine's own cores.
+//
+// Tensors are on [Default] unless they are moved. Two environment variables
+// adjust it: SCREE_CPU forces a lower instruction set (see [Levels]), and
+// SCREE_MEMORY_LIMIT, a size such as 8GiB, bounds the memory of tensors.
+package cpu
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/backend/cpu/internal/heap"
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+)
+
+// Config describes a CPU device. The zero value is the fastest one.
+type Config struct {
+	// Level is one of [Levels]; empty means the first.
+	Level string
+	// Threads is how many threads a kernel uses; 0 follows GOMAXPROCS. Results
+	// do not depend on it.
+	Threads int
+}
+
+// Levels returns the instruction sets that this machine can run, fastest first:
+// some of "avx512", "avx2" and "portable".
+func Levels() []string {
+	var names []string
+	for _, k := range simd.Levels() {
+		names = append(names, k.Name)
+	}
+	return names
+}
+
+// New returns a device of its own, which lives as long as the program.
+func New(config Config) (backend.Device, error) {
+	d, err := newDevice(config)
+	if err != nil {
+		return nil, err
+	}
+	d.name = fmt.Sprintf("cpu(%s)", d.kernels.Name)
+	return d, nil
+}
+
+func newDevice(config Config) (*device, error) {
+	d := &device{name: "cpu", kernels: simd.Levels()[0], pool: pool.New(config.Threads)}
+	if config.Level == "" {
+		return d, nil
+	}
+	i := slices.Index(Levels(), strings.ToLower(strings.TrimSpace(config.Level)))
+	if i < 0 {
+		return d, fmt.Errorf("this CPU has no level %q; it has %s", config.Level, strings.Join(Levels(), ", "))
+	}
+	d.kernels = simd.Levels()[i]
+	return d, nil
+}
+
+// Default returns the device of tensors that have not been moved.
+func Default() backend.Device { return defaultDevice() }
+
+var defaultDevice = sync.OnceValue(func() *device {
+	d, err := newDevice(Config{Level: os.Getenv("SCREE_CPU")})
+	if err != nil {
+		d.err = fmt.Errorf("SCREE_CPU: %w", err)
+	}
+	return d
+})
+
+type device struct {
+	name    string
+	kernels *simd.Kernels
+	pool    *pool.Pool
+	err     error // why it cannot run anything
+
+	mu   sync.Mutex
+	idle []*workspace
+}
+
+func (d *device) String() string { return d.name }
+
+// A workspace is the memory that one run at a time works in.
+type workspace struct {
+	worker pool.Worker
+	arena  *heap.Block
+}
+
+// checkOut returns a workspace whose arena has at least that many bytes.
+func (d *device) checkOut(arenaBytes int) (*workspace, error) {
+	ws := &workspace{arena: new(heap.Block)}
+	d.mu.Lock()
+	if last := len(d.idle) - 1; last >= 0 {
+		ws, d.idle = d.idle[last], d.idle[:last]
+	}
+	d.mu.Unlock()
+	if len(ws.arena.Bytes) < arenaBytes {
+		ws.arena.Free()
+		arena, err := heap.Alloc(max(arenaBytes, 1<<20))
+		if err != nil {
+			return nil, err
+		}
+		ws.arena = arena
+	}
+	ws.worker.Lead(d.pool)
+	return ws, nil
+}
+
+func (d *device) checkIn(ws *workspace) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.idle = append(d.idle, ws)
+}

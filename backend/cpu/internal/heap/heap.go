@@ -1,0 +1,148 @@
+// Package heap allocates tensor memory. Large blocks are mapped outside Go's
+// heap, because the collector lets garbage grow as large as what is live, which
+// would double the footprint of a model.
+package heap
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/dustin/go-humanize"
+	"github.com/edsrzf/mmap-go"
+
+	"github.com/scree-ml/scree/internal/dtype"
+)
+
+const (
+	smallest = 256 << 10 // of a mapped block
+	hugePage = 2 << 20
+	// maxSpare bounds the freed blocks that are kept for reuse.
+	maxSpare = 64 << 20
+	// minGrowth is how much is allocated, at least, between collections.
+	minGrowth = 64 << 20
+)
+
+// A Block is memory that is valid while the Block is reachable.
+type Block struct {
+	Bytes   []byte
+	mapping mmap.MMap
+	cleanup runtime.Cleanup
+}
+
+var state struct {
+	sync.Mutex
+	live, growth int
+	spare        []mmap.MMap
+	spareBytes   int
+}
+
+var allocated atomic.Int64
+
+// Allocated returns how many bytes have ever been asked for.
+func Allocated() int64 { return allocated.Load() }
+
+// Alloc returns a block with unspecified contents.
+func Alloc(bytes int) (*Block, error) {
+	allocated.Add(int64(bytes))
+	if bytes < smallest {
+		return &Block{Bytes: dtype.Bytes(make([]uint64, (bytes+7)/8))[:bytes]}, nil
+	}
+	if err := reserve(bytes); err != nil {
+		return nil, err
+	}
+	mapping, err := obtain(bytes)
+	if err != nil {
+		return nil, fmt.Errorf("out of memory: cannot get %s: %w", humanize.IBytes(uint64(bytes)), err)
+	}
+	start := 0
+	if len(mapping) > bytes {
+		start = int(-uintptr(unsafe.Pointer(&mapping[0])) % hugePage)
+		adviseHugePages(mapping[start:][:bytes])
+	}
+	b := &Block{Bytes: mapping[start:][:bytes], mapping: mapping}
+	b.cleanup = runtime.AddCleanup(b, release, mapping)
+	return b, nil
+}
+
+// Free releases at once a block that nothing else refers to.
+func (b *Block) Free() {
+	if b.mapping != nil {
+		b.cleanup.Stop()
+		release(b.mapping)
+	}
+	b.Bytes, b.mapping = nil, nil
+}
+
+// reserve collects garbage as mapped memory grows, since the collector does not
+// see it, and refuses to go past the limit.
+func reserve(bytes int) error {
+	limit, err := Limit()
+	if err != nil {
+		return err
+	}
+	state.Lock()
+	state.growth += bytes
+	due := state.growth > max(minGrowth, state.live/4)
+	state.Unlock()
+	if due && bytes <= limit {
+		Collect()
+	}
+	for try := 0; ; try++ {
+		state.Lock()
+		live := state.live
+		state.Unlock()
+		if bytes <= limit-live {
+			return nil
+		}
+		if bytes > limit || try == 3 {
+			return fmt.Errorf("out of memory: %s more is needed, %s is in use, and the limit is %s (set by %s, or else all memory)",
+				humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(live)), humanize.IBytes(uint64(limit)), limitVariable)
+		}
+		Collect()
+		time.Sleep(5 * time.Millisecond) // cleanups run after the collection
+	}
+}
+
+// Collect starts the release of unreachable blocks.
+func Collect() {
+	state.Lock()
+	state.growth = 0
+	state.Unlock()
+	runtime.GC()
+}
+
+func obtain(bytes int) (mmap.MMap, error) {
+	if bytes >= hugePage {
+		bytes += hugePage // room to align it
+	}
+	state.Lock()
+	defer state.Unlock()
+	if i := slices.IndexFunc(state.spare, func(m mmap.MMap) bool { return len(m) == bytes }); i >= 0 {
+		mapping := state.spare[i]
+		state.spare = slices.Delete(state.spare, i, i+1)
+		state.spareBytes -= bytes
+		state.live += bytes
+		return mapping, nil
+	}
+	mapping, err := mmap.MapRegion(nil, bytes, mmap.COPY, mmap.ANON, 0)
+	state.live += len(mapping)
+	return mapping, err
+}
+
+func release(mapping mmap.MMap) {
+	state.Lock()
+	defer state.Unlock()
+	state.live -= len(mapping)
+	state.spare = append(state.spare, mapping)
+	state.spareBytes += len(mapping)
+	for state.spareBytes > maxSpare {
+		state.spareBytes -= len(state.spare[0])
+		_ = state.spare[0].Unmap() // fails only for a range that is not mapped
+		state.spare = slices.Delete(state.spare, 0, 1)
+	}
+}

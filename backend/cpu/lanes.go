@@ -1,0 +1,137 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/scree-ml/scree/internal/dtype"
+)
+
+// Elementwise work is done in three types, the lanes. Half floats and bools
+// are widened to float32, and integers to int64.
+type lane interface{ float32 | float64 | int64 }
+
+type number interface{ lane | int32 | uint8 }
+
+func laneOf(d dtype.DType) dtype.DType {
+	switch d {
+	case dtype.Float64:
+		return dtype.Float64
+	case dtype.Uint8, dtype.Int32, dtype.Int64:
+		return dtype.Int64
+	}
+	return dtype.Float32
+}
+
+// A vector function computes dst from up to three arguments of its length.
+type vector func(dst, x, y, z []byte)
+
+func unary[D, X any](f func(dst []D, x []X)) vector {
+	return func(dst, x, _, _ []byte) { f(dtype.View[D](dst), dtype.View[X](x)) }
+}
+
+func binary[D, X any](f func(dst []D, x, y []X)) vector {
+	return func(dst, x, y, _ []byte) { f(dtype.View[D](dst), dtype.View[X](x), dtype.View[X](y)) }
+}
+
+func each[D, X any](f func(X) D) vector {
+	return unary(func(dst []D, x []X) {
+		for i, v := range x[:len(dst)] {
+			dst[i] = f(v)
+		}
+	})
+}
+
+func pairs[D, X any](f func(x, y X) D) vector {
+	return binary(func(dst []D, x, y []X) {
+		for i := range dst {
+			dst[i] = f(x[i], y[i])
+		}
+	})
+}
+
+func convert[D, X number](dst []D, x []X) {
+	for i, v := range x[:len(dst)] {
+		dst[i] = D(v)
+	}
+}
+
+// widen returns the function from elements of type d to its lane, or nil if
+// they are the same.
+func widen(d dtype.DType) vector {
+	switch d {
+	case dtype.Bool:
+		return unary(func(dst []uint32, x []uint8) {
+			for i, v := range x[:len(dst)] {
+				dst[i] = uint32(v) * math.Float32bits(1)
+			}
+		})
+	case dtype.Uint8:
+		return unary(convert[int64, uint8])
+	case dtype.Int32:
+		return unary(convert[int64, int32])
+	case dtype.Float16:
+		return each(dtype.FromFloat16)
+	case dtype.BFloat16:
+		return unary(func(dst []float32, x []uint16) {
+			for i, v := range x[:len(dst)] {
+				dst[i] = dtype.FromBFloat16(v)
+			}
+		})
+	}
+	return nil
+}
+
+// narrow is the reverse of widen.
+func narrow(d dtype.DType) vector {
+	switch d {
+	case dtype.Bool:
+		return unary(func(dst []uint8, x []uint32) {
+			for i, bits := range x[:len(dst)] {
+				dst[i] = uint8((bits&0x7fffffff + 0x7fffffff) >> 31) // not ±0, without a branch
+			}
+		})
+	case dtype.Uint8:
+		return unary(convert[uint8, int64])
+	case dtype.Int32:
+		return unary(convert[int32, int64])
+	case dtype.Float16:
+		return each(dtype.ToFloat16)
+	case dtype.BFloat16:
+		return unary(func(dst []uint16, x []float32) {
+			for i, v := range x[:len(dst)] {
+				dst[i] = dtype.ToBFloat16(v)
+			}
+		})
+	}
+	return nil
+}
+
+// changeLane returns the function that converts lane from to lane to.
+func changeLane(to, from dtype.DType) vector {
+	switch from {
+	case dtype.Float32:
+		return changeLaneFrom[float32](to)
+	case dtype.Float64:
+		return changeLaneFrom[float64](to)
+	}
+	return changeLaneFrom[int64](to)
+}
+
+func changeLaneFrom[X lane](to dtype.DType) vector {
+	switch to {
+	case dtype.Bool:
+		return unary(func(dst []float32, x []X) {
+			for i, v := range x[:len(dst)] {
+				dst[i] = 0
+				if v != 0 {
+					dst[i] = 1
+				}
+			}
+		})
+	case dtype.Float32:
+		return unary(convert[float32, X])
+	case dtype.Float64:
+		return unary(convert[float64, X])
+	}
+	return unary(convert[int64, X])
+}

@@ -1,0 +1,150 @@
+package cpu
+
+import (
+	"runtime"
+
+	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
+	"github.com/scree-ml/scree/backend/cpu/internal/heap"
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/plan"
+)
+
+// matrix returns the last two axes of o at the given flat index of the others.
+func matrix(r *run, o plan.Operand, batch int) gemm.Matrix {
+	row, col := len(o.Shape)-2, len(o.Shape)-1
+	m := gemm.Matrix{
+		Rows: o.Shape[row], Cols: o.Shape[col], RowStride: o.Strides[row], ColStride: o.Strides[col],
+		Offset: o.Leading(row).At(batch),
+	}
+	if m.Cols == 1 {
+		m.ColStride = 1
+	}
+	if dtype.IsHalf(o.DType) {
+		m.Half, m.DType = elements[uint16](r, o), o.DType
+	} else {
+		m.Data = elements[float32](r, o)
+	}
+	return m
+}
+
+func matmulKernel(s *plan.Step) kernel {
+	switch s.Out[0].DType {
+	case dtype.Float64:
+		return plainMatmul[float64](s)
+	case dtype.Int64:
+		return plainMatmul[int64](s)
+	}
+	out, rank := s.Out[0], len(s.Out[0].Shape)
+	batches := out.Leading(rank - 2).Size()
+	work := out.Size() / batches * s.In[0].Shape[rank-1]
+	return func(r *run) error {
+		left, leftBlock := r.packed(s.In[0], true)
+		right, rightBlock := r.packed(s.In[1], false)
+		defer runtime.KeepAlive([2]*heap.Block{leftBlock, rightBlock})
+		multiply := func(w *pool.Worker, lo, hi int) {
+			for i := lo; i < hi; i++ {
+				p := gemm.Product{
+					Out: matrix(r, out, i), Left: matrix(r, s.In[0], i), Right: matrix(r, s.In[1], i),
+					PackedLeft: left, PackedRight: right,
+				}
+				if len(s.In) > 2 {
+					p.Addend = matrix(r, s.In[2], i)
+				}
+				p.Run(r.simd, w)
+			}
+		}
+		if batches >= 4*r.Threads() || batches > 1 && work < 1<<22 {
+			r.Ranges(batches, work/16, multiply)
+		} else {
+			multiply(r.Worker, 0, batches)
+		}
+		return nil
+	}
+}
+
+// packed returns an operand that is one unchanging matrix in packed form, and
+// the block that holds it; or nil if it should be packed as it is used.
+func (r *run) packed(o plan.Operand, left bool) ([]float32, *heap.Block) {
+	const worthwhile = 1 << 10 // elements
+	slot := r.slots[o.Slot]
+	if slot.Place != plan.Bound || !r.bindings[slot.Index].Steady || !o.Leading(len(o.Shape)-2).IsUniform() {
+		return nil, nil
+	}
+	m, binding := matrix(r, o, 0), r.bindings[slot.Index]
+	if m.Rows*m.Cols < worthwhile {
+		return nil, nil
+	}
+	key := packingKey{left, binding.Offset + m.Offset*o.DType.Size(), m.Rows, m.Cols, m.RowStride, m.ColStride}
+	p := binding.Buffer.(*buffer).packingFor(key)
+	if p == nil {
+		return nil, nil
+	}
+	p.once.Do(func() {
+		size, pack := gemm.PanelsSize, gemm.PackWholeRight
+		if left {
+			size, pack = gemm.LeftSize, gemm.PackWholeLeft
+		}
+		// Without the memory, it is packed piecemeal like any other.
+		if block, err := heap.Alloc(4 * size(r.simd, m.Rows, m.Cols)); err == nil {
+			pack(r.simd, r.Worker, dtype.View[float32](block.Bytes), m)
+			p.block = block
+		}
+	})
+	if p.block == nil {
+		return nil, nil
+	}
+	return dtype.View[float32](p.block.Bytes), p.block
+}
+
+// plainMatmul serves the types that have no tuned path. It copies blocks of the
+// right operand so that the inner loop is a dot product of contiguous runs.
+func plainMatmul[T lane](s *plan.Step) kernel {
+	const width = 32
+	a, b, out := s.In[0], s.In[1], s.Out[0]
+	row, col := len(out.Shape)-2, len(out.Shape)-1
+	rows, cols, depth := out.Shape[row], out.Shape[col], a.Shape[col]
+	strips := pool.Ceil(cols, width)
+	return func(r *run) error {
+		left, right, result := elements[T](r, a), elements[T](r, b), dense[T](r, out)
+		r.Ranges(out.Leading(row).Size()*strips, rows*depth*min(cols, width), func(w *pool.Worker, lo, hi int) {
+			scratch := pool.Scratch[T](w, pool.Right, (width+1)*depth)
+			line, columns := scratch[:depth], scratch[depth:]
+			for task := lo; task < hi; task++ {
+				batch, first := task/strips, task%strips*width
+				n := min(width, cols-first)
+				for j := range n {
+					strided(columns[j*depth:][:depth], right, b.Leading(row).At(batch)+(first+j)*b.Strides[col], b.Strides[row])
+				}
+				for i := batch * rows; i < (batch+1)*rows; i++ {
+					strided(line, left, a.Leading(col).At(i), a.Strides[col])
+					dst := result[i*cols+first:][:n]
+					for j := range dst {
+						dst[j] = dot(line, columns[j*depth:])
+					}
+					if len(s.In) > 2 {
+						addInto(dst, elements[T](r, s.In[2])[s.In[2].At(i*cols+first):])
+					}
+				}
+			}
+		})
+		return nil
+	}
+}
+
+func strided[T any](dst, src []T, start, stride int) {
+	for i := range dst {
+		dst[i] = src[start+i*stride]
+	}
+}
+
+func dot[T lane](x, y []T) T {
+	var s0, s1, s2, s3 T
+	for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {
+		s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
+	}
+	for i, v := range x {
+		s0 += v * y[i]
+	}
+	return (s0 + s1) + (s2 + s3)
+}

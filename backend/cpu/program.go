@@ -1,0 +1,138 @@
+package cpu
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/backend/cpu/internal/heap"
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/plan"
+)
+
+// A kernel runs one step, for which it was made.
+type kernel func(r *run) error
+
+type program struct {
+	device  *device
+	plan    *plan.Plan
+	kernels []kernel
+	written []bool // for each binding
+}
+
+func (d *device) Compile(p *plan.Plan) (backend.Program, error) {
+	if d.err != nil {
+		return nil, d.err
+	}
+	prog := &program{device: d, plan: p, written: make([]bool, len(p.Bindings))}
+	for i := range p.Steps {
+		step := &p.Steps[i]
+		prog.kernels = append(prog.kernels, compileStep(d.kernels, step))
+		for _, out := range step.Out {
+			if slot := p.Slots[out.Slot]; slot.Place == plan.Bound {
+				prog.written[slot.Index] = true
+			}
+		}
+	}
+	return prog, nil
+}
+
+func compileStep(k *simd.Kernels, s *plan.Step) kernel {
+	switch s.Op {
+	case plan.Map:
+		return mapKernel(k, s)
+	case graph.Sum, graph.Max, graph.Min:
+		return reduceKernel(k, s)
+	case graph.ArgMax, graph.ArgMin, graph.ArgSort, graph.CumSum:
+		return lineKernel(k, s)
+	case graph.MatMul:
+		return matmulKernel(s)
+	case graph.Gather:
+		return gatherKernel(s)
+	case graph.ScatterAdd:
+		return scatterAddKernel(k, s)
+	case graph.Iota:
+		return iotaKernel(s)
+	case graph.Uniform:
+		return uniformKernel(s)
+	case graph.Call:
+		return composites[s.Kernel].compile(s)
+	}
+	panic(fmt.Sprintf("cpu: no kernel for %v", s.Op))
+}
+
+// A run is what kernels see of one execution.
+type run struct {
+	*pool.Worker
+	simd     *simd.Kernels
+	slots    []plan.Slot
+	bindings []backend.Binding
+	scalars  []byte
+	arena    []byte
+}
+
+// memory returns the bytes of a slot.
+func (r *run) memory(slot int) []byte {
+	s := &r.slots[slot]
+	switch s.Place {
+	case plan.Bound:
+		b := &r.bindings[s.Index]
+		return b.Buffer.(*buffer).Bytes[b.Offset:][:s.Bytes]
+	case plan.Scalars:
+		return r.scalars[:s.Bytes]
+	}
+	return r.arena[s.Index:][:s.Bytes]
+}
+
+// elements returns o's slot, to be indexed by o's layout.
+func elements[T any](r *run, o plan.Operand) []T { return dtype.View[T](r.memory(o.Slot)) }
+
+// dense returns the elements of a dense operand.
+func dense[T any](r *run, o plan.Operand) []T { return elements[T](r, o)[o.Offset:][:o.Size()] }
+
+func (p *program) Run(args backend.Args) (int, error) {
+	defer runtime.KeepAlive(args.Bindings)
+	p.dropStalePackings(args.Bindings)
+	ws, err := p.device.checkOut(p.plan.ArenaBytes)
+	if err != nil {
+		return 0, err
+	}
+	defer p.device.checkIn(ws)
+	r := &run{&ws.worker, p.device.kernels, p.plan.Slots, args.Bindings, dtype.Bytes(args.Scalars), ws.arena.Bytes}
+	for i, kernel := range p.kernels {
+		var start time.Time
+		if args.AfterStep != nil {
+			start = time.Now()
+		}
+		if err := kernel(r); err != nil {
+			return i, err
+		}
+		if args.AfterStep != nil {
+			read := func(slot int) ([]byte, error) { return slices.Clone(r.memory(slot)), nil }
+			if err := args.AfterStep(i, time.Since(start), read); err != nil {
+				return i + 1, err
+			}
+		}
+	}
+	return len(p.kernels), nil
+}
+
+func (p *program) dropStalePackings(bindings []backend.Binding) {
+	dropped := 0
+	for i, b := range bindings {
+		switch {
+		case p.written[i]:
+			dropped += b.Buffer.(*buffer).dropPackings(1)
+		case !b.Steady:
+			dropped += b.Buffer.(*buffer).dropPackings(0)
+		}
+	}
+	if dropped > 64<<20 {
+		heap.Collect() // before the arena takes its share
+	}
+}

@@ -1,0 +1,81 @@
+// Package atomicfile writes files and folders that appear whole or not at all.
+package atomicfile
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+// PartialPrefix starts the name of whatever is still being written.
+const PartialPrefix = ".partial-"
+
+func partial(path string) string {
+	return filepath.Join(filepath.Dir(path), PartialPrefix+rand.Text()[:8]+"-"+filepath.Base(path))
+}
+
+// Write replaces path with what write produces, once that is safely on disk.
+func Write(path string, write func(io.Writer) error) error {
+	temporary := partial(path)
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", path, errors.Unwrap(err))
+	}
+	buffered := bufio.NewWriter(file)
+	if err = write(buffered); err == nil {
+		err = errors.Join(buffered.Flush(), file.Sync())
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = publish(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary) // the first error is the one that matters
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return nil
+}
+
+// WriteBytes replaces path with content.
+func WriteBytes(path string, content []byte) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// WriteFolder replaces path with the folder that fill is given to write into.
+// An older folder is removed only once the new one is whole.
+func WriteFolder(path string, fill func(folder string) error) error {
+	temporary, retired := partial(path), partial(path)
+	if err := os.MkdirAll(temporary, 0o777); err != nil {
+		return err
+	}
+	err := fill(temporary)
+	if err == nil {
+		if err = os.Rename(path, retired); err == nil || errors.Is(err, os.ErrNotExist) {
+			err = publish(temporary, path)
+		}
+	}
+	if err != nil {
+		_ = os.Rename(retired, path) // the first error is the one that matters
+		_ = os.RemoveAll(temporary)
+		return err
+	}
+	return os.RemoveAll(retired)
+}
+
+func publish(temporary, path string) error {
+	if err := os.Rename(temporary, path); err != nil || runtime.GOOS == "windows" { // it cannot sync folders
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

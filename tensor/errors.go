@@ -1,0 +1,122 @@
+package tensor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/backend"
+)
+
+// An Error is what a misused operation panics with.
+type Error struct {
+	Op     string  // the operation, as in "matmul"
+	Shapes [][]int // of its operands
+	Reason string
+}
+
+// Error describes the misuse in one line.
+func (e *Error) Error() string {
+	separator := ", "
+	if e.Op == "matmul" {
+		separator = " × "
+	}
+	shapes := make([]string, len(e.Shapes))
+	for i, shape := range e.Shapes {
+		shapes[i] = fmt.Sprint(shape)
+	}
+	if len(shapes) == 0 {
+		return e.Op + ": " + e.Reason
+	}
+	return e.Op + ": " + strings.Join(shapes, separator) + ": " + e.Reason
+}
+
+// An IndexError is what evaluation returns for an index, held in a tensor, that
+// is negative or past the end of its axis.
+type IndexError = backend.IndexError
+
+// Catch calls f, and returns the [*Error] that it panics with, if any.
+func Catch(f func()) (err error) {
+	defer func() {
+		switch fault := recover().(type) {
+		case nil:
+		case *Error:
+			err = fault
+		default:
+			panic(fault)
+		}
+	}()
+	f()
+	return nil
+}
+
+// A usage is an operation and its operands, for blaming them.
+type usage struct {
+	op       string
+	operands []*Tensor
+}
+
+func use(op string, operands ...*Tensor) usage {
+	if slices.Contains(operands, nil) {
+		panic(&Error{Op: op, Reason: "an operand is nil"})
+	}
+	return usage{op, operands}
+}
+
+func (u usage) fail(format string, args ...any) {
+	err := &Error{Op: u.op, Reason: fmt.Sprintf(format, args...)}
+	for _, t := range u.operands {
+		err.Shapes = append(err.Shapes, t.Shape())
+	}
+	panic(err)
+}
+
+// axisOf returns axis counted from the front, among rank axes.
+func (u usage) axisOf(axis, rank int) int {
+	if axis < -rank || axis >= rank {
+		u.fail("axis %d is out of range for %d axes", axis, rank)
+	}
+	return (axis + rank) % rank
+}
+
+// checkShape returns a copy of a shape that the user gave.
+func (u usage) checkShape(shape []int) []int {
+	if slices.ContainsFunc(shape, func(n int) bool { return n < 0 }) {
+		u.fail("shape %v has a negative size", slices.Clone(shape))
+	}
+	return slices.Clone(shape)
+}
+
+func (t *Tensor) axis(op string, axis int) int { return use(op, t).axisOf(axis, t.Rank()) }
+
+// axes returns distinct axes counted from the front, in the order given.
+func (t *Tensor) axes(op string, axes []int) []int {
+	resolved := make([]int, len(axes))
+	for i, axis := range axes {
+		resolved[i] = t.axis(op, axis)
+		if slices.Contains(resolved[:i], resolved[i]) {
+			use(op, t).fail("axis %d is given twice", resolved[i])
+		}
+	}
+	return resolved
+}
+
+func (t *Tensor) needFloat(op string) {
+	if u := use(op, t); !t.DType().IsFloat() {
+		u.fail("needs a float type, not %v", t.DType())
+	}
+}
+
+func (t *Tensor) needBool(u usage) {
+	if t.DType() != Bool {
+		u.fail("the mask must be bool, not %v", t.DType())
+	}
+}
+
+// asIndex returns an integer tensor as Int64.
+func (t *Tensor) asIndex(u usage) *Tensor {
+	if t.DType().IsFloat() || t.DType() == Bool {
+		u.fail("indices must be integers, not %v", t.DType())
+	}
+	return t.Cast(Int64)
+}

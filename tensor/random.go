@@ -1,0 +1,134 @@
+package tensor
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/random"
+)
+
+// An RNG makes random tensors. What it draws depends only on its seed and on
+// how many draws came before, not on the device, the threads or when the tensor
+// is evaluated. It is safe for concurrent use.
+//
+// The zero RNG has seed 0. A nil *RNG stands for the one that [Seed] seeds.
+type RNG struct {
+	seed, draws atomic.Uint64
+}
+
+var sharedRNG RNG
+
+// Seed restarts the generator that a nil *RNG stands for, which initializers and
+// dropout use. A program starts as if it had called Seed(0).
+func Seed(seed uint64) { sharedRNG.SetState(seed, 0) }
+
+// SharedRNG returns the generator that [Seed] seeds.
+func SharedRNG() *RNG { return &sharedRNG }
+
+// NewRNG returns a generator of its own.
+func NewRNG(seed uint64) *RNG {
+	r := new(RNG)
+	r.SetState(seed, 0)
+	return r
+}
+
+func (r *RNG) orShared() *RNG {
+	if r == nil {
+		return &sharedRNG
+	}
+	return r
+}
+
+// State returns all that is needed to continue from here.
+func (r *RNG) State() (seed, draws uint64) {
+	return r.orShared().seed.Load(), r.orShared().draws.Load()
+}
+
+// SetState continues from what State returned.
+func (r *RNG) SetState(seed, draws uint64) {
+	r.orShared().seed.Store(seed)
+	r.orShared().draws.Store(draws)
+}
+
+// nextKey names a new stream of random bits.
+func (r *RNG) nextKey() *Tensor {
+	r = r.orShared()
+	return Scalar(int64(random.Bits(random.Bits(r.seed.Load(), 0), int(r.draws.Add(1)))))
+}
+
+func uniform(key *Tensor, d DType, shape []int) *Tensor {
+	return (*Tensor)(graph.New(graph.Uniform, d, shape, nil, key.node()))
+}
+
+// Uniform returns Float32 numbers that are uniform in [0, 1).
+func (r *RNG) Uniform(shape ...int) *Tensor {
+	return uniform(r.nextKey(), Float32, use("uniform").checkShape(shape))
+}
+
+// UniformLike is Uniform with the shape, float type and device of t.
+func (r *RNG) UniformLike(t *Tensor) *Tensor {
+	t.needFloat("uniform")
+	if !dtype.IsHalf(t.DType()) {
+		return uniform(r.nextKey().besides(t), t.DType(), t.shape())
+	}
+	// Rounding to nearest could give 1.
+	levels := map[DType]int{Float16: 1 << 11, BFloat16: 1 << 8}[t.DType()]
+	return r.UniformLike(t.FullPrecision()).Mul(levels).Floor().Div(levels).CastLike(t)
+}
+
+// Normal returns Float32 numbers from the standard normal distribution.
+func (r *RNG) Normal(shape ...int) *Tensor {
+	return r.NormalLike(Zeros(use("normal").checkShape(shape)...))
+}
+
+// NormalLike is Normal with the shape, float type and device of t.
+func (r *RNG) NormalLike(t *Tensor) *Tensor {
+	t.needFloat("normal")
+	return t.precisely(func(x *Tensor) *Tensor { // Box and Muller's transform
+		radius := r.UniformLike(x).Neg().Add(1).Log().Mul(-2).Sqrt()
+		return radius.Mul(r.UniformLike(x).Mul(2 * math.Pi).Cos())
+	})
+}
+
+// Bernoulli returns a Bool tensor whose elements are true with probability p,
+// which is broadcast to the shape.
+func (r *RNG) Bernoulli(p Operand, shape ...int) *Tensor {
+	probability := tensorOf("bernoulli", p).expand("bernoulli", use("bernoulli").checkShape(shape))
+	return r.Uniform(shape...).Less(probability)
+}
+
+// Integers returns Int64 numbers that are uniform in [lo, hi). It panics unless
+// that holds between 1 and 2³² values.
+func (r *RNG) Integers(lo, hi int64, shape ...int) *Tensor {
+	u := use("integers")
+	if hi <= lo || uint64(hi)-uint64(lo) > 1<<32 {
+		u.fail("[%d, %d) must hold between 1 and 2³² values", lo, hi)
+	}
+	return uniform(r.nextKey(), Float64, u.checkShape(shape)).Mul(hi - lo).Cast(Int64).Add(lo)
+}
+
+// Permutation returns 0, 1, …, n-1 in a random order, as Int64.
+func (r *RNG) Permutation(n int) *Tensor {
+	return uniform(r.nextKey(), Int64, use("permutation").checkShape([]int{n})).ArgSort(0, Ascending)
+}
+
+// Dropout zeroes each element of t with probability p, and divides the others by
+// 1-p. It panics unless p is in [0, 1].
+func (t *Tensor) Dropout(p float64, r *RNG) *Tensor {
+	t.needFloat("dropout")
+	switch {
+	case !(p >= 0 && p <= 1):
+		use("dropout", t).fail("probability %v is not in [0, 1]", p)
+	case p == 0:
+		return t
+	case p == 1:
+		return t.Mul(0)
+	}
+	return t.dropWith(r.nextKey(), p)
+}
+
+func (t *Tensor) dropWith(key *Tensor, p float64) *Tensor {
+	return Where(uniform(key, Float32, t.shape()).Less(p), 0, t.Mul(1/(1-p)))
+}

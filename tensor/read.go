@@ -1,0 +1,60 @@
+package tensor
+
+import (
+	"math/bits"
+
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/graph"
+)
+
+// Eval computes the tensors in one plan, so that they share their common work,
+// and keeps their values. It changes no gradient.
+func Eval(tensors ...*Tensor) error { return Commit(nil, tensors...) }
+
+// Clone evaluates t and returns it, with a value that no later update of a
+// variable can take away. If evaluation fails, reading the result says why.
+func (t *Tensor) Clone() *Tensor {
+	use("clone", t)
+	_ = eval.Keep(t.node())
+	return t
+}
+
+// ToSlice evaluates t and returns a copy of its elements in row-major order,
+// cast to T.
+func ToSlice[T Element](t *Tensor) ([]T, error) {
+	use("to-slice", t)
+	if err := eval.Keep(t.node()); err != nil {
+		return nil, err
+	}
+	read, err := eval.Dense(t.Detach().Cast(dtypeOf[T]()).node())
+	if err != nil {
+		return nil, err
+	}
+	values := make([]T, t.Size())
+	ints, ok := any(values).([]int)
+	if !ok || bits.UintSize == 64 {
+		return values, read(dtype.Bytes(values), 0)
+	}
+	wide := make([]int64, len(ints))
+	err = read(dtype.Bytes(wide), 0)
+	for i, v := range wide {
+		ints[i] = int(v)
+	}
+	return values, err
+}
+
+// Item evaluates t and returns its only element, cast to T. It panics if t has
+// any other number of elements.
+func Item[T Element](t *Tensor) (T, error) {
+	if u := use("item", t); t.Size() != 1 {
+		u.fail("needs exactly one element")
+	}
+	values, err := ToSlice[T](t)
+	if err != nil {
+		return *new(T), err
+	}
+	return values[0], nil
+}
+
+func nodesOf(tensors []*Tensor) []*graph.Node { return graph.Recast[graph.Node](tensors) }

@@ -1,0 +1,101 @@
+// Package tensor provides lazy, immutable n-dimensional arrays.
+//
+// An operation only records what to compute. Work happens when a value is read
+// or [Eval] or [Commit] is called: all that is pending becomes one plan, which
+// is fused, given memory and cached, so a loop compiles its body once.
+//
+// Shapes follow NumPy: operands broadcast, a negative axis counts from the end,
+// a scalar has no axes, and an axis may be empty.
+//
+// # Faults
+//
+// Misuse of shapes, dtypes or devices panics at the call that made it with an
+// [*Error], which keeps expressions chainable; [Catch] turns that into an error.
+// Faults that depend on data, such as an index out of range or a lack of
+// memory, are returned by the call that evaluates.
+//
+// # Promotion
+//
+// Two tensors combine in the later of their types in the order Bool, Uint8,
+// Int32, Int64, Float16, BFloat16, Float32, Float64, except that Float16 with
+// BFloat16 gives Float32. A Go number takes the tensor's type if that can hold
+// its kind; if not, an integer counts as Int64 and a float as Float32.
+// Functions of real numbers, such as Exp and Div, take integers as Float32.
+// The half types are accumulated in Float32.
+package tensor
+
+import (
+	"slices"
+
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
+)
+
+// A Tensor is an array whose shape and dtype are known at once, and whose
+// elements are computed when they are needed. It never changes, and is safe to
+// share between goroutines.
+type Tensor graph.Node
+
+func (t *Tensor) node() *graph.Node { return (*graph.Node)(t) }
+
+// shape must not be modified.
+func (t *Tensor) shape() []int { return t.node().Shape() }
+
+// Shape returns the size of each axis.
+func (t *Tensor) Shape() []int { return append([]int{}, t.shape()...) }
+
+// Rank returns the number of axes.
+func (t *Tensor) Rank() int { return len(t.shape()) }
+
+// Dim returns the size of one axis.
+func (t *Tensor) Dim(axis int) int { return t.shape()[t.axis("dim", axis)] }
+
+// Size returns the number of elements.
+func (t *Tensor) Size() int { return layout.Size(t.shape()) }
+
+// DType returns the type of the elements.
+func (t *Tensor) DType() DType { return t.node().DType() }
+
+// Detach returns t as a constant: no gradient flows back through the result.
+func (t *Tensor) Detach() *Tensor { return t.view(graph.Detach, t.shape()) }
+
+// RequireGrad returns t as a tensor that gradients can be taken with respect
+// to. What is computed from it keeps its history when it is evaluated.
+func (t *Tensor) RequireGrad() *Tensor {
+	t.needFloat("require-grad")
+	return (*Tensor)(graph.Apply(graph.Watch, nil, t.node()).MakeOrigin())
+}
+
+// apply builds a primitive whose result type follows from its inputs.
+func apply(op graph.Op, ints []int, inputs ...*Tensor) *Tensor {
+	sameDevice(op.String(), inputs...)
+	return (*Tensor)(graph.Apply(op, ints, slices.Clone(graph.Recast[graph.Node](inputs))...))
+}
+
+// call applies a composite whose results have the given types.
+func call(c *graph.Composite, settings []float64, results []graph.Type, inputs ...*Tensor) []*Tensor {
+	sameDevice(c.Name, inputs...)
+	return graph.Recast[Tensor](c.Call(settings, results, graph.Recast[graph.Node](inputs)...))
+}
+
+// typesOf returns the types of some tensors.
+func typesOf(tensors ...*Tensor) []graph.Type {
+	types := make([]graph.Type, len(tensors))
+	for i, t := range tensors {
+		types[i] = t.node().Type()
+	}
+	return types
+}
+
+// view builds a view. One of plain data gets its value at once, so that its
+// offset is no part of any plan.
+func (t *Tensor) view(op graph.Op, shape []int, ints ...int) *Tensor {
+	n := graph.New(op, t.DType(), shape, ints, t.node())
+	if value := t.node().Value(); value != nil && value.Storage.Owner == nil && layout.Size(shape) <= layout.MaxElements {
+		if l, ok := n.View(value.Layout); ok {
+			n.SetValue(&graph.Value{Storage: value.Storage, Layout: l})
+			n.Forget()
+		}
+	}
+	return (*Tensor)(n)
+}
