@@ -1,0 +1,250 @@
+package bpe
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/sugarme/tokenizer/model"
+	"github.com/sugarme/tokenizer/model/bpe"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// maxID bounds the table of tokens that a file can ask for.
+const maxID = 1 << 24
+
+// A Codec is a loaded tokenizer.
+type Codec struct {
+	files map[string][]byte
+
+	added        map[string]int32
+	addedPattern *regexp.Regexp // or nil
+	splitters    []splitter
+	byteLevel    bool
+	cutsAtSpaces bool // no token spans a letter and a space after it
+
+	vocab        model.Vocab
+	merger       *bpe.BPE
+	ignoreMerges bool
+	pieces       []string // the bytes of each id
+	end          int32    // or -1
+}
+
+func newCodec(s *spec, settings *settings, files map[string][]byte) (*Codec, error) {
+	if err := s.check(settings); err != nil {
+		return nil, err
+	}
+	c := &Codec{files: files, added: make(map[string]int32), ignoreMerges: s.Model.IgnoreMerges, end: -1}
+	for _, stage := range s.PreTokenizer.stages() {
+		if err := c.addSplitter(stage, settings); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.readModel(&s.Model); err != nil {
+		return nil, err
+	}
+	var patterns []string
+	for _, token := range s.AddedTokens {
+		if err := c.define(token.ID, token.Content); err != nil {
+			return nil, err
+		}
+		c.added[token.Content], patterns = int32(token.ID), append(patterns, regexp.QuoteMeta(token.Content))
+		c.cutsAtSpaces = c.cutsAtSpaces && !strings.Contains(strings.TrimLeft(token.Content, " "), " ")
+	}
+	if patterns != nil {
+		c.addedPattern = regexp.MustCompile(strings.Join(patterns, "|"))
+		c.addedPattern.Longest()
+	}
+	if id, ok := c.added[cmp.Or(settings.EOS.Content, endOfText)]; ok {
+		c.end = id
+	}
+	return c, nil
+}
+
+func (c *Codec) readModel(m *modelSpec) error {
+	if err := json.Unmarshal(m.Vocab, &c.vocab); err != nil {
+		return fmt.Errorf("the vocabulary is not a map from tokens to ids")
+	}
+	for token, id := range c.vocab {
+		if c.byteLevel {
+			token = unspell(token)
+		}
+		if err := c.define(id, token); err != nil {
+			return err
+		}
+	}
+	merges := make(bpe.Merges, len(m.Merges))
+	for rank, pair := range m.Merges {
+		left, right, _ := strings.Cut(string(pair), " ")
+		a, okA := c.vocab[left]
+		b, okB := c.vocab[right]
+		joined, ok := c.vocab[left+right]
+		if !okA || !okB || !ok {
+			return fmt.Errorf("merge %d, %q, has a token that is not in the vocabulary", rank+1, pair)
+		}
+		merges[bpe.Pair{C1: a, C2: b}] = bpe.PairVal{Rank: rank, NewId: joined}
+	}
+	if len(merges) > 0 {
+		c.merger = &bpe.BPE{Vocab: &c.vocab, Merges: &merges}
+	}
+	return nil
+}
+
+func (c *Codec) define(id int, text string) error {
+	if id < 0 || id >= maxID || text == "" {
+		return fmt.Errorf("token %q is empty, or its id %d is not between 0 and %d", text, id, maxID)
+	}
+	if id >= len(c.pieces) {
+		c.pieces = append(c.pieces, make([]string, id+1-len(c.pieces))...)
+	}
+	c.pieces[id] = text
+	return nil
+}
+
+func spell(word string) string {
+	runes := make([]rune, len(word))
+	for i := range runes {
+		runes[i] = byteRunes[word[i]]
+	}
+	return string(runes)
+}
+
+func unspell(token string) string {
+	var bytes []byte
+	for _, r := range token {
+		b, ok := runeBytes[r]
+		if !ok {
+			return token
+		}
+		bytes = append(bytes, b)
+	}
+	return string(bytes)
+}
+
+// Files returns the files that describe the tokenizer, by name.
+func (c *Codec) Files() map[string][]byte { return maps.Clone(c.files) }
+
+// Size returns one more than the greatest id.
+func (c *Codec) Size() int { return len(c.pieces) }
+
+// EndOfText returns the token that ends a document, if there is one.
+func (c *Codec) EndOfText() (int32, bool) { return max(c.end, 0), c.end >= 0 }
+
+// Decode returns the text of ids.
+func (c *Codec) Decode(ids []int32) string {
+	var text strings.Builder
+	for _, id := range ids {
+		if id >= 0 && int(id) < len(c.pieces) {
+			text.WriteString(c.pieces[id])
+		}
+	}
+	valid, _ := unicode.UTF8.NewDecoder().String(text.String()) // it replaces what is bad, and cannot fail
+	return valid
+}
+
+// Encode returns the ids of text. A long text is shared among all cores.
+func (c *Codec) Encode(text string) ([]int32, error) {
+	chunks := c.cut(text)
+	ids := make([][]int32, len(chunks))
+	workers := min(runtime.GOMAXPROCS(0), len(chunks))
+	var group errgroup.Group
+	for worker := range workers {
+		group.Go(func() error {
+			e := encoder{Codec: c, known: make(map[string][]int32)}
+			for i := worker; i < len(chunks); i += workers {
+				if err := e.text(chunks[i]); err != nil {
+					return err
+				}
+				ids[i], e.ids = e.ids, nil
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(ids...), nil
+}
+
+var wordEnd = regexp.MustCompile(`[a-z] `)
+
+// cut divides text where that changes no token.
+func (c *Codec) cut(text string) (chunks []string) {
+	const size = 64 << 10
+	for c.cutsAtSpaces && len(text) > size {
+		at := wordEnd.FindStringIndex(text[size:])
+		if at == nil {
+			break
+		}
+		chunks, text = append(chunks, text[:size+at[0]+1]), text[size+at[0]+1:]
+	}
+	return append(chunks, text)
+}
+
+// An encoder is one goroutine's output, and its memory of words.
+type encoder struct {
+	*Codec
+	ids   []int32
+	known map[string][]int32
+}
+
+func (e *encoder) text(text string) error {
+	done := 0
+	if e.addedPattern != nil {
+		for _, at := range e.addedPattern.FindAllStringIndex(text, -1) {
+			if err := words(text[done:at[0]], e.splitters, e.word); err != nil {
+				return err
+			}
+			e.ids, done = append(e.ids, e.added[text[at[0]:at[1]]]), at[1]
+		}
+	}
+	return words(text[done:], e.splitters, e.word)
+}
+
+func (e *encoder) word(word string) (err error) {
+	const maxKnown = 1 << 18
+	ids, ok := e.known[word]
+	if !ok {
+		if ids, err = e.merge(word); err != nil {
+			return err
+		}
+		if len(e.known) < maxKnown {
+			e.known[word] = ids
+		}
+	}
+	e.ids = append(e.ids, ids...)
+	return nil
+}
+
+func (c *Codec) merge(word string) ([]int32, error) {
+	if c.byteLevel {
+		word = spell(word)
+	}
+	if id, ok := c.vocab[word]; ok && c.ignoreMerges {
+		return []int32{int32(id)}, nil
+	}
+	ids := make([]int32, 0, len(word))
+	for _, char := range word {
+		id, ok := c.vocab[string(char)]
+		if !ok && c.byteLevel {
+			return nil, fmt.Errorf("the tokenizer has no token for byte 0x%02x", runeBytes[char])
+		} else if !ok {
+			return nil, fmt.Errorf("the tokenizer has no token for %q", char)
+		}
+		ids = append(ids, int32(id))
+	}
+	if c.merger == nil {
+		return ids, nil
+	}
+	ids = ids[:0]
+	for _, id := range c.merger.MergeWord(word).GetChars() {
+		ids = append(ids, int32(id))
+	}
+	return ids, nil
+}

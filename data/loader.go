@@ -1,0 +1,100 @@
+// Package data provides datasets, a loader that batches them, and the
+// tokenizers and token windows that language models train on.
+package data
+
+import (
+	"errors"
+	"iter"
+	"math/rand/v2"
+)
+
+// A Dataset is a numbered set of examples. A loader calls At from a goroutine of
+// its own.
+type Dataset[T any] interface {
+	Len() int
+	At(i int) (T, error)
+}
+
+// A Slice is a dataset in memory.
+type Slice[T any] []T
+
+// Len returns the number of examples.
+func (s Slice[T]) Len() int { return len(s) }
+
+// At returns example i.
+func (s Slice[T]) At(i int) (T, error) { return s[i], nil }
+
+// A Loader draws batches from a dataset, one pass (an epoch) after another, and
+// reads each batch while the one before is in use.
+type Loader[T any] struct {
+	Dataset   Dataset[T]
+	BatchSize int
+	// Shuffle gives each epoch an order of its own, which Seed determines.
+	Shuffle bool
+	Seed    uint64
+	// Position counts the examples handed out so far. A loader that is given it
+	// goes on exactly where this one stopped.
+	Position int
+}
+
+// Epoch yields the rest of the current epoch. Its last batch may be short.
+func (l *Loader[T]) Epoch() iter.Seq2[[]T, error] { return l.batches(false) }
+
+// Forever yields full batches without end, running on from one epoch into the next.
+func (l *Loader[T]) Forever() iter.Seq2[[]T, error] { return l.batches(true) }
+
+type loaded[T any] struct {
+	batch []T
+	err   error
+}
+
+func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
+	return func(yield func([]T, error) bool) {
+		if l.Dataset == nil || l.Dataset.Len() == 0 || l.BatchSize <= 0 || l.Position < 0 {
+			yield(nil, errors.New("a loader needs examples, a positive batch size and a position that is not negative"))
+			return
+		}
+		ready, stop := make(chan loaded[T]), make(chan struct{})
+		go prefetch(*l, forever, ready, stop)
+		defer func() {
+			close(stop)
+			for range ready { //nolint:revive // waits until the dataset is left alone
+			}
+		}()
+		for next := range ready {
+			if next.err != nil {
+				yield(nil, next.err)
+				return
+			}
+			if l.Position += len(next.batch); !yield(next.batch, nil) {
+				return
+			}
+		}
+	}
+}
+
+func prefetch[T any](l Loader[T], forever bool, ready chan<- loaded[T], stop <-chan struct{}) {
+	defer close(ready)
+	size := l.Dataset.Len()
+	var order []int
+	for more := true; more; {
+		var next loaded[T]
+		for more && len(next.batch) < l.BatchSize {
+			i := l.Position % size
+			if l.Shuffle {
+				if order == nil || i == 0 {
+					order = rand.New(rand.NewPCG(l.Seed, uint64(l.Position/size))).Perm(size)
+				}
+				i = order[i]
+			}
+			example, err := l.Dataset.At(i)
+			next, l.Position = loaded[T]{append(next.batch, example), err}, l.Position+1
+			more = err == nil && (forever || l.Position%size != 0)
+		}
+		select {
+		case ready <- next:
+		case <-stop:
+			return
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package hub
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/scree-ml/scree/internal/atomicfile"
+)
+
+// A cache is one repo's folder:
+//
+//	refs/main                the commit
+//	blobs/ETAG               contents
+//	snapshots/COMMIT/FILE    links to blobs
+//	.no_exist/COMMIT/FILE    files that the commit lacks
+type cache struct{ repo, folder string }
+
+func home() string {
+	user, _ := os.UserHomeDir() // without one, the cache is under the working directory
+	return cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(user, ".cache")), "huggingface"))
+}
+
+func cacheOf(repo string) cache {
+	root := cmp.Or(os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(home(), "hub"))
+	return cache{repo, filepath.Join(root, "models--"+strings.ReplaceAll(repo, "/", "--"))}
+}
+
+func (c cache) path(parts ...string) string { return filepath.Join(c.folder, filepath.Join(parts...)) }
+
+// hash matches the commits and ETags that are safe as file names.
+var hash = regexp.MustCompile(`^[0-9A-Za-z-]+$`)
+
+// commit returns the cached commit, or "".
+func (c cache) commit() string {
+	text, _ := os.ReadFile(c.path("refs", "main")) // there is none before the first download
+	return hash.FindString(strings.TrimSpace(string(text)))
+}
+
+// lookUp returns a cached file. Its path is empty if it is known not to exist.
+func (c cache) lookUp(name string) (path string, known bool) {
+	commit := c.commit()
+	if path = c.path("snapshots", commit, name); commit != "" && exists(path) {
+		return path, true
+	}
+	return "", commit != "" && exists(c.path(".no_exist", commit, name))
+}
+
+func (c cache) write(content string, parts ...string) error {
+	path := c.path(parts...)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(path, []byte(content))
+}
+
+// link makes a blob a file of the commit.
+func (c cache) link(commit, name, blob string) (string, error) {
+	path := c.path("snapshots", commit, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return "", err
+	}
+	target, err := filepath.Rel(filepath.Dir(path), blob)
+	if err != nil {
+		return "", err
+	}
+	if os.Symlink(target, path) != nil && !exists(path) { // Windows allows few users links
+		if err := os.Rename(blob, path); err != nil {
+			return "", err
+		}
+	}
+	return path, c.write(commit, "refs", "main")
+}

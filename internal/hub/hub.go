@@ -1,0 +1,99 @@
+// Package hub finds the files of a model, in a folder or on the Hugging Face
+// hub. Downloads go to the cache that Python's libraries use, in its layout.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// A Repo is a folder, or a model on the hub.
+type Repo struct {
+	Name   string
+	folder string // empty for the hub
+}
+
+var hubName = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)?$`)
+
+// Open resolves a folder, a run's output folder or a hub name, in that order.
+func Open(name string) (Repo, error) {
+	info, err := os.Stat(name)
+	switch {
+	case err == nil && !info.IsDir():
+		return Repo{}, fmt.Errorf("%s is a file; give the folder that holds config.json", name)
+	case err == nil && !exists(filepath.Join(name, "config.json")) && exists(filepath.Join(name, "model")):
+		return Repo{name, filepath.Join(name, "model")}, nil
+	case err == nil:
+		return Repo{name, name}, nil
+	case !hubName.MatchString(name) || strings.Contains(name, ".."):
+		return Repo{}, fmt.Errorf("%q is neither a folder nor a hub name such as openai-community/gpt2", name)
+	}
+	return Repo{Name: name}, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// File returns the local path of one of the repo's files, and downloads it if
+// the cache lacks it. The error for one that does not exist is [fs.ErrNotExist].
+func (r Repo) File(ctx context.Context, name string) (string, error) {
+	if !filepath.IsLocal(name) {
+		return "", fmt.Errorf("%s: file %q lies outside the model's folder", r.Name, name)
+	}
+	if r.folder != "" {
+		path := filepath.Join(r.folder, name)
+		_, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = missingError{r.folder, name}
+		}
+		return path, err
+	}
+	c := cacheOf(r.Name)
+	if path, known := c.lookUp(name); known && path == "" {
+		return "", missingError{r.Name, name}
+	} else if known {
+		return path, nil
+	}
+	return c.download(ctx, name)
+}
+
+// Optional is File for a file that can be done without: the path is empty if
+// it does not exist or, with no network, is not in the cache.
+func (r Repo) Optional(ctx context.Context, name string) (string, error) {
+	path, err := r.File(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errUnreachable) {
+		return "", nil
+	}
+	return path, err
+}
+
+// FirstOf returns the first of some alternatives that the repo has, and prefers
+// one that is in the cache to asking the hub.
+func (r Repo) FirstOf(ctx context.Context, names ...string) (path string, err error) {
+	for _, name := range names {
+		if path, _ := cacheOf(r.Name).lookUp(name); r.folder == "" && path != "" {
+			return path, nil
+		}
+	}
+	for _, name := range names {
+		if path, err = r.File(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+			return path, err
+		}
+	}
+	return "", missingError{cmp.Or(r.folder, r.Name), strings.Join(names, " or ")}
+}
+
+type missingError struct{ repo, file string }
+
+func (e missingError) Error() string { return e.repo + " has no " + e.file }
+
+func (missingError) Is(target error) bool { return target == fs.ErrNotExist }

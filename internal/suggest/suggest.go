@@ -1,0 +1,29 @@
+// Package suggest finds what a mistyped name was meant to be.
+package suggest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Unknown returns the message for a name that is not among those known.
+func Unknown(kind, name string, known []string) string {
+	distance := func(candidate string) float64 {
+		a, b := strings.ToLower(name), strings.ToLower(candidate)
+		d := float64(levenshtein.ComputeDistance(a, b)) / float64(max(len(a), len(b)))
+		if len(a) > 2 && strings.Contains(b, a) { // "warmup" is far from "warmup_steps", but part of it
+			d /= 4
+		}
+		return d
+	}
+	best := ""
+	for _, candidate := range slices.Sorted(slices.Values(known)) {
+		if best == "" || distance(candidate) < distance(best) {
+			best = candidate
+		}
+	}
+	return fmt.Sprintf("unknown %s %q; did you mean %q?", kind, name, best)
+}

@@ -1,0 +1,58 @@
+package models
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+)
+
+// A Config holds the fields of a Hugging Face config.json.
+type Config map[string]any
+
+// A FieldError is a field of a Config that is unknown, wrong or not supported.
+type FieldError struct{ Field, Reason string }
+
+// Error names the field and the reason.
+func (e *FieldError) Error() string { return e.Field + ": " + e.Reason }
+
+// Decode sets the fields of the struct that v points to, by their JSON tags, and
+// leaves alone those that the config lacks.
+func (c Config) Decode(v any) error {
+	for field, value := range c {
+		encoded, err := json.Marshal(Config{field: value})
+		if err == nil {
+			err = json.Unmarshal(encoded, v)
+		}
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return &FieldError{field, fmt.Sprintf("%v is not of type %v", value, wrong.Type)}
+		} else if err != nil {
+			return &FieldError{field, err.Error()}
+		}
+	}
+	return nil
+}
+
+// With returns a copy of c that also has the fields of the struct v, by their
+// JSON tags. It panics if v cannot be encoded.
+func (c Config) With(v any) Config {
+	merged := make(Config)
+	maps.Copy(merged, c)
+	encoded, err := json.Marshal(v)
+	if err == nil {
+		err = json.Unmarshal(encoded, &merged)
+	}
+	if err != nil {
+		panic(err)
+	}
+	return merged
+}
+
+// tokens returns a field that holds no id, one, or a list of them.
+func (c Config) tokens(field string) []int32 {
+	var list struct{ IDs []int32 }
+	if (Config{"ids": c[field]}).Decode(&list) != nil {
+		_ = Config{"ids": []any{c[field]}}.Decode(&list) // anything else names no token
+	}
+	return list.IDs
+}

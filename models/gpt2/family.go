@@ -1,0 +1,72 @@
+package gpt2
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/models"
+)
+
+func init() {
+	models.Register(models.Family{
+		Type: "gpt2",
+		New:  fromConfig,
+		Fields: slices.Concat(
+			slices.Collect(maps.Keys(models.Config{}.With(Config{Inner: 1}))),
+			slices.Collect(maps.Keys(aliases)),
+			// n_ctx is unused, and the upcast is to the float32 that we compute in anyway.
+			[]string{"add_cross_attention", "n_ctx", "reorder_and_upcast_attn"},
+		),
+		Rename:    rename,
+		Embedding: "transformer.wte.weight",
+		Head:      "lm_head.weight",
+	})
+}
+
+// aliases are the other names that transformers takes for some fields.
+var aliases = map[string]string{
+	"hidden_size": "n_embd", "max_position_embeddings": "n_positions",
+	"num_attention_heads": "n_head", "num_hidden_layers": "n_layer",
+}
+
+func fromConfig(fields models.Config) (models.Model, error) {
+	fields = maps.Clone(fields)
+	for alias, field := range aliases {
+		if value, ok := fields[alias]; ok {
+			fields[field] = value
+			delete(fields, alias)
+		}
+	}
+	all := struct {
+		Config
+		CrossAttention bool           `json:"add_cross_attention"`
+		PrunedHeads    map[string]any `json:"pruned_heads"`
+	}{Config: DefaultConfig()}
+	switch err := fields.Decode(&all); {
+	case err != nil:
+		return nil, err
+	case all.CrossAttention:
+		return nil, &models.FieldError{Field: "add_cross_attention", Reason: "cross-attention is not supported"}
+	case len(all.PrunedHeads) > 0:
+		return nil, &models.FieldError{Field: "pruned_heads", Reason: "pruned heads are not supported"}
+	}
+	m, err := New(all.Config)
+	if err != nil {
+		return nil, err
+	}
+	m.info.Config = fields.With(m.info.Config)
+	return m, nil
+}
+
+// rename passes over the causal masks that older checkpoints hold, and adds the
+// prefix that those of the model without its head lack.
+func rename(stored string) string {
+	switch {
+	case strings.HasSuffix(stored, ".attn.bias") || strings.HasSuffix(stored, ".attn.masked_bias"):
+		return ""
+	case strings.HasPrefix(stored, "transformer.") || strings.HasPrefix(stored, "lm_head."):
+		return stored
+	}
+	return "transformer." + stored
+}

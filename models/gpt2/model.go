@@ -1,0 +1,86 @@
+// Package gpt2 is OpenAI's GPT-2, with the names of Hugging Face's checkpoints.
+// Importing it registers the model type "gpt2" with package models.
+package gpt2
+
+import (
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// Model is GPT-2 with its language-modelling head.
+type Model struct {
+	Tokens    *nn.Embedding `nn:"transformer.wte"`
+	Positions *nn.Embedding `nn:"transformer.wpe"`
+	Dropout   *nn.Dropout
+	Blocks    []*Block      `nn:"transformer.h"`
+	Norm      *nn.LayerNorm `nn:"transformer.ln_f"`
+	Head      *nn.Linear    `nn:"lm_head"`
+
+	info models.Info
+}
+
+// Forward maps tokens, [batch, positions], to the logits of the token after
+// each, [batch, positions, vocabulary].
+func (m *Model) Forward(tokens *tensor.Tensor) *tensor.Tensor { return m.Logits(m.Hidden(tokens, nil)) }
+
+// Hidden is Forward up to the head, for tokens that follow those in the cache.
+func (m *Model) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
+	x := m.Tokens.Forward(tokens).Add(m.Positions.Forward(cache.Positions(tokens.Dim(1))))
+	x = m.Dropout.Forward(x)
+	for _, block := range m.Blocks {
+		x = block.Forward(x, cache)
+	}
+	return m.Norm.Forward(x)
+}
+
+// Logits applies the head.
+func (m *Model) Logits(hidden *tensor.Tensor) *tensor.Tensor { return m.Head.Forward(hidden) }
+
+// Info describes the model.
+func (m *Model) Info() models.Info { return m.info }
+
+// Block is one layer of the transformer.
+type Block struct {
+	AttentionNorm *nn.LayerNorm `nn:"ln_1"`
+	Attention     *Attention    `nn:"attn"`
+	MLPNorm       *nn.LayerNorm `nn:"ln_2"`
+	MLP           *MLP
+}
+
+// Forward maps [batch, positions, width] to the same shape.
+func (b *Block) Forward(x *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
+	x = x.Add(b.Attention.Forward(b.AttentionNorm.Forward(x), cache))
+	return x.Add(b.MLP.Forward(b.MLPNorm.Forward(x)))
+}
+
+// Attention is causal self-attention with several heads.
+type Attention struct {
+	QKV           *nn.Linear `nn:"c_attn"`
+	Out           *nn.Linear `nn:"c_proj"`
+	WeightDropout *nn.Dropout
+	Dropout       *nn.Dropout
+	Heads         int
+	Scale         float64
+}
+
+// Forward maps [batch, positions, width] to the same shape.
+func (a *Attention) Forward(x *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
+	qkv := a.QKV.Forward(x).Chunk(-1, 3)
+	q, k, v := nn.SplitHeads(qkv[0], a.Heads), nn.SplitHeads(qkv[1], a.Heads), nn.SplitHeads(qkv[2], a.Heads)
+	mixed := cache.Attend(a, q, k, v, tensor.AttentionConfig{Scale: a.Scale, Dropout: a.WeightDropout.Rate()})
+	return a.Dropout.Forward(a.Out.Forward(nn.MergeHeads(mixed)))
+}
+
+// MLP transforms each position by itself.
+type MLP struct {
+	In         *nn.Linear `nn:"c_fc"`
+	Out        *nn.Linear `nn:"c_proj"`
+	Dropout    *nn.Dropout
+	Activation func(*tensor.Tensor) *tensor.Tensor
+}
+
+// Forward maps [..., width] to the same shape.
+func (m *MLP) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return m.Dropout.Forward(m.Out.Forward(m.Activation(m.In.Forward(x))))
+}

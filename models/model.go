@@ -1,0 +1,118 @@
+// Package models holds what causal language models share: reading and writing
+// Hugging Face folders, fetching them from the hub, and generating text.
+//
+// A family of models is a package that calls [Register]. Import it for that:
+//
+//	import _ "github.com/scree-ml/scree/models/gpt2"
+package models
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// A Model is a causal language model, and an [nn.Module] whose variables have
+// the names of its checkpoints.
+type Model interface {
+	// Hidden maps tokens, [batch, positions], to [batch, positions, width]. They
+	// follow what is in the cache, which may be nil.
+	Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor
+	// Logits maps [..., width] to [..., vocabulary].
+	Logits(hidden *tensor.Tensor) *tensor.Tensor
+	// Info describes the model.
+	Info() Info
+}
+
+// Info describes a model.
+type Info struct {
+	Vocabulary int
+	Positions  int // the longest sequence that it takes
+	// Config is its config.json, with every field that the model depends on.
+	Config Config
+}
+
+// A Family is one model_type of Hugging Face.
+type Family struct {
+	Type string
+	// New returns a model with random weights. It must refuse by name any field
+	// that changes the maths and that it cannot honour.
+	New func(config Config) (Model, error)
+	// Fields are those that a user may set even if config.json lacks them.
+	Fields []string
+	// Rename, if not nil, gives the variable that a stored tensor is for, or ""
+	// if it is to be passed over.
+	Rename func(stored string) string
+	// Embedding and Head name the variables that tie_word_embeddings makes one.
+	Embedding, Head string
+}
+
+var families = struct {
+	sync.Mutex
+	byType map[string]Family
+}{byType: make(map[string]Family)}
+
+// Register makes a family known to [New] and [Load], and so to the train command.
+func Register(f Family) {
+	families.Lock()
+	defer families.Unlock()
+	families.byType[strings.ToLower(f.Type)] = f
+}
+
+func familyOf(modelType string) (Family, error) {
+	families.Lock()
+	defer families.Unlock()
+	f, ok := families.byType[strings.ToLower(modelType)]
+	if !ok {
+		return f, fmt.Errorf("model type %q is not supported; the known types are %q", modelType, slices.Sorted(maps.Keys(families.byType)))
+	}
+	return f, nil
+}
+
+// New returns a model of a registered type with random weights, in training mode.
+func New(modelType string, config Config) (Model, error) {
+	f, err := familyOf(modelType)
+	if err != nil {
+		return nil, err
+	}
+	if config, err = f.override(nil, config); err != nil {
+		return nil, err
+	}
+	return f.build(config)
+}
+
+// override refuses unknown fields, since a misspelt one would be ignored.
+func (f Family) override(base, overrides Config) (Config, error) {
+	known := slices.Concat(f.Fields, sharedFields, slices.Collect(maps.Keys(base)))
+	merged := make(Config)
+	maps.Copy(merged, base)
+	for _, field := range slices.Sorted(maps.Keys(overrides)) {
+		if !slices.Contains(known, field) {
+			return nil, &FieldError{field, suggest.Unknown("field", field, known)}
+		}
+		merged[field] = overrides[field]
+	}
+	return merged, nil
+}
+
+var sharedFields = []string{
+	"model_type", "architectures", "vocab_size", "tie_word_embeddings", "use_cache",
+	"bos_token_id", "eos_token_id", "pad_token_id",
+}
+
+func (f Family) build(config Config) (model Model, err error) {
+	if config["quantization_config"] != nil {
+		return nil, &FieldError{"quantization_config", "quantized weights are not supported"}
+	}
+	config["model_type"] = f.Type
+	if misuse := tensor.Catch(func() { model, err = f.New(config) }); misuse != nil {
+		return nil, misuse
+	}
+	return model, err
+}

@@ -1,0 +1,128 @@
+package models
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/scree-ml/scree/internal/hub"
+	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/tensor"
+)
+
+const (
+	weightsFile = "model.safetensors"
+	indexFile   = "model.safetensors.index.json"
+)
+
+// weights are a model's stored tensors, in one file or several, under the names
+// of its variables.
+type weights struct {
+	path   string
+	files  []*tensor.File
+	stored map[string]storedTensor
+}
+
+type storedTensor struct {
+	file *tensor.File
+	name string
+}
+
+func openWeights(ctx context.Context, repo hub.Repo, family Family) (*weights, error) {
+	path, err := repo.FirstOf(ctx, weightsFile, indexFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; if it has a pickle such as pytorch_model.bin, convert that in Python with "+
+			"AutoModelForCausalLM.from_pretrained(folder).save_pretrained(folder)", err)
+	} else if err != nil {
+		return nil, err
+	}
+	paths := []string{path}
+	if filepath.Base(path) == indexFile {
+		if paths, err = shards(ctx, repo, path); err != nil {
+			return nil, err
+		}
+	}
+	w := &weights{path: path, stored: make(map[string]storedTensor)}
+	for _, path := range paths {
+		if err := w.add(path, family); err != nil {
+			return nil, errors.Join(err, w.close())
+		}
+	}
+	return w, nil
+}
+
+func shards(ctx context.Context, repo hub.Repo, indexPath string) (paths []string, err error) {
+	var index struct {
+		Files map[string]string `json:"weight_map"`
+	}
+	if err := textfile.ReadJSON(indexPath, &index); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Compact(slices.Sorted(maps.Values(index.Files))) {
+		path, err := repo.File(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", indexPath, err)
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
+func (w *weights) add(path string, family Family) error {
+	file, err := tensor.Open(path)
+	if err != nil {
+		return err
+	}
+	w.files = append(w.files, file)
+	for _, stored := range file.Names() {
+		name := stored
+		if family.Rename != nil {
+			name = family.Rename(stored)
+		}
+		if earlier, ok := w.stored[name]; ok {
+			return fmt.Errorf("%s: tensor %s is stored twice, as %s and %s", path, name, earlier.name, stored)
+		}
+		if name != "" {
+			w.stored[name] = storedTensor{file, stored}
+		}
+	}
+	return nil
+}
+
+// tie leaves one tensor for a tied embedding and head, whichever were stored.
+// If both were and they differ, it reports that they are separate after all.
+func (w *weights) tie(family Family) (separate bool, err error) {
+	head, ok := w.stored[family.Head]
+	if !ok {
+		return false, nil
+	}
+	if _, ok := w.stored[family.Embedding]; !ok {
+		w.stored[family.Embedding] = head
+	}
+	a, errA := w.Tensor(family.Embedding)
+	b, errB := w.Tensor(family.Head)
+	if err := errors.Join(errA, errB); err != nil || !slices.Equal(a.Shape(), b.Shape()) {
+		return err == nil, err
+	}
+	if separate, err = tensor.Item[bool](a.NotEqual(b).Any()); !separate {
+		delete(w.stored, family.Head)
+	}
+	return separate, err
+}
+
+func (w *weights) Names() []string { return slices.Sorted(maps.Keys(w.stored)) }
+
+func (w *weights) Tensor(name string) (*tensor.Tensor, error) {
+	return w.stored[name].file.Tensor(w.stored[name].name)
+}
+
+func (w *weights) close() (err error) {
+	for _, file := range w.files {
+		err = errors.Join(err, file.Close())
+	}
+	return err
+}

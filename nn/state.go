@@ -1,0 +1,113 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/tensor"
+)
+
+// State returns the current value of each variable of m, by name.
+func State(m Module) map[string]*tensor.Tensor {
+	state := make(map[string]*tensor.Tensor)
+	for _, v := range Variables(m) {
+		state[v.Name] = v.Variable.Value()
+	}
+	return state
+}
+
+// Save writes the variables of m to a safetensors file that PyTorch can load.
+func Save(m Module, path string) error {
+	return tensor.Save(path, State(m), map[string]string{"format": "pt"})
+}
+
+// Load sets the variables of m from a safetensors file, as [LoadFrom] does.
+func Load(m Module, path string) error {
+	file, err := tensor.Open(path)
+	if err != nil {
+		return err
+	}
+	if err = LoadFrom(m, file); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return errors.Join(err, file.Close())
+}
+
+// A Source is a set of named tensors, such as a [tensor.File].
+type Source interface {
+	Names() []string
+	Tensor(name string) (*tensor.Tensor, error)
+}
+
+// LoadFrom sets each variable of m to the tensor of its name, cast to its dtype.
+// If some do not match, it sets the rest and returns a [*MismatchError].
+func LoadFrom(m Module, source Source) error {
+	var mismatch MismatchError
+	unused := make(map[string]bool)
+	for _, name := range source.Names() {
+		unused[name] = true
+	}
+	for _, v := range Variables(m) {
+		if !unused[v.Name] {
+			mismatch.Missing = append(mismatch.Missing, v.Name)
+			continue
+		}
+		delete(unused, v.Name)
+		t, err := source.Tensor(v.Name)
+		if err != nil {
+			return err
+		}
+		old := v.Variable.Value()
+		switch {
+		case !slices.Equal(t.Shape(), old.Shape()):
+			mismatch.Misshapen = append(mismatch.Misshapen, Misshapen{v.Name, t.Shape(), old.Shape()})
+		case t.DType().IsFloat() != old.DType().IsFloat():
+			return fmt.Errorf("tensor %s is %v, not %v", v.Name, t.DType(), old.DType())
+		default:
+			if err := v.Variable.Set(t); err != nil {
+				return fmt.Errorf("tensor %s: %w", v.Name, err)
+			}
+		}
+	}
+	mismatch.Unexpected = slices.DeleteFunc(slices.Clone(source.Names()), func(name string) bool { return !unused[name] })
+	if len(mismatch.Missing)+len(mismatch.Unexpected)+len(mismatch.Misshapen) > 0 {
+		return &mismatch
+	}
+	return nil
+}
+
+// A MismatchError says how stored tensors differ from a module's variables.
+type MismatchError struct {
+	Missing    []string // variables that have no tensor
+	Unexpected []string // tensors that have no variable
+	Misshapen  []Misshapen
+}
+
+// A Misshapen is a stored tensor whose shape is not its variable's.
+type Misshapen struct {
+	Name        string
+	Got, Wanted []int
+}
+
+// Error names the first few tensors of each kind.
+func (e *MismatchError) Error() string {
+	var shapes, parts []string
+	for _, m := range e.Misshapen {
+		shapes = append(shapes, fmt.Sprintf("%s is %v, not %v", m.Name, m.Got, m.Wanted))
+	}
+	list := func(kind string, items []string) {
+		const shown = 5
+		if len(items) > shown {
+			items = append(items[:shown:shown], fmt.Sprintf("and %d more", len(items)-shown))
+		}
+		if len(items) > 0 {
+			parts = append(parts, kind+" tensors: "+strings.Join(items, ", "))
+		}
+	}
+	list("missing", e.Missing)
+	list("misshapen", shapes)
+	list("unexpected", e.Unexpected)
+	return strings.Join(parts, "; ")
+}

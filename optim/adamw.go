@@ -1,0 +1,48 @@
+package optim
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// AdamWConfig is the [Rule] of Adam with decoupled weight decay, as in PyTorch.
+type AdamWConfig struct {
+	LR          float64
+	Betas       *[2]float64 // nil means 0.9 and 0.999
+	Eps         float64     // 0 means 1e-8
+	WeightDecay float64
+}
+
+// NewAdamW returns an optimizer that updates all the parameters by AdamW.
+func NewAdamW(params []*tensor.Variable, config AdamWConfig) *Optimizer {
+	return New(Group{params, config})
+}
+
+// Update makes one step of AdamW.
+func (c AdamWConfig) Update(u *Update) *tensor.Tensor {
+	betas, lr, step := cmp.Or(c.Betas, &[2]float64{0.9, 0.999}), u.Rate(c.LR), float64(u.Step())
+	p := u.Param()
+	in := []*tensor.Tensor{p, u.State("exp_avg"), u.State("exp_avg_sq"), u.grad, u.scale.CastLike(p)}
+	for _, coefficient := range []float64{
+		1 - lr*c.WeightDecay, 1 - betas[0], betas[1], 1 - betas[1],
+		lr / (1 - math.Pow(betas[0], step)), 1 / math.Sqrt(1-math.Pow(betas[1], step)), cmp.Or(c.Eps, 1e-8),
+	} {
+		in = append(in, tensor.Full(p.DType(), coefficient))
+	}
+	t := (*graph.Node)(p).Type()
+	out := graph.Recast[tensor.Tensor](adamW.Call(nil, []graph.Type{t, t, t}, graph.Recast[graph.Node](in)...))
+	u.SetState("exp_avg", out[1])
+	u.SetState("exp_avg_sq", out[2])
+	return out[0]
+}
+
+var adamW = graph.NewComposite(graph.AdamW, func(_ []float64, in []*tensor.Tensor) []*tensor.Tensor {
+	p, m, v, grad := in[0], in[1], in[2], in[3].Mul(in[4])
+	decay, rate1, beta2, rate2, step, debias, eps := in[5], in[6], in[7], in[8], in[9], in[10], in[11]
+	m = m.Add(grad.Sub(m).Mul(rate1))
+	v = v.Mul(beta2).Add(grad.Mul(rate2).Mul(grad))
+	return []*tensor.Tensor{p.Mul(decay).Sub(m.Mul(step).Div(v.Sqrt().Mul(debias).Add(eps))), m, v}
+}, nil)

@@ -1,0 +1,55 @@
+package optim
+
+import "github.com/scree-ml/scree/tensor"
+
+// A Rule is an optimization algorithm.
+type Rule interface {
+	// Update returns the next value of one parameter.
+	Update(u *Update) *tensor.Tensor
+}
+
+// RuleFunc makes a Rule of a function.
+type RuleFunc func(u *Update) *tensor.Tensor
+
+// Update calls f.
+func (f RuleFunc) Update(u *Update) *tensor.Tensor { return f(u) }
+
+// An Update is what a rule knows of one parameter in one step. Its tensors are
+// in full precision.
+type Update struct {
+	optimizer   *Optimizer
+	slot        *slot
+	param       *tensor.Variable
+	grad, scale *tensor.Tensor
+	assignments []tensor.Assignment
+}
+
+// Param returns the parameter's value.
+func (u *Update) Param() *tensor.Tensor { return u.param.Value().FullPrecision() }
+
+// Grad returns its gradient, after clipping.
+func (u *Update) Grad() *tensor.Tensor { return u.grad.Mul(u.scale.CastLike(u.grad)) }
+
+// Step returns the number of this update, counted from 1.
+func (u *Update) Step() int { return u.optimizer.steps + 1 }
+
+// Rate returns what the schedule makes of a learning rate at this update.
+func (u *Update) Rate(peak float64) float64 { return u.optimizer.Schedule.Rate(peak, u.Step()) }
+
+// State returns what SetState last stored under name for this parameter, or
+// zeros of the parameter's shape.
+func (u *Update) State(name string) *tensor.Tensor { return u.state(name, u.grad).Value() }
+
+// SetState stores value for the next update.
+func (u *Update) SetState(name string, value *tensor.Tensor) {
+	u.assignments = append(u.assignments, u.state(name, value).Assign(value))
+}
+
+func (u *Update) state(name string, like *tensor.Tensor) *tensor.Variable {
+	if u.slot.state[name] == nil {
+		v := tensor.NewState(tensor.Full(like.DType(), 0, like.Shape()...).To(u.param.Value().Device()))
+		v.SetName(u.param.Name() + "." + name)
+		u.slot.state[name] = v
+	}
+	return u.slot.state[name]
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"iter"
+	"math"
+
+	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/train"
+)
+
+// evalTokens is the default window, and how many tokens a pass takes.
+const evalTokens = 1024
+
+func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
+	name, tokenizerName := flags.String("model", "", modelHelp), tokenizerFlag(flags)
+	path := flags.String("data", "", "the text to score: a `file`, folder or glob")
+	seqLen := flags.Int("seq-len", 0, "the tokens in a window; 0 means the model's positions, up to 1024")
+	asJSON := flags.Bool("json", false, "print one JSON object")
+	return func(ctx context.Context, c *console) error {
+		if err := requireFlags(flags, 0, "model", "data"); err != nil {
+			return err
+		}
+		documents, err := data.ReadText(ctx, *path)
+		if err != nil {
+			return err
+		}
+		model, tokenizer, err := loadModel(ctx, *name, *tokenizerName)
+		if err != nil {
+			return err
+		}
+		if *seqLen == 0 {
+			*seqLen = min(model.Info().Positions, evalTokens)
+		}
+		if err := checkLength(*seqLen, model); err != nil {
+			return fmt.Errorf("-seq-len: %w", err)
+		}
+		windows, err := tokenWindows(ctx, documents, tokenizer, model, *seqLen)
+		if err != nil {
+			return err
+		}
+		batches := c.scoring(windows, max(evalTokens / *seqLen, 1))
+		loss, tokens, err := train.Evaluate(ctx, model, train.NextTokenLoss(model), batches)
+		if err != nil {
+			return err
+		}
+		perplexity := min(math.Exp(loss), math.MaxFloat64) // JSON has no infinity
+		if *asJSON {
+			return json.NewEncoder(c.stdout).Encode(map[string]any{"loss": loss, "perplexity": perplexity, "tokens": tokens})
+		}
+		return c.printf("loss %.4f, perplexity %.2f, %d tokens\n", loss, perplexity, tokens)
+	}
+}
+
+// scoring yields every window in order, and shows how far it has got.
+func (c *console) scoring(windows data.Windows, rows int) iter.Seq2[[]data.Sequence, error] {
+	return func(yield func([]data.Sequence, error) bool) {
+		defer c.endBar()
+		c.endBar()
+		loader := data.Loader[data.Sequence]{Dataset: windows, BatchSize: rows}
+		for batch, err := range loader.Epoch() {
+			if !yield(batch, err) {
+				return
+			}
+			if done, total := loader.Position, windows.Len(); done < total {
+				c.progress(fmt.Sprintf("scoring window %d/%d", done, total), int64(done), int64(total))
+			}
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/internal/config"
+)
+
+func trainCommand(flags *flag.FlagSet) func(context.Context, *console) error {
+	var overrides []string
+	path := flags.String("config", "", "a YAML `file`, or the name of a bundled one: gpt2.yaml, tiny.yaml")
+	flags.Func("set", "`KEY=VALUE` overrides one key of the config; the value is YAML. The keys are\n"+keyList(),
+		func(override string) error {
+			overrides = append(overrides, override)
+			return nil
+		})
+	return func(ctx context.Context, c *console) error {
+		if err := requireFlags(flags, 0, "config"); err != nil {
+			return err
+		}
+		settings, err := config.Load(*path, overrides)
+		if err != nil {
+			return err
+		}
+		if err := checkOutput(settings.Output); err != nil {
+			return settings.Blame("output", err)
+		}
+		j, err := prepare(ctx, settings)
+		if err != nil {
+			return err
+		}
+		return j.run(ctx, c)
+	}
+}
+
+// keyList has a line for each section.
+func keyList() string {
+	list, previous := "", ""
+	for _, key := range config.Keys() {
+		section, _, _ := strings.Cut(key, ".")
+		if section != previous && list != "" {
+			list += "\n"
+		}
+		list, previous = list+"  "+key, section
+	}
+	return list
+}
+
+func (j *job) run(ctx context.Context, c *console) (err error) {
+	metrics, err := createMetrics(j.Output)
+	if err != nil {
+		return j.Blame("output", err)
+	}
+	defer func() { err = errors.Join(err, metrics.close()) }()
+	j.describe(c)
+
+	loader := data.Loader[data.Sequence]{Dataset: j.training, BatchSize: j.Train.BatchSize, Shuffle: j.Data.Shuffle, Seed: uint64(j.Train.Seed)}
+	loop := train.Loop[[]data.Sequence]{
+		Model: j.model, Loss: train.NextTokenLoss(j.model), Optimizer: j.optimizer(),
+		Batches: loader.Forever(), Steps: j.Train.Steps, GradAccum: j.Train.GradAccum, EvalEvery: j.Train.EvalEvery,
+	}
+	if j.validation.Len() > 0 {
+		loop.Validation = c.scoring(j.validation, j.Train.BatchSize)
+		loss, _, err := train.Evaluate(ctx, j.model, loop.Loss, loop.Validation)
+		if err == nil {
+			err = c.printf("validation loss before training: %.4f\n", loss)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	start := time.Now()
+	loop.OnStep = func(m train.Metrics) error {
+		if err := metrics.write(m, loop.Optimizer.Schedule.Rate(j.Optimizer.LR, m.Step)); err != nil {
+			return err
+		}
+		return j.afterStep(c, m, time.Since(start))
+	}
+	err = loop.Run(ctx)
+	if steps := loop.Optimizer.Steps(); err == nil || errors.Is(err, context.Canceled) && steps > 0 {
+		if err := j.saveModel(); err != nil {
+			return err
+		}
+		c.logf("wrote %s after %d steps", filepath.Join(j.Output, modelFolder), steps)
+	}
+	if err != nil {
+		return err
+	}
+	return j.sample(ctx, c)
+}
+
+func (j *job) describe(c *console) {
+	params, size := nn.Params(j.model), 0
+	for _, p := range params {
+		size += p.Value().Size()
+	}
+	c.logf("%s parameters on %v; %s tokens to train on, %s to validate on", humanize.Comma(int64(size)), params[0].Value().Device(),
+		humanize.Comma(int64(len(j.training.Tokens))), humanize.Comma(int64(len(j.validation.Tokens))))
+}
+
+func (j *job) afterStep(c *console, m train.Metrics, elapsed time.Duration) error {
+	steps := j.Train.Steps
+	left := time.Duration(float64(elapsed) / float64(m.Step) * float64(steps-m.Step)).Round(time.Second)
+	c.progress(fmt.Sprintf("step %d/%d  loss %.4f  %.0f tokens/s  %v left", m.Step, steps, m.Loss, tokensPerSecond(m), left),
+		int64(m.Step), int64(steps))
+	if m.ValLoss != nil {
+		if err := c.printf("validation loss after step %d: %.4f\n", m.Step, *m.ValLoss); err != nil {
+			return err
+		}
+	}
+	if every := j.Train.SaveEvery; every > 0 && m.Step%every == 0 && m.Step < steps {
+		return j.saveModel()
+	}
+	return nil
+}
+
+func (j *job) sample(ctx context.Context, c *console) error {
+	s := j.Sample
+	if s.MaxTokens == 0 {
+		return nil
+	}
+	if s.Prompt == "" {
+		s.Prompt = j.defaultPrompt()
+	}
+	if err := c.printf("sample:\n"); err != nil {
+		return err
+	}
+	sampling := models.Sampling{MaxTokens: s.MaxTokens, Temperature: s.Temperature, TopK: s.TopK, Seed: uint64(j.Train.Seed)}
+	return writeSample(ctx, c, j.model, j.tokenizer, s.Prompt, sampling)
+}
+
+// defaultPrompt is the start of a paragraph of the text, held out if possible.
+func (j *job) defaultPrompt() string {
+	const searched, taken = 2048, 12
+	tokens := j.validation.Tokens
+	if len(tokens) == 0 {
+		tokens = j.training.Tokens
+	}
+	text := j.tokenizer.Decode(tokens[:min(len(tokens), searched)])
+	for paragraph := range strings.SplitSeq(text[strings.Index(text, "\n\n")+1:], "\n\n") {
+		ids, err := j.tokenizer.Encode(strings.TrimLeft(paragraph, "\n"))
+		if err == nil && len(ids) > 0 && !strings.ContainsAny(j.tokenizer.Decode(ids[:1]), " \t") {
+			tokens = ids
+			break
+		}
+	}
+	return strings.Trim(j.tokenizer.Decode(tokens[:min(len(tokens), taken, j.Data.SeqLen)]), string(utf8.RuneError))
+}
