@@ -50,7 +50,7 @@ func expand(ctx context.Context, pattern string) ([]string, error) {
 		root, err := goRoot(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("%s is part of a Go installation, and none was found (%w); "+
-				"install Go from https://go.dev/dl, or name a text file of your own", pattern, err)
+				"install Go from https://go.dev/dl, or use text of your own, as with -set data.train=my.txt", pattern, err)
 		}
 		pattern = root + filepath.FromSlash(rest)
 	}

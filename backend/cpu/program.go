@@ -109,7 +109,7 @@ func (p *program) Run(args backend.Args) (int, error) {
 		if args.AfterStep != nil {
 			start = time.Now()
 		}
-		if err := kernel(r); err != nil {
+		if err := r.try(kernel); err != nil {
 			return i, err
 		}
 		if args.AfterStep != nil {
@@ -120,6 +120,11 @@ func (p *program) Run(args backend.Args) (int, error) {
 		}
 	}
 	return len(p.kernels), nil
+}
+
+func (r *run) try(k kernel) (err error) {
+	defer pool.Recover(&err)
+	return k(r)
 }
 
 func (p *program) dropStalePackings(bindings []backend.Binding) {

@@ -6,12 +6,6 @@ import (
 	"github.com/scree-ml/scree/internal/graph"
 )
 
-// checksIndices reports whether data can make the step fail for the first time.
-// A ScatterAdd is left out: in a gradient, its Gather has seen the same indices.
-func (s *Step) checksIndices() bool {
-	return s.Op == graph.Gather || s.Kernel == graph.CrossEntropy
-}
-
 // foldAddends turns a matmul that is only added to something, such as a bias,
 // into one step.
 func (b *builder) foldAddends() {

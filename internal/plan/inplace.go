@@ -37,9 +37,16 @@ func (b *builder) rename(replacement map[int]int) {
 }
 
 // placeUpdates has each new value computed straight into its variable, or
-// copied there at the end if the old value is needed for longer.
-func (b *builder) placeUpdates() {
+// copied there at the end if the old value is needed for longer or the run can
+// still fail. A ScatterAdd never waits, or a cache would be copied whole.
+func (b *builder) placeUpdates(inPlace bool) {
 	writers, last := b.writers(), b.lastUses()
+	lastCheck := -1
+	for i, fallible := range b.fallible() {
+		if fallible {
+			lastCheck = i
+		}
+	}
 	direct := make(map[int]int)
 	for _, u := range b.updates {
 		at := writers[u.value.Slot]
@@ -48,7 +55,8 @@ func (b *builder) placeUpdates() {
 		}
 		step := &b.Steps[at]
 		out := slices.IndexFunc(step.Out, func(o Operand) bool { return o.Slot == u.value.Slot })
-		if last[u.variable] <= at && b.mayOverwrite(step, out, u.variable) {
+		safe := inPlace && (at >= lastCheck || step.Op == graph.ScatterAdd)
+		if safe && last[u.variable] <= at && b.mayOverwrite(step, out, u.variable) {
 			direct[u.value.Slot] = u.variable
 		} else {
 			b.Steps = append(b.Steps, copyStep(Operand{u.variable, u.value.DType, u.value.Layout}, u.value))

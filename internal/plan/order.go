@@ -1,6 +1,10 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/scree-ml/scree/internal/graph"
+)
 
 // readCounts returns how many operands read each slot. Leaving the plan, as an
 // output or an update, counts as one.
@@ -76,6 +80,23 @@ func (b *builder) prune() {
 	b.keep(needed)
 }
 
+// fallible marks the steps that an index out of range can stop. The ScatterAdd
+// of a gradient is not one, since its Gather has seen the same indices.
+func (b *builder) fallible() []bool {
+	marked := make([]bool, len(b.Steps))
+	checked := make(map[string]bool)
+	for i, step := range b.Steps {
+		marked[i] = step.Kernel == graph.CrossEntropy
+		if step.Op == graph.Gather || step.Op == graph.ScatterAdd {
+			var k key
+			k.int(step.In[0].Shape[step.Ints[0]], step.In[1].Slot)
+			k.layout(step.In[1].Layout)
+			marked[i], checked[string(k)] = !checked[string(k)], true
+		}
+	}
+	return marked
+}
+
 // hoist runs two kinds of step as early as they can: reductions, which then
 // read their input from cache, and updates, which then free their gradient
 // before the next one is made. All else stays in the order it was written.
@@ -88,7 +109,7 @@ func (b *builder) hoist() {
 	written := slices.Repeat([]int{-1}, len(b.Slots))
 	read := slices.Clone(written)
 	turns := make([][]Step, len(b.Steps)+1)
-	lastCheck := -1
+	lastCheck, fallible := -1, b.fallible()
 	for i, step := range b.Steps {
 		earliest, movable := -1, step.Op.IsReduction()
 		for _, in := range step.In {
@@ -110,7 +131,7 @@ func (b *builder) hoist() {
 		for _, out := range step.Out {
 			written[out.Slot] = turn
 		}
-		if step.checksIndices() {
+		if fallible[i] {
 			lastCheck = max(lastCheck, turn)
 		}
 		turns[turn+1] = append(turns[turn+1], step)

@@ -140,8 +140,10 @@ func Build(r *Request, target Target) *Plan {
 		b.fuse()
 		b.hoist()
 	}
-	b.placeUpdates()
-	b.reuseInputs()
+	b.placeUpdates(!r.Unfused)
+	if !r.Unfused {
+		b.reuseInputs()
+	}
 	b.expandCopies()
 	b.assignArena()
 	b.verify()

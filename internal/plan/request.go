@@ -20,15 +20,16 @@ type Entry struct {
 	Node   *graph.Node
 	Value  *graph.Value // nil if the plan computes it
 	inputs []*graph.Node
-	update int // 1 + the number of the update that replaces this node
+	found  int32
+	update int32 // 1 + the number of the update that replaces this node
 }
 
 // A Request is the part of a graph that one evaluation needs.
 type Request struct {
-	Entries []Entry // in order of creation, which is the order of the steps
+	Entries []Entry // inputs, then the rest in order of creation
 	Outputs []*graph.Node
 	Updates []Update
-	// Unfused asks for one step for each primitive.
+	// Unfused asks for one step for each primitive, and none in place.
 	Unfused bool
 
 	index map[*graph.Node]int32
@@ -50,13 +51,20 @@ func Capture(outputs []*graph.Node, updates []Update) *Request {
 			r.add(in)
 		}
 	}
-	slices.SortFunc(r.Entries, func(a, b Entry) int { return cmp.Compare(a.Node.ID(), b.Node.ID()) })
+	// When an input was made is of no account, and would only vary the key.
+	turn := func(e *Entry) uint64 {
+		if e.Value != nil {
+			return uint64(e.found)
+		}
+		return 1<<32 + e.Node.ID()
+	}
+	slices.SortFunc(r.Entries, func(a, b Entry) int { return cmp.Compare(turn(&a), turn(&b)) })
 	for i, e := range r.Entries {
 		r.index[e.Node] = int32(i)
 	}
 	for i, u := range updates {
 		if at, ok := r.index[u.Old]; ok {
-			r.Entries[at].update = i + 1
+			r.Entries[at].update = int32(i + 1)
 		}
 	}
 	return r
@@ -66,7 +74,7 @@ func (r *Request) add(n *graph.Node) bool {
 	if _, ok := r.index[n]; ok {
 		return false
 	}
-	e := Entry{Node: n, inputs: n.Inputs()}
+	e := Entry{Node: n, inputs: n.Inputs(), found: int32(len(r.Entries))}
 	// A constant stays one once it is evaluated, so that the key does not change.
 	if n.Op() != graph.Constant {
 		e.Value = n.Value()
@@ -151,7 +159,7 @@ func (r *Request) Key() []byte {
 	k.int(len(r.Entries))
 	for _, e := range r.Entries {
 		if e.Value != nil {
-			k.int(int(graph.Data), int(e.Node.DType()), e.update)
+			k.int(int(graph.Data), int(e.Node.DType()), int(e.update))
 			k.list(e.Node.Shape())
 			k.list(e.Value.Layout.Strides)
 			continue

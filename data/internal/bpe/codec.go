@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sugarme/tokenizer/model"
-	"github.com/sugarme/tokenizer/model/bpe"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 )
@@ -29,8 +27,8 @@ type Codec struct {
 	byteLevel    bool
 	cutsAtSpaces bool // no token spans a letter and a space after it
 
-	vocab        model.Vocab
-	merger       *bpe.BPE
+	vocab        map[string]int
+	merges       merges
 	ignoreMerges bool
 	pieces       []string // the bytes of each id
 	end          int32    // or -1
@@ -79,7 +77,7 @@ func (c *Codec) readModel(m *modelSpec) error {
 			return err
 		}
 	}
-	merges := make(bpe.Merges, len(m.Merges))
+	c.merges = make(merges, len(m.Merges))
 	for rank, pair := range m.Merges {
 		left, right, _ := strings.Cut(string(pair), " ")
 		a, okA := c.vocab[left]
@@ -88,10 +86,7 @@ func (c *Codec) readModel(m *modelSpec) error {
 		if !okA || !okB || !ok {
 			return fmt.Errorf("merge %d, %q, has a token that is not in the vocabulary", rank+1, pair)
 		}
-		merges[bpe.Pair{C1: a, C2: b}] = bpe.PairVal{Rank: rank, NewId: joined}
-	}
-	if len(merges) > 0 {
-		c.merger = &bpe.BPE{Vocab: &c.vocab, Merges: &merges}
+		c.merges[[2]int32{int32(a), int32(b)}] = rule{int32(rank), int32(joined)}
 	}
 	return nil
 }
@@ -239,12 +234,5 @@ func (c *Codec) merge(word string) ([]int32, error) {
 		}
 		ids = append(ids, int32(id))
 	}
-	if c.merger == nil {
-		return ids, nil
-	}
-	ids = ids[:0]
-	for _, id := range c.merger.MergeWord(word).GetChars() {
-		ids = append(ids, int32(id))
-	}
-	return ids, nil
+	return c.merges.apply(ids), nil
 }

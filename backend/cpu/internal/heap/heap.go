@@ -43,12 +43,18 @@ var state struct {
 
 var allocated atomic.Int64
 
-// Allocated returns how many bytes have ever been asked for.
+// Allocated returns how many bytes Alloc has ever been asked for.
 func Allocated() int64 { return allocated.Load() }
 
 // Alloc returns a block with unspecified contents.
 func Alloc(bytes int) (*Block, error) {
 	allocated.Add(int64(bytes))
+	return AllocScratch(bytes)
+}
+
+// AllocScratch is Alloc for a thread's own working memory, which is not counted
+// by Allocated because it depends on which tasks the thread has met.
+func AllocScratch(bytes int) (*Block, error) {
 	if bytes < smallest {
 		return &Block{Bytes: dtype.Bytes(make([]uint64, (bytes+7)/8))[:bytes]}, nil
 	}

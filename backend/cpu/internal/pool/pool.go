@@ -25,6 +25,7 @@ type loop struct {
 	body    func(w *Worker, i int)
 	count   int64
 	helpers int
+	failure atomic.Pointer[error]
 	next    atomic.Int64
 	_       [64]byte // keeps the two counters on different cache lines
 	done    atomic.Int64
@@ -50,9 +51,18 @@ func (p *Pool) Threads() int {
 
 func (l *loop) work(w *Worker) {
 	for i := l.next.Add(1) - 1; i < l.count; i = l.next.Add(1) - 1 {
-		l.body(w, int(i))
+		if err := l.try(w, int(i)); err != nil {
+			failure := err
+			l.failure.Store(&failure)
+		}
 		l.done.Add(1)
 	}
+}
+
+func (l *loop) try(w *Worker, i int) (err error) {
+	defer Recover(&err)
+	l.body(w, i)
+	return nil
 }
 
 // run is called with p.mu held.

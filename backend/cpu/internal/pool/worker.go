@@ -3,6 +3,7 @@ package pool
 import (
 	"unsafe"
 
+	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
@@ -10,7 +11,7 @@ import (
 type Worker struct {
 	pool    *Pool // nil for a helper, and inside a loop
 	threads int
-	scratch [numUses][]byte
+	scratch [numUses]scratchArea
 }
 
 // Lead lets w's loops use the pool.
@@ -31,8 +32,12 @@ func (w *Worker) For(count int, body func(w *Worker, i int)) {
 	if count > 1 && w.Threads() > 1 && p.mu.TryLock() {
 		defer p.mu.Unlock()
 		w.pool = nil
-		p.run(w, &loop{body: body, count: int64(count), helpers: min(w.threads, count) - 1})
+		l := &loop{body: body, count: int64(count), helpers: min(w.threads, count) - 1}
+		p.run(w, l)
 		w.pool = p
+		if err := l.failure.Load(); err != nil {
+			panic(shortage{*err})
+		}
 		return
 	}
 	for i := range count {
@@ -75,14 +80,38 @@ const (
 )
 
 // Scratch returns count elements of unspecified content, aligned to a cache
-// line, that are valid until the next call with the same use.
+// line, that are valid until the next call with the same use. See Recover.
 func Scratch[T any](w *Worker, use Use, count int) []T {
 	const line = 64
 	var zero T
 	bytes := count * int(unsafe.Sizeof(zero))
-	if bytes > len(w.scratch[use]) {
-		memory := make([]byte, bytes+line)
-		w.scratch[use] = memory[-uintptr(unsafe.Pointer(&memory[0]))%line:]
+	area := &w.scratch[use]
+	if bytes > len(area.aligned) {
+		block, err := heap.AllocScratch(bytes + line)
+		if err != nil {
+			panic(shortage{err})
+		}
+		area.block, area.aligned = block, block.Bytes[-uintptr(unsafe.Pointer(&block.Bytes[0]))%line:]
 	}
-	return dtype.View[T](w.scratch[use][:bytes])
+	return dtype.View[T](area.aligned[:bytes])
+}
+
+type scratchArea struct {
+	block   *heap.Block
+	aligned []byte
+}
+
+// A shortage unwinds a kernel that cannot have its scratch memory, which spares
+// every inner loop an error result.
+type shortage struct{ error }
+
+// Recover, when deferred, turns a failure of Scratch into an error.
+func Recover(err *error) {
+	switch fault := recover().(type) {
+	case nil:
+	case shortage:
+		*err = fault.error
+	default:
+		panic(fault)
+	}
 }

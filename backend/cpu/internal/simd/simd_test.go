@@ -1,0 +1,95 @@
+package simd
+
+import (
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+)
+
+const canary = 12345
+
+func near(got, want float32) bool {
+	if math.IsNaN(float64(want)) {
+		return math.IsNaN(float64(got))
+	}
+	return got == want || math.Abs(float64(got-want)) <= 1e-5*(1+math.Abs(float64(want)))
+}
+
+// call runs a routine on seeded arguments of length n, and returns its results
+// and all that its slices hold afterwards, a margin past their end included.
+func call(routine reflect.Value, n int) (observed []float32) {
+	rng := rand.New(rand.NewPCG(uint64(n), 0))
+	var args []reflect.Value
+	var memory [][]float32
+	for param := range routine.Type().Ins() {
+		if param.Kind() == reflect.Float32 {
+			args = append(args, reflect.ValueOf(0.1+0.8*rng.Float32()))
+			continue
+		}
+		x := slices.Repeat([]float32{canary}, n+20)
+		for i := range x[:n] {
+			x[i] = float32(rng.IntN(33)-8) / 8 // few values, so that there are ties and zeros
+		}
+		args, memory = append(args, reflect.ValueOf(x[:n])), append(memory, x)
+	}
+	for _, result := range routine.Call(args) {
+		observed = append(observed, float32(result.Float()))
+	}
+	return append(observed, slices.Concat(memory...)...)
+}
+
+// The matrix routines are checked through package gemm.
+func TestAssemblyMatchesItsPortableTwin(t *testing.T) {
+	for _, k := range native() {
+		for field, twin := range reflect.ValueOf(portable).Fields() {
+			if twin.Kind() != reflect.Func || twin.Type().In(twin.Type().NumIn()-1).Kind() == reflect.Int {
+				continue
+			}
+			for _, n := range []int{0, 1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 129} {
+				got, want := call(reflect.ValueOf(*k).FieldByName(field.Name), n), call(twin, n)
+				if !slices.EqualFunc(got, want, near) {
+					t.Errorf("%s.%s on %d elements:\n got %v\nwant %v", k.Name, field.Name, n, got, want)
+					break
+				}
+			}
+		}
+	}
+}
+
+// TestErrorBounds samples every binade of both signs, denormals, infinities and NaN.
+func TestErrorBounds(t *testing.T) {
+	stride := uint64(4099)
+	if testing.Short() {
+		stride = 262147
+	}
+	x := []float32{0, float32(math.Copysign(0, -1)), 1, -1, float32(math.Inf(1)), float32(math.Inf(-1)), math.MaxFloat32, 88.72, 88.73}
+	for bits := uint64(1); bits < 1<<32; bits += stride {
+		x = append(x, math.Float32frombits(uint32(bits)))
+	}
+	got := make([]float32, len(x))
+	for _, k := range Levels() {
+		for _, c := range []struct {
+			name  string
+			ours  func(dst, x []float32)
+			exact func(float64) float64
+			ulps  float64
+		}{{"exp", k.Exp, math.Exp, 2}, {"log", k.Log, math.Log, 2}, {"tanh", k.Tanh, math.Tanh, 3}, {"erf", k.Erf, math.Erf, 2}} {
+			c.ours(got, x)
+			worst := 0.0
+			for i, v := range x {
+				want := c.exact(float64(v))
+				size := float32(math.Abs(want))
+				ulps := math.Abs(float64(got[i])-want) / float64(math.Nextafter32(size, math.MaxFloat32)-size)
+				if got[i] == float32(want) || math.IsNaN(want) && math.IsNaN(float64(got[i])) {
+					continue
+				}
+				if worst = max(worst, ulps); !(ulps <= c.ulps) {
+					t.Fatalf("%s %s(%g) = %g, want %g", k.Name, c.name, v, got[i], want)
+				}
+			}
+			t.Logf("%s %s: %.2f ulp", k.Name, c.name, worst)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+#!/usr/bin/env python3
+"""PyTorch reference for the core of the train command: the right losses, and the speed to beat.
+
+    reference.py -config run.yaml [-set key=value]... [-compile]
+
+Trains GPT-2 as fast as plain PyTorch allows (fused attention, GELU and AdamW) and writes
+OUTPUT/metrics.jsonl. It reads one text file in file order, without dropout or validation.
+Needs torch, transformers and pyyaml.
+"""
+
+import argparse
+import json
+import math
+import resource
+import statistics
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+import yaml
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+Config = dict[str, Any]
+
+
+def load_config(path: str, overrides: list[str]) -> Config:
+    config: Config = yaml.safe_load(Path(path).read_text())
+    for override in overrides:
+        key, value = override.split("=", 1)
+        *parents, leaf = key.split(".")
+        section = config
+        for name in parents:
+            section = section.setdefault(name, {})
+        section[leaf] = yaml.safe_load(value)
+    return config
+
+
+def load_model(spec: Config) -> GPT2LMHeadModel:
+    fields = spec.get("config", {})
+    if "from" in spec:
+        return GPT2LMHeadModel.from_pretrained(spec["from"], dtype=torch.float32, **fields)
+    return GPT2LMHeadModel(GPT2Config(**fields))
+
+
+def load_tokens(config: Config) -> torch.Tensor:
+    raw = Path(config["data"]["train"]).read_bytes()
+    name = config.get("tokenizer") or config["model"]["from"]
+    if name == "bytes":
+        return torch.tensor(list(raw))
+    return torch.tensor(AutoTokenizer.from_pretrained(name)(raw.decode(), verbose=False)["input_ids"])
+
+
+def loss_of(model: GPT2LMHeadModel, windows: torch.Tensor) -> torch.Tensor:
+    """Mean next-token loss, using the fused operators that transformers' own GPT-2 leaves out."""
+    net, inputs, targets = model.transformer, windows[:, :-1], windows[:, 1:]
+    rows, length = inputs.shape
+    x = net.wte(inputs) + net.wpe.weight[:length]
+    for block in net.h:
+        qkv = block.attn.c_attn(block.ln_1(x)).view(rows, length, 3, model.config.n_head, -1)
+        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))
+        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + block.attn.c_proj(mixed.transpose(1, 2).reshape(rows, length, -1))
+        x = x + block.mlp.c_proj(F.gelu(block.mlp.c_fc(block.ln_2(x)), approximate="tanh"))
+    return F.cross_entropy(model.lm_head(net.ln_f(x)).flatten(0, 1), targets.flatten())
+
+
+def learning_rate(step: int, config: Config) -> float:
+    """The rate of the update numbered step, counted from 1."""
+    peak, schedule = float(config["optimizer"]["lr"]), config.get("schedule", {})
+    warmup, floor = schedule.get("warmup_steps", 0), float(schedule.get("min_lr", 0))
+    if step <= warmup:
+        return peak * step / warmup
+    done = (step - 1 - warmup) / (config["train"]["steps"] - warmup)
+    left = {"constant": 1, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+    return floor + (peak - floor) * left[schedule.get("name", "constant")]
+
+
+def make_optimizer(model: torch.nn.Module, spec: Config) -> torch.optim.AdamW:
+    params = list(model.parameters())
+    groups = [
+        {"params": [p for p in params if p.dim() >= 2], "weight_decay": float(spec.get("weight_decay", 0.01))},
+        {"params": [p for p in params if p.dim() < 2], "weight_decay": 0.0},
+    ]
+    betas, eps = tuple(spec.get("betas", (0.9, 0.999))), float(spec.get("eps", 1e-8))
+    return torch.optim.AdamW(groups, betas=betas, eps=eps, fused=True)
+
+
+def train(config: Config, compiled: bool) -> list[dict[str, float]]:
+    run, length = config["train"], config["data"]["seq_len"]
+    device = "cuda" if run.get("device") == "cuda" else "cpu"
+    torch.manual_seed(run.get("seed", 0))
+    model = load_model(config["model"]).to(device)
+    optimizer = make_optimizer(model, config["optimizer"])
+    windows = load_tokens(config).unfold(0, length + 1, length)
+    forward = torch.compile(loss_of) if compiled else loss_of
+    rows, parts = run["batch_size"], run.get("grad_accum", 1)
+
+    records = []
+    for step in range(1, run["steps"] + 1):
+        started, loss, lr = time.perf_counter(), torch.zeros((), device=device), learning_rate(step, config)
+        for part in range(parts):
+            first = ((step - 1) * parts + part) * rows
+            batch = windows[torch.arange(first, first + rows) % len(windows)].to(device)
+            with torch.autocast(device, torch.bfloat16, enabled=run.get("precision") == "bf16"):
+                share = forward(model, batch) / parts
+            share.backward()
+            loss = loss + share.detach()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), run.get("clip_norm", 1.0) or math.inf, foreach=True)
+        for group in optimizer.param_groups:
+            group["lr"] = lr
+        optimizer.step()
+        optimizer.zero_grad()
+        record = {"step": step, "loss": float(loss), "lr": lr, "grad_norm": float(norm)}
+        seconds = time.perf_counter() - started
+        records.append(record | {"step_ms": seconds * 1e3, "tokens_per_sec": rows * parts * length / seconds})
+    return records
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("-config", required=True)
+    parser.add_argument("-set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("-compile", action="store_true", help="use torch.compile")
+    args = parser.parse_args()
+
+    config = load_config(args.config, args.set)
+    records = train(config, args.compile)
+    output = Path(config["output"])
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    warm = statistics.median(r["step_ms"] for r in records[2:] or records)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"last loss {records[-1]['loss']:.4f}, median step {warm:.1f} ms, peak memory {peak:.0f} MiB")
+
+
+if __name__ == "__main__":
+    main()

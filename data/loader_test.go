@@ -1,0 +1,78 @@
+package data
+
+import (
+	"errors"
+	"iter"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/scree-ml/scree/internal/testutil"
+)
+
+func take(t *testing.T, batches iter.Seq2[[]int, error], count int) (taken [][]int) {
+	t.Helper()
+	for batch, err := range batches {
+		testutil.Must(t, err)
+		if taken = append(taken, batch); len(taken) == count {
+			break
+		}
+	}
+	return taken
+}
+
+func TestBatchesInOrder(t *testing.T) {
+	l := Loader[int]{Dataset: Slice[int]{0, 1, 2, 3, 4}, BatchSize: 2}
+	if got := take(t, l.Epoch(), -1); !reflect.DeepEqual(got, [][]int{{0, 1}, {2, 3}, {4}}) {
+		t.Errorf("an epoch is %v", got)
+	}
+	if got := take(t, l.Forever(), 4); !reflect.DeepEqual(got, [][]int{{0, 1}, {2, 3}, {4, 0}, {1, 2}}) {
+		t.Errorf("wrapping gives %v", got)
+	}
+}
+
+func TestShufflingResumesFromAPosition(t *testing.T) {
+	examples := Slice[int]{0, 1, 2, 3, 4, 5, 6, 7, 8}
+	l := Loader[int]{Dataset: examples, BatchSize: 3, Shuffle: true, Seed: 7}
+	resumed := l
+	whole := take(t, l.Forever(), 6)
+	first, second := slices.Concat(whole[:3]...), slices.Concat(whole[3:]...)
+	if slices.Equal(first, second) || !slices.Equal(slices.Sorted(slices.Values(second)), examples) {
+		t.Errorf("the epochs are %v and %v", first, second)
+	}
+	resumed.Position = 6
+	if got := take(t, resumed.Forever(), 4); !reflect.DeepEqual(got, whole[2:]) {
+		t.Errorf("resuming gave %v, want %v", got, whole[2:])
+	}
+}
+
+type failing struct{ Slice[int] }
+
+func (failing) At(int) (int, error) { return 0, errors.New("unreadable") }
+
+func TestAFaultEndsTheBatches(t *testing.T) {
+	var faults []error
+	for _, err := range (&Loader[int]{Dataset: failing{Slice[int]{1}}, BatchSize: 1}).Forever() {
+		faults = append(faults, err)
+	}
+	if len(faults) != 1 || faults[0] == nil {
+		t.Errorf("got %v", faults)
+	}
+}
+
+func TestFoldersAndGlobs(t *testing.T) {
+	folder := t.TempDir()
+	for _, name := range []string{"b.txt", "a.txt", "sub/c.md", ".hidden", ".git/d"} {
+		testutil.WriteFile(t, folder, name, name)
+	}
+	documents, err := ReadText(t.Context(), folder, filepath.Join(folder, "*.txt"))
+	testutil.Must(t, err)
+	var got []string
+	for _, document := range documents {
+		got = append(got, document.Text)
+	}
+	if want := []string{"a.txt", "b.txt", "sub/c.md", "a.txt", "b.txt"}; !slices.Equal(got, want) {
+		t.Errorf("read %v, want %v", got, want)
+	}
+}

@@ -1,0 +1,138 @@
+package data
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/textfile"
+)
+
+type object = map[string]any
+
+// changed loads the small tokenizer after a change to its file.
+func changed(t *testing.T, change func(spec object)) (*Tokenizer, error) {
+	t.Helper()
+	var spec object
+	testutil.Must(t, textfile.ReadJSON("testdata/tokenizer.json", &spec))
+	change(spec)
+	encoded, err := json.Marshal(spec)
+	testutil.Must(t, err)
+	return LoadTokenizer(t.Context(), testutil.WriteFile(t, t.TempDir(), "tokenizer.json", string(encoded)))
+}
+
+func checkIDs(t *testing.T, tokenizer *Tokenizer, text string, want []int32) {
+	t.Helper()
+	if got, err := tokenizer.Encode(text); err != nil || !slices.Equal(got, want) {
+		t.Errorf("%.80q gave %v, %v; want %v", text, got[:min(len(got), 80)], err, want[:min(len(want), 80)])
+	}
+}
+
+func TestIDsMatchHuggingFace(t *testing.T) {
+	var golden struct {
+		Texts []string
+		Cases []struct {
+			PreTokenizer any `json:"pre_tokenizer"`
+			IDs          [][]int32
+		}
+	}
+	testutil.Must(t, textfile.ReadJSON("testdata/tokenizer-golden.json", &golden))
+	for n, c := range golden.Cases {
+		tokenizer, err := changed(t, func(spec object) { spec["pre_tokenizer"] = c.PreTokenizer })
+		testutil.Must(t, err)
+		for i, text := range golden.Texts {
+			checkIDs(t, tokenizer, text, c.IDs[i])
+			if got := tokenizer.Decode(c.IDs[i]); n == 0 && got != text {
+				t.Errorf("%q came back as %q", text, got)
+			}
+		}
+	}
+}
+
+func TestALongTextIsCutWhereNoTokenChanges(t *testing.T) {
+	tokenizer, err := changed(t, func(object) {})
+	testutil.Must(t, err)
+	const unit = "aaab  bb\n\n== a<|end|>"
+	ids, err := tokenizer.Encode(unit)
+	testutil.Must(t, err)
+	checkIDs(t, tokenizer, strings.Repeat(unit, 20000), slices.Repeat(ids, 20000))
+}
+
+func TestVocabAndMergesAlone(t *testing.T) {
+	folder := t.TempDir()
+	testutil.WriteFile(t, folder, "vocab.json", `{"a": 0, "b": 1, "Ġ": 2, "ab": 3, "Ġab": 4, "<|endoftext|>": 5}`)
+	testutil.WriteFile(t, folder, "merges.txt", "#version: 0.2\r\na b\r\nĠ ab\r\n")
+	tokenizer, err := LoadTokenizer(t.Context(), folder)
+	testutil.Must(t, err)
+	checkIDs(t, tokenizer, "aab  ab<|endoftext|>", []int32{0, 3, 2, 4, 5})
+	joined, err := Tokenize(t.Context(), tokenizer, []Document{{Text: "a"}, {Text: "b"}})
+	if err != nil || !slices.Equal(joined, []int32{0, 5, 1}) {
+		t.Errorf("two documents gave %v, %v", joined, err)
+	}
+}
+
+func TestBuiltInTokenizersSurviveSaving(t *testing.T) {
+	for want, tokenizer := range map[[3]int32]*Tokenizer{{195, 169, 10}: ByteTokenizer(), {2, 0, -1}: CharTokenizer([]Document{{Text: "é\na"}})} {
+		folder := t.TempDir()
+		testutil.Must(t, tokenizer.Save(folder))
+		loaded, err := LoadTokenizer(t.Context(), folder)
+		testutil.Must(t, err)
+		checkIDs(t, loaded, "é\n", slices.DeleteFunc(want[:], func(id int32) bool { return id < 0 }))
+	}
+	_, err := CharTokenizer([]Document{{Text: "a"}}).Encode("b")
+	testutil.Fails(t, err, `no token for 'b'`)
+}
+
+func TestUnsupportedFeaturesAreNamed(t *testing.T) {
+	for want, change := range map[string]func(spec object){
+		`model type "Unigram"`:       func(s object) { s["model"] = object{"type": "Unigram", "vocab": []any{}} },
+		"byte_fallback":              func(s object) { s["model"].(object)["byte_fallback"] = true },
+		"dropout":                    func(s object) { s["model"].(object)["dropout"] = 0.1 },
+		`normalizer "Lowercase"`:     func(s object) { s["normalizer"] = object{"type": "Lowercase"} },
+		`pre_tokenizer "Metaspace"`:  func(s object) { s["pre_tokenizer"] = object{"type": "Metaspace"} },
+		`post_processor "RobertaPro`: func(s object) { s["post_processor"] = object{"type": "RobertaProcessing"} },
+		`decoder "WordPiece"`:        func(s object) { s["decoder"] = object{"type": "WordPiece"} },
+		"lstrip":                     func(s object) { s["added_tokens"].([]any)[0].(object)["lstrip"] = true },
+		"is not between 0 and":       func(s object) { s["added_tokens"].([]any)[0].(object)["id"] = 1 << 40 },
+	} {
+		_, err := changed(t, change)
+		testutil.Fails(t, err, want)
+	}
+}
+
+// TestRealGPT2 needs the tokenizer in the Hugging Face cache.
+func TestRealGPT2(t *testing.T) {
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	tokenizer, err := LoadTokenizer(t.Context(), "openai-community/gpt2")
+	if err != nil {
+		t.Skip(err)
+	}
+	cases, err := os.Open("testdata/gpt2-token-cases.jsonl")
+	testutil.Must(t, err)
+	defer func() { testutil.Must(t, cases.Close()) }()
+	for decoder := json.NewDecoder(cases); decoder.More(); {
+		var c struct {
+			Text string
+			IDs  []int32
+		}
+		testutil.Must(t, decoder.Decode(&c))
+		checkIDs(t, tokenizer, c.Text, c.IDs)
+	}
+
+	plays, err := os.ReadFile(filepath.Join("..", "..", "shared", "data", "tinyshakespeare.txt"))
+	if err != nil {
+		t.Skip(err)
+	}
+	ids, err := tokenizer.Encode(string(plays))
+	testutil.Must(t, err)
+	const want = "4498beb1a667b23cd1a451a9960c7c715da64e84e513bd5ab657b8fd16793052"
+	if got := fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Trim(fmt.Sprint(ids), "[]")))); got != want {
+		t.Errorf("the %d ids hash to %s, want %s", len(ids), got, want)
+	}
+}

@@ -1,0 +1,103 @@
+package hub
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/testutil"
+)
+
+const content = "weights"
+
+var etag = fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
+
+// fakeHub redirects to its storage, as the real one does for large files.
+func fakeHub(t *testing.T) (repo Repo, folder string, requests *atomic.Int32, server *httptest.Server) {
+	requests = new(atomic.Int32)
+	mux := http.NewServeMux()
+	mux.HandleFunc("/org/model/resolve/{revision}/{file}", func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		w.Header().Set("X-Repo-Commit", "c0ffee")
+		if r.PathValue("file") == "absent" || r.Header.Get("Authorization") != "Bearer secret" {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("X-Linked-Etag", `"`+etag+`"`)
+		http.Redirect(w, r, "/storage/"+r.PathValue("file"), http.StatusFound)
+	})
+	mux.HandleFunc("/storage/", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Etag", `"storage"`)
+		w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+		_, _ = fmt.Fprint(w, map[string]string{"whole": content, "cut": content[:3], "wrong": "WEIGHTS"}[path.Base(r.URL.Path)])
+	})
+	server = httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	home := t.TempDir()
+	for name, value := range map[string]string{
+		"HF_ENDPOINT": server.URL, "HF_HOME": home, "HF_TOKEN": "secret", "HF_HUB_CACHE": "", "HUGGINGFACE_HUB_CACHE": "", "HF_HUB_OFFLINE": "",
+	} {
+		t.Setenv(name, value)
+	}
+	repo, err := Open("org/model")
+	testutil.Must(t, err)
+	return repo, filepath.Join(home, "hub", "models--org--model"), requests, server
+}
+
+func TestDownloadsOnceIntoTheSharedLayout(t *testing.T) {
+	repo, folder, requests, _ := fakeHub(t)
+	var reported int64
+	ctx := progress.With(t.Context(), func(_ string, done, _ int64) { reported = done })
+	for range 2 {
+		got, err := repo.File(ctx, "whole")
+		if want := filepath.Join(folder, "snapshots", "c0ffee", "whole"); err != nil || got != want {
+			t.Fatalf("got %s, %v; want %s", got, err, want)
+		}
+		if _, err := repo.File(ctx, "absent"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("an absent file gave %v", err)
+		}
+	}
+	for name, want := range map[string]string{"refs/main": "c0ffee", "snapshots/c0ffee/whole": content, ".no_exist/c0ffee/absent": ""} {
+		if got, err := os.ReadFile(filepath.Join(folder, name)); err != nil || string(got) != want {
+			t.Errorf("%s holds %q, %v", name, got, err)
+		}
+	}
+	if requests.Load() != 2 || reported != int64(len(content)) {
+		t.Errorf("%d requests, and %d bytes reported", requests.Load(), reported)
+	}
+}
+
+func TestABrokenDownloadLeavesNothing(t *testing.T) {
+	repo, folder, _, _ := fakeHub(t)
+	for name, want := range map[string]string{"cut": "unexpected EOF", "wrong": "checksum"} {
+		_, err := repo.File(t.Context(), name)
+		testutil.Fails(t, err, want)
+	}
+	if left, _ := filepath.Glob(filepath.Join(folder, "*", "*")); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestWithoutANetwork(t *testing.T) {
+	repo, _, _, server := fakeHub(t)
+	cached, err := repo.File(t.Context(), "whole")
+	testutil.Must(t, err)
+	server.Close()
+	if got, err := repo.FirstOf(t.Context(), "other", "whole"); got != cached || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if got, err := repo.Optional(t.Context(), "other"); got != "" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	_, err = repo.File(t.Context(), "other")
+	testutil.Fails(t, err, "connect to the network")
+}

@@ -1,0 +1,48 @@
+package conformance
+
+import (
+	"testing"
+
+	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/tensor"
+)
+
+func TestEveryCPULevel(t *testing.T) {
+	for _, level := range cpu.Levels() {
+		device, err := cpu.New(cpu.Config{Level: level})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Run(level, func(t *testing.T) { Run(t, device) })
+	}
+}
+
+func TestEveryPrimitiveHasARow(t *testing.T) {
+	var used [graph.NumOps]bool
+	note := func(results ...T) {
+		for _, n := range graph.Walk(graph.Recast[graph.Node](results), (*graph.Node).Inputs) {
+			used[n.Op()] = true
+		}
+	}
+	device, err := cpu.New(cpu.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, g := range loadGoldens(t) {
+		inputs, wrt := g.present(t, device, form{tensor.Float32, false})
+		out := g.op(inputs...)
+		if note(out); g.cotangent != nil {
+			note(autograd.VJP([]T{out}, []T{g.cotangent}, wrt)...)
+		}
+	}
+	for _, draw := range randomOps {
+		note(draw(nil))
+	}
+	for op := range graph.NumOps {
+		if !used[op] {
+			t.Errorf("no row of the table uses the primitive %v", op)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/scree-ml/scree/internal/testutil"
+)
+
+const clean = `model: {type: gpt2}
+tokenizer: bytes
+data:
+  train: a.txt
+  seq_len: 8
+train: {steps: 1000, batch_size: 2}
+optimizer: {name: adamw, lr: 0.0003}
+output: out
+`
+
+func load(t *testing.T, text string, overrides ...string) (*Config, error) {
+	t.Helper()
+	c, err := Load(testutil.WriteFile(t, t.TempDir(), "run.yaml", text), overrides)
+	if err == nil {
+		c.file, c.origins = "", nil
+	}
+	return c, err
+}
+
+func TestFormsThatMeanTheSame(t *testing.T) {
+	want, err := load(t, clean)
+	testutil.Must(t, err)
+	for _, text := range []string{
+		"\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n\r\n"),
+		"---\n" + strings.TrimSpace(clean),
+		strings.NewReplacer("1000", "1_000", "0.0003", "3e-4", "adamw", "AdamW", "a.txt", "[a.txt]").Replace(clean),
+		strings.NewReplacer("1000", "1e3", "output", "Output").Replace(clean) + "schedule:\n",
+	} {
+		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gave %+v, %v", text, got, err)
+		}
+	}
+	got, err := load(t, "", "model.type=gpt2", "tokenizer=bytes", "data={train: b.txt, seq_len: 8}", "data.train=a.txt",
+		"train.steps=1000", "train.batch_size=2", "output=out", "train.clip_norm=5", "train.clip_norm=null")
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("overrides gave %+v, %v", got, err)
+	}
+}
+
+func TestFaultsHaveAPlace(t *testing.T) {
+	for text, want := range map[string]string{
+		clean + "schedule: {warmup: 3}":               `run.yaml:9: schedule: unknown key "warmup"; did you mean "warmup_steps"?`,
+		clean + "lr: 3":                               `did you mean "optimizer.lr"?`,
+		clean + "output: again":                       "run.yaml:9: output is set twice",
+		clean + "schedule: cosine":                    "run.yaml:9: schedule: this is a section",
+		clean + "schedule: {name: steps}":             "use constant or linear or cosine",
+		clean + "---\nmore: 1":                        "run.yaml:9: a second document",
+		clean + "\tsample: 1":                         "run.yaml:8: found a tab",
+		strings.Replace(clean, ": 8", ": 8.5", 1):     `run.yaml:5: data.seq_len: "8.5" is not a whole number`,
+		strings.Replace(clean, ": 8", ": 0", 1):       "run.yaml:5: data.seq_len: 0 is not between",
+		strings.Replace(clean, "0.0003", ".nan", 1):   "optimizer.lr: NaN must be finite",
+		strings.Replace(clean, "steps: 1000,", "", 1): "train.steps: this key is required",
+		"- a list": "a config is a mapping",
+	} {
+		_, err := load(t, text)
+		testutil.Fails(t, err, want)
+	}
+	for override, want := range map[string]string{
+		"train.step=1":            `-set train.step=1: train: unknown key "step"; did you mean "steps"?`,
+		"optimizer.betas=[0.9]":   "-set optimizer.betas=[0.9]: optimizer.betas:",
+		"data={seq_len: many}":    `-set data={seq_len: many}: data.seq_len: "many" is not`,
+		"output.deeper=1":         `"output" has no keys`,
+		"train.precision=fp8":     `"fp8" is not supported`,
+		"train.batch_size=1e9":    "use train.grad_accum",
+		"sample.prompt=[unclosed": "quote it",
+	} {
+		_, err := load(t, clean, override)
+		testutil.Fails(t, err, want)
+	}
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/train.md")
+	testutil.Must(t, err)
+	for _, key := range Keys() {
+		if !strings.Contains(string(manual), "| `"+key+"` |") {
+			t.Errorf("docs/train.md has no row for %s", key)
+		}
+	}
+}
