@@ -5,11 +5,10 @@ model:
   # A run this short cannot overfit, so dropout would only slow it.
   config: {embd_pdrop: 0, attn_pdrop: 0, resid_pdrop: 0}
 data:
-  train:
-    - $GOROOT/src/bufio/*.go
-    - $GOROOT/src/container/*/*.go
-    - $GOROOT/src/path/*.go
-    - $GOROOT/src/text/template/parse/*.go
+  train: # [^t] leaves out the tests
+    - $GOROOT/src/bufio/*[^t].go
+    - $GOROOT/src/bytes/*[^t].go
+    - $GOROOT/src/strings/*[^t].go
   val_fraction: 0.05
   seq_len: 128
 train:

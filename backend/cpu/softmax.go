@@ -13,13 +13,13 @@ import (
 func lastAxis(o plan.Operand) int { return o.Shape[len(o.Shape)-1] }
 
 // logSumExp returns the largest element of x, and log Σexp(x - largest).
+//
+// The sum is one float32 vector from end to end, as PyTorch's is. Summing in
+// blocks is nearer to float64, but over a large vocabulary the difference is
+// enough to part a fine-tune's gradient norm from PyTorch's by 1% in 20 steps.
 func logSumExp(k *simd.Kernels, w *pool.Worker, x []float32) (largest float32, logSum float64) {
 	largest = k.Largest(x)
-	unused, sum := pool.Scratch[float32](w, pool.Own, tileSize), 0.0
-	for ; len(x) > 0; x = x[min(tileSize, len(x)):] {
-		sum += float64(k.ExpSum(unused[:min(tileSize, len(x))], x, largest, 1, 1))
-	}
-	return largest, math.Log(sum)
+	return largest, math.Log(float64(k.ExpSum(pool.Scratch[float32](w, pool.Own, len(x)), x, largest, 1, 1)))
 }
 
 func softmaxKernel(s *plan.Step) kernel {

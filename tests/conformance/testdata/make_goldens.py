@@ -209,7 +209,7 @@ def products() -> None:
         row("matmul" + suffix, torch.matmul, r(*left), r(*right))
     row("matmul/int", torch.matmul, i([1, 2], [3, 4]).int(), i([5], [-6]).int())
     row("linear", F.linear, r(2, 3, 5), r(18, 5), r(18))
-    equations = {
+    equations: dict[str, list[tuple[int, ...]]] = {
         "bij,bjk->bik": [(2, 3, 4), (2, 4, 2)], "ii": [(3, 3)], "iji->ij": [(3, 2, 3)], "ji": [(2, 3)],
         "i,j": [(2,), (3,)], "...ij,...j->...i": [(2, 1, 3, 4), (3, 4)], "ab,bc,cd->da": [(2, 3), (3, 4), (4, 2)],
         "ij,ij->": [(2, 3), (1, 3)],

@@ -33,38 +33,45 @@ func leader(threads int) *pool.Worker {
 }
 
 func TestProductMatchesNaiveLoop(t *testing.T) {
+	for _, k := range simd.Levels() {
+		t.Run(k.Name, func(t *testing.T) { checkLevel(t, k) })
+	}
+}
+
+func checkLevel(t *testing.T, k *simd.Kernels) {
 	sizes := [][3]int{
 		{1, 1, 1}, {3, 5, 0}, {1, 300, 70}, {7, 17, 9}, {13, 33, 257}, {200, 10, 31},
 		{25, 900, 40}, {1600, 9, 12}, {11, 20, 1100}, {97, 70, 300},
 	}
+	for rows := range k.TileRows {
+		sizes = append(sizes, [3]int{rows + 1, 2*k.TileCols + 1, 7})
+	}
 	one, five := leader(1), leader(5)
-	for _, k := range simd.Levels() {
-		rng := rand.New(rand.NewPCG(1, 2))
-		for _, size := range sizes {
-			for forms := range 9 {
-				rows, cols, depth := size[0], size[1], size[2]
-				p := Product{Left: randomMatrix(rng, rows, depth, forms/3), Right: randomMatrix(rng, depth, cols, forms%3)}
-				if forms%2 == 0 {
-					p.Addend = randomMatrix(rng, rows, cols, 0)
-				}
-				run := func(w *pool.Worker) []float32 {
-					p.Out = randomMatrix(rng, rows, cols, 0)
-					p.Run(k, w)
-					return p.Out.Data[:rows*cols]
-				}
-				name := fmt.Sprint(k.Name, size, forms)
-				got := run(one)
-				compareToNaive(t, name, &p)
-				if !slices.Equal(got, run(five)) {
-					t.Fatalf("%s: threads change the result", name)
-				}
-				p.PackedLeft = make([]float32, LeftSize(k, rows, depth))
-				p.PackedRight = make([]float32, PanelsSize(k, depth, cols))
-				PackWholeLeft(k, five, p.PackedLeft, p.Left)
-				PackWholeRight(k, five, p.PackedRight, p.Right)
-				if !slices.Equal(got, run(five)) {
-					t.Fatalf("%s: packing beforehand changes the result", name)
-				}
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, size := range sizes {
+		for forms := range 9 {
+			rows, cols, depth := size[0], size[1], size[2]
+			p := Product{Left: randomMatrix(rng, rows, depth, forms/3), Right: randomMatrix(rng, depth, cols, forms%3)}
+			if forms%2 == 0 {
+				p.Addend = randomMatrix(rng, rows, cols, 0)
+			}
+			run := func(w *pool.Worker) []float32 {
+				p.Out = randomMatrix(rng, rows, cols, 0)
+				p.Run(k, w)
+				return p.Out.Data[:rows*cols]
+			}
+			name := fmt.Sprint(k.Name, size, forms)
+			got := run(one)
+			compareToNaive(t, name, &p)
+			if !slices.Equal(got, run(five)) {
+				t.Fatalf("%s: threads change the result", name)
+			}
+			p.PackedLeft = make([]float32, LeftSize(k, rows, depth))
+			p.PackedRight = make([]float32, PanelsSize(k, depth, cols))
+			PackWholeLeft(k, five, p.PackedLeft, p.Left)
+			PackWholeRight(k, five, p.PackedRight, p.Right)
+			if !slices.Equal(got, run(five)) {
+				t.Fatalf("%s: packing beforehand changes the result", name)
 			}
 		}
 	}

@@ -1,0 +1,42 @@
+// Command logits prints a model's logits for some token ids as a JSON list, for
+// bench/parity.py to compare with transformers.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"log"
+	"os"
+	"strconv"
+
+	"github.com/scree-ml/scree/models"
+	_ "github.com/scree-ml/scree/models/gpt2"
+	"github.com/scree-ml/scree/tensor"
+)
+
+func main() {
+	if len(os.Args) < 3 {
+		log.Fatal("usage: logits MODEL ID...")
+	}
+	if err := run(os.Args[1], os.Args[2:]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(name string, args []string) error {
+	model, err := models.Load(context.Background(), name, nil)
+	if err != nil {
+		return err
+	}
+	ids := make([]int, len(args))
+	for i, arg := range args {
+		if ids[i], err = strconv.Atoi(arg); err != nil {
+			return err
+		}
+	}
+	logits, err := tensor.ToSlice[float32](model.Logits(model.Hidden(tensor.FromSlice(ids, 1, len(ids)), nil)))
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(logits)
+}

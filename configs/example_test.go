@@ -1,0 +1,13 @@
+package configs_test
+
+import (
+	"fmt"
+	"io/fs"
+
+	"github.com/scree-ml/scree/configs"
+)
+
+func Example() {
+	fmt.Println(fs.Glob(configs.Files, "*"))
+	// Output: [gpt2.yaml tiny.yaml] <nil>
+}

@@ -1,0 +1,32 @@
+package models
+
+import (
+	"math"
+	"testing"
+)
+
+func TestSamplingFollowsTheProbabilities(t *testing.T) {
+	var logits []float32
+	for _, p := range []float64{0.1, 0.4, 0.2, 0.3} {
+		logits = append(logits, float32(math.Log(p)))
+	}
+	for sampling, want := range map[Sampling][]float64{
+		{Temperature: 1}:                     {0.1, 0.4, 0.2, 0.3},
+		{Temperature: 0.5}:                   {1. / 30, 16. / 30, 4. / 30, 9. / 30},
+		{Temperature: 1, TopK: 2}:            {0, 4. / 7, 0, 3. / 7},
+		{Temperature: 1, TopP: 0.75}:         {0, 4. / 9, 2. / 9, 3. / 9},
+		{Temperature: 1, TopK: 2, TopP: 0.5}: {0, 1, 0, 0},
+	} {
+		const draws = 20000
+		s, got := newSampler(sampling), make([]float64, len(logits))
+		for range draws {
+			got[s.pick(logits)] += 1.0 / draws
+		}
+		for i := range want {
+			if math.Abs(got[i]-want[i]) > 0.015 {
+				t.Errorf("%+v gave %v, want %v", sampling, got, want)
+				break
+			}
+		}
+	}
+}

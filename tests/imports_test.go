@@ -1,0 +1,62 @@
+package tests
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/scree-ml/scree/internal/testutil"
+)
+
+// rows are the table in docs/architecture.md, from the bottom up. A package that
+// is not listed counts as the nearest folder above it that is.
+var rows = []string{
+	"internal", "internal/graph", "internal/plan", "backend", "backend/cpu backend/cuda", "internal/eval", "tensor",
+	"autograd", "nn", "optim data", "models", "models/gpt2 configs", "train", "train/cli", "cmd bench tests internal/testutil",
+}
+
+func rowOf(pkg string) (row int, owner string) {
+	for i, names := range rows {
+		for name := range strings.FieldsSeq(names) {
+			if strings.HasPrefix(pkg+"/", name+"/") && len(name) > len(owner) {
+				row, owner = i, name
+			}
+		}
+	}
+	return row, owner
+}
+
+func goList(t *testing.T, args ...string) string {
+	t.Helper()
+	list := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	list.Dir = ".."
+	out, err := list.Output()
+	testutil.Must(t, err)
+	return string(out)
+}
+
+func TestImportsPointDown(t *testing.T) {
+	const module = "github.com/scree-ml/scree/"
+	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
+		packages := strings.Fields(line)
+		row, owner := rowOf(strings.TrimPrefix(packages[0], module))
+		if owner == "" {
+			t.Errorf("%s has no row", packages[0])
+		}
+		for _, imported := range packages[1:] {
+			name, ours := strings.CutPrefix(imported, module)
+			if other, otherOwner := rowOf(name); ours && otherOwner != owner && other >= row && row < len(rows)-1 {
+				t.Errorf("%s imports %s, which is not below it", packages[0], name)
+			}
+		}
+	}
+}
+
+func TestTheCoreStaysLight(t *testing.T) {
+	dependencies := goList(t, "-deps", "./tensor", "./autograd", "./nn", "./optim")
+	for _, heavy := range []string{"yaml", "regexp2", "net/http", "progressbar", "internal/hub"} {
+		if strings.Contains(dependencies, heavy) {
+			t.Errorf("the core packages depend on %s", heavy)
+		}
+	}
+}
