@@ -58,7 +58,7 @@ func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
 		go prefetch(*l, forever, ready, stop)
 		defer func() {
 			close(stop)
-			for range ready { //nolint:revive // waits until the dataset is left alone
+			for range ready { // waits until the dataset is left alone
 			}
 		}()
 		for next := range ready {

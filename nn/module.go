@@ -69,8 +69,8 @@ func ToDevice(m Module, device backend.Device) {
 	})
 }
 
-// A Mode, embedded in a layer, tells it whether it is being trained, which it is
-// until [SetTraining] says otherwise.
+// A Mode is embedded in a layer to tell it whether it is being trained, which it
+// is until [SetTraining] says otherwise.
 type Mode struct{ evaluating bool }
 
 // Training reports whether the layer is being trained.

@@ -8,8 +8,8 @@ import (
 	"github.com/scree-ml/scree/internal/layout"
 )
 
-// KeepDims, given among the axes of a reduction, leaves those axes in the result
-// with size 1:
+// KeepDims is given among the axes of a reduction to leave those axes in the
+// result with size 1:
 //
 //	x.Sub(x.Mean(-1, tensor.KeepDims))
 //

@@ -9,7 +9,7 @@ import (
 	"github.com/scree-ml/scree/internal/layout"
 )
 
-// End, as the stop of a slice, runs it to the end in the direction of its step.
+// End is the stop of a slice that runs to the end in the direction of its step.
 const End = math.MaxInt
 
 // A span is count elements along axis: start, start+step, ….

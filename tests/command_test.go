@@ -36,7 +36,7 @@ func TestBundledTinyConfigLearns(t *testing.T) {
 }
 
 func TestEvalAndGenerateReadARun(t *testing.T) {
-	output := train(t, parityConfig, "data.val="+parityText, "train.steps=3")
+	output := train(t, "data.val="+parityText, "train.steps=3")
 	var result struct{ Loss, Perplexity, Tokens float64 }
 	testutil.Must(t, json.Unmarshal([]byte(command(t, "eval", "-model", output, "-data", parityText, "-seq-len", "37", "-json")), &result))
 	checkSeries(t, "eval", []float64{result.Loss, result.Perplexity, result.Tokens},
@@ -52,14 +52,14 @@ func TestEvalAndGenerateReadARun(t *testing.T) {
 }
 
 func TestAccumulationEqualsTheLargeBatch(t *testing.T) {
-	whole, parts := metrics(t, train(t, parityConfig, "train.batch_size=6")), metrics(t, train(t, parityConfig, "train.batch_size=2", "train.grad_accum=3"))
+	whole, parts := metrics(t, train(t, "train.batch_size=6")), metrics(t, train(t, "train.batch_size=2", "train.grad_accum=3"))
 	checkSeries(t, "loss", parts["loss"], whole["loss"], 1e-5)
 	checkSeries(t, "grad_norm", parts["grad_norm"], whole["grad_norm"], 1e-5)
 }
 
 func TestARunRepeatsForItsSeed(t *testing.T) {
 	weights := func(seed string) []byte {
-		output := train(t, parityConfig, "model={type: gpt2, config: {n_layer: 1, n_embd: 16, n_head: 2}}", "tokenizer=chars",
+		output := train(t, "model={type: gpt2, config: {n_layer: 1, n_embd: 16, n_head: 2}}", "tokenizer=chars",
 			"data.shuffle=true", "train.steps=4", "train.seed="+seed)
 		return readFile(t, output, "model", "model.safetensors")
 	}
@@ -83,7 +83,7 @@ func TestTokenize(t *testing.T) {
 }
 
 func TestARunIsNeverOverwritten(t *testing.T) {
-	output := train(t, parityConfig, "train.steps=1")
+	output := train(t, "train.steps=1")
 	before := readFile(t, output, "metrics.jsonl")
 	_, err := attempt(t, trainArgs(parityConfig, output)...)
 	testutil.Fails(t, err, "already holds a run", "-set output=")

@@ -62,7 +62,7 @@ func checkSeries(t *testing.T, name string, got, want []float64, tolerance float
 func TestTrainingMatchesPyTorch(t *testing.T) {
 	for name, want := range loadParity(t).Runs {
 		t.Run(name, func(t *testing.T) {
-			got := metrics(t, train(t, parityConfig, want.Set...))
+			got := metrics(t, train(t, want.Set...))
 			checkSeries(t, "loss", got["loss"], want.Loss, 2e-5)
 			checkSeries(t, "grad_norm", got["grad_norm"], want.GradNorm, 2e-5)
 			checkSeries(t, "lr", got["lr"], want.LR, 1e-12)

@@ -45,11 +45,11 @@ func trainArgs(config, output string, overrides ...string) []string {
 	return args
 }
 
-// train returns the output folder of a new run.
-func train(t *testing.T, config string, overrides ...string) string {
+// train returns the output folder of a new parity run.
+func train(t *testing.T, overrides ...string) string {
 	t.Helper()
 	output := t.TempDir()
-	command(t, trainArgs(config, output, overrides...)...)
+	command(t, trainArgs(parityConfig, output, overrides...)...)
 	return output
 }
 

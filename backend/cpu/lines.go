@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
@@ -57,7 +58,7 @@ func lineKernelOf[T, A lane](k *simd.Kernels, s *plan.Step) kernel {
 	})
 }
 
-func isNaN[T lane](x T) bool { return x != x } //nolint:staticcheck // only NaN differs from itself
+func isNaN[T lane](x T) bool { return math.IsNaN(float64(x)) }
 
 // compare puts NaN last.
 func compare[T lane](a, b T) int {

@@ -105,7 +105,7 @@ type scratchArea struct {
 // every inner loop an error result.
 type shortage struct{ error }
 
-// Recover, when deferred, turns a failure of Scratch into an error.
+// Recover turns a failure of Scratch into an error. It must be deferred.
 func Recover(err *error) {
 	switch fault := recover().(type) {
 	case nil:
