@@ -1,6 +1,12 @@
 package backend
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrOutOfMemory is wrapped by the error of an evaluation that does not fit its device.
+var ErrOutOfMemory = errors.New("out of memory")
 
 // An IndexError reports an index, found in a tensor's data, that is negative or
 // past the end of its axis.

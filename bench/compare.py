@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times a training step of scree and of PyTorch, in turn, on this machine.
 
-    bench/compare.py [--rounds N] [--compile] [ROW ...]
+    bench/compare.py [--rounds N] [--compile] [--train PATH] [ROW ...]
 
 Each round runs each side in a process of its own and takes the median of its
 steps after two of warm-up. The table gives the median of the rounds and their
@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
 GPT2 = {"from": "openai-community/gpt2", "config": NO_DROPOUT}
 SMALL = {"type": "gpt2", "config": {"n_layer": 4, "n_head": 4, "n_embd": 128, "n_positions": 64, "vocab_size": 256} | NO_DROPOUT}
+UNTRAINED = {"type": "gpt2", "config": {"vocab_size": 50257} | NO_DROPOUT}
 WARM_UP = 2
 
 
@@ -31,6 +32,8 @@ class Row:
     batch: int
     length: int
     steps: int
+    device: str = "cpu"
+    precision: str = "f32"
 
 
 ROWS = {
@@ -38,6 +41,7 @@ ROWS = {
     "gpt2-4x64": Row(GPT2, 4, 64, 8),
     "gpt2-1x1024": Row(GPT2, 1, 1024, 5),
     "small-12x64": Row(SMALL, 12, 64, 60),
+    "cuda-16x1024": Row(UNTRAINED, 16, 1024, 30, "cuda", "bf16"),
 }
 
 
@@ -55,10 +59,10 @@ def measure(command: list[str], row: Row) -> Result:
         config = {
             "model": row.model,
             "data": {"train": str(ROOT / "docs" / "architecture.md"), "seq_len": row.length, "shuffle": False},
-            "train": {"steps": row.steps, "batch_size": row.batch, "device": "cpu"},
+            "train": {"steps": row.steps, "batch_size": row.batch, "device": row.device, "precision": row.precision},
             "optimizer": {"lr": 0.0001},
             "output": str(folder / "run"),
-        } | ({"tokenizer": "bytes"} if row.model is SMALL else {})
+        } | ({} if row.model is GPT2 else {"tokenizer": "bytes"})
         (folder / "run.yaml").write_text(json.dumps(config))
         with (folder / "log").open("w") as log:
             process = subprocess.Popen([*command, "-config", str(folder / "run.yaml")], env=environment, stdout=log, stderr=log)
@@ -76,9 +80,10 @@ def spread(values: list[float], digits: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default all")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default all on the CPU")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="also run torch.compile, and compare with the faster")
+    parser.add_argument("--train", help="a built train command; by default one is built")
     args = parser.parse_args()
     if unknown := set(args.rows) - set(ROWS):
         parser.error(f"unknown rows {sorted(unknown)}")
@@ -86,14 +91,18 @@ def main() -> None:
     reference = [sys.executable, str(ROOT / "bench" / "reference.py")]
     peers = [reference, [*reference, "-compile"]] if args.compile else [reference]
     with tempfile.TemporaryDirectory() as folder:
-        train = str(Path(folder) / "train")
-        subprocess.run(["go", "build", "-o", train, "./cmd/train"], cwd=ROOT, check=True)
+        train = args.train or str(Path(folder) / "train")
+        if not args.train:
+            subprocess.run(["go", "build", "-o", train, "./cmd/train"], cwd=ROOT, check=True)
         print("| Work | scree, ms | PyTorch, ms | Speed-up | scree, MiB | PyTorch, MiB |\n|---|---|---|---|---|---|")
-        for name in args.rows or ROWS:
+        for name in args.rows or [name for name, row in ROWS.items() if row.device == "cpu"]:
             ours, theirs = [], []
             for _ in range(args.rounds):
                 ours.append(measure([train], ROWS[name]))
-                theirs.append(min((measure(peer, ROWS[name]) for peer in peers), key=lambda r: r.step_ms))
+                results = [measure(peer, ROWS[name]) for peer in peers]
+                theirs.append(min(results, key=lambda r: r.step_ms))
+                times = zip(["scree", "eager", "compiled"], [ours[-1], *results], strict=False)
+                print(name, *(f"{side} {r.step_ms:.1f} ms" for side, r in times), sep="  ", file=sys.stderr)
             cells = [spread([r.step_ms for r in side], 0) for side in (ours, theirs)]
             cells.append(spread([b.step_ms / a.step_ms for a, b in zip(ours, theirs, strict=True)], 2))
             cells += [f"{max(r.peak_mib for r in side):.0f}" for side in (ours, theirs)]

@@ -76,7 +76,7 @@ func geluInner(x *Tensor) *Tensor {
 
 var geluTanh = activation(graph.GELUTanh,
 	func(x *Tensor) *Tensor { return x.Mul(0.5).Mul(geluInner(x).Add(1)) },
-	func(x, _, dy *Tensor) *Tensor { return call(geluTanhGrad, nil, typesOf(x), x, dy)[0] })
+	func(x, _, dy *Tensor) *Tensor { return call(geluTanhGrad, nil, typesOf(x), x.again(), dy)[0] })
 
 var geluTanhGrad = graph.NewComposite(graph.GELUTanhGrad, func(_ []float64, in []*Tensor) []*Tensor {
 	x, dy, inner := in[0], in[1], geluInner(in[0])

@@ -11,8 +11,8 @@ import (
 // rows are the table in docs/architecture.md, from the bottom up. A package that
 // is not listed counts as the nearest folder above it that is.
 var rows = []string{
-	"internal", "internal/graph", "internal/plan", "backend", "backend/cpu backend/cuda", "internal/eval", "tensor",
-	"autograd", "nn", "optim data", "models", "models/gpt2 configs", "train", "train/cli", "cmd bench tests internal/testutil",
+	"internal", "internal/graph", "internal/plan", "backend", "backend/cpu", "internal/eval", "tensor",
+	"autograd", "nn backend/cuda", "optim data", "models", "models/gpt2 configs", "train", "train/cli", "cmd bench tests internal/testutil",
 }
 
 func rowOf(pkg string) (row int, owner string) {

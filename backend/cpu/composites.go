@@ -2,43 +2,26 @@ package cpu
 
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
-// Attention's results are laid out by position and then by head, which is how
-// the next matmul wants them.
-var byPosition = []int{0, 2, 1, 3}
-
-// composites holds the fused kernels, which are all for float32.
-var composites = map[string]struct {
-	compile func(s *plan.Step) kernel
-	needs   plan.Kernel
-}{
-	graph.Softmax:          {softmaxKernel, plan.Kernel{Reusable: [][2]int{{0, 0}}}},
-	graph.LogSoftmax:       {softmaxKernel, plan.Kernel{Reusable: [][2]int{{0, 0}}}},
-	graph.CrossEntropy:     {crossEntropyKernel, plan.Kernel{}},
-	graph.CrossEntropyGrad: {crossEntropyGradKernel, plan.Kernel{Reusable: [][2]int{{0, 0}}}},
-	graph.GELUTanh:         {geluKernel, plan.Kernel{Reusable: [][2]int{{0, 0}}}},
-	graph.GELUTanhGrad:     {geluGradKernel, plan.Kernel{Reusable: [][2]int{{0, 0}, {0, 1}}}},
-	graph.LayerNorm:        {layerNormKernel, plan.Kernel{}},
-	graph.LayerNormGrad:    {layerNormGradKernel, plan.Kernel{Reusable: [][2]int{{0, 0}, {0, 4}}}},
-	graph.AdamW:            {adamWKernel, plan.Kernel{Reusable: [][2]int{{0, 0}, {1, 1}, {2, 2}}}},
-	graph.Attention:        {attentionKernel, plan.Kernel{Rows: []int{0, 1, 2}, Strided: []int{5}, Order: byPosition}},
-	graph.AttentionGrad:    {attentionGradKernel, plan.Kernel{Rows: []int{0, 1, 2, 6, 8}, Strided: []int{5}, Order: byPosition}},
+// composites holds the fused kernels.
+var composites = map[string]func(*plan.Step) kernel{
+	graph.Softmax:          softmaxKernel,
+	graph.LogSoftmax:       softmaxKernel,
+	graph.CrossEntropy:     crossEntropyKernel,
+	graph.CrossEntropyGrad: crossEntropyGradKernel,
+	graph.GELUTanh:         geluKernel,
+	graph.GELUTanhGrad:     geluGradKernel,
+	graph.LayerNorm:        layerNormKernel,
+	graph.LayerNormGrad:    layerNormGradKernel,
+	graph.AdamW:            adamWKernel,
+	graph.Attention:        attentionKernel,
+	graph.AttentionGrad:    attentionGradKernel,
 }
 
-func (d *device) Kernel(name string, inputs []graph.Type) (plan.Kernel, bool) {
-	for _, in := range inputs {
-		if in.DType.IsFloat() && in.DType != dtype.Float32 || layout.Size(in.Shape) == 0 {
-			return plan.Kernel{}, false
-		}
-	}
-	c, ok := composites[name]
-	return c.needs, ok
-}
+func (d *device) HasKernel(name string, _ []graph.Type) bool { return composites[name] != nil }
 
 func geluKernel(s *plan.Step) kernel {
 	return func(r *run) error {

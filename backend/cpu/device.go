@@ -16,6 +16,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+	"github.com/scree-ml/scree/internal/dtype"
 )
 
 // Config describes a CPU device. The zero value is the fastest one.
@@ -25,6 +26,9 @@ type Config struct {
 	// Threads is how many threads a kernel uses; 0 follows GOMAXPROCS. Results
 	// do not depend on it.
 	Threads int
+	// BFloat16 rounds the Float32 operands of matmul to bfloat16, as a GPU can.
+	// Sums and results stay Float32, and it is no faster.
+	BFloat16 bool
 }
 
 // Levels returns the instruction sets that this machine can run, fastest first:
@@ -48,7 +52,10 @@ func New(config Config) (backend.Device, error) {
 }
 
 func newDevice(config Config) (*device, error) {
-	d := &device{name: "cpu", kernels: simd.Levels()[0], pool: pool.New(config.Threads)}
+	d := &device{name: "cpu", kernels: simd.Levels()[0], pool: pool.New(config.Threads), matMulType: dtype.Float32}
+	if config.BFloat16 {
+		d.matMulType = dtype.BFloat16
+	}
 	if config.Level == "" {
 		return d, nil
 	}
@@ -72,16 +79,19 @@ var defaultDevice = sync.OnceValue(func() *device {
 })
 
 type device struct {
-	name    string
-	kernels *simd.Kernels
-	pool    *pool.Pool
-	err     error // why it cannot run anything
+	name       string
+	kernels    *simd.Kernels
+	pool       *pool.Pool
+	matMulType dtype.DType
+	err        error // why it cannot run anything
 
 	mu   sync.Mutex
 	idle []*workspace
 }
 
 func (d *device) String() string { return d.name }
+
+func (d *device) MatMulType() dtype.DType { return d.matMulType }
 
 // A workspace is the memory that one run at a time works in.
 type workspace struct {

@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
@@ -28,18 +26,11 @@ type indexing struct {
 func newIndexing(s *plan.Step, table, index, plain plan.Operand) *indexing {
 	axis, last := s.Ints[0], len(index.Shape)-1
 	base := layout.Layout{Shape: index.Shape, Strides: layout.With(table.Strides, axis, 0), Offset: table.Offset}
-	distinct := index.Layout
-	distinct.Shape = slices.Clone(distinct.Shape)
-	for i, stride := range distinct.Strides {
-		if stride == 0 {
-			distinct.Shape[i] = min(distinct.Shape[i], 1)
-		}
-	}
 	return &indexing{
 		op: s.Op, table: table, index: index, plain: plain, axis: axis,
 		tableRows: base.Leading(last), indexRows: index.Leading(last), plainRows: plain.Leading(last),
 		width: index.Shape[last], tableStep: base.Strides[last], indexStep: index.Strides[last], plainStep: plain.Strides[last],
-		distinct: distinct.Collapse(),
+		distinct: index.Distinct().Collapse(),
 	}
 }
 

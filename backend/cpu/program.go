@@ -29,15 +29,9 @@ func (d *device) Compile(p *plan.Plan) (backend.Program, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	prog := &program{device: d, plan: p, written: make([]bool, len(p.Bindings))}
+	prog := &program{device: d, plan: p, written: p.Written()}
 	for i := range p.Steps {
-		step := &p.Steps[i]
-		prog.kernels = append(prog.kernels, compileStep(d.kernels, step))
-		for _, out := range step.Out {
-			if slot := p.Slots[out.Slot]; slot.Place == plan.Bound {
-				prog.written[slot.Index] = true
-			}
-		}
+		prog.kernels = append(prog.kernels, compileStep(d.kernels, &p.Steps[i]))
 	}
 	return prog, nil
 }
@@ -61,7 +55,7 @@ func compileStep(k *simd.Kernels, s *plan.Step) kernel {
 	case graph.Uniform:
 		return uniformKernel(s)
 	case graph.Call:
-		return composites[s.Kernel].compile(s)
+		return composites[s.Kernel](s)
 	}
 	panic(fmt.Sprintf("cpu: no kernel for %v", s.Op))
 }

@@ -39,22 +39,16 @@ func reduceKernel(k *simd.Kernels, s *plan.Step) kernel {
 
 func newReduction[T, A lane](k *simd.Kernels, s *plan.Step) *reduction[T, A] {
 	op := map[graph.Op]graph.Op{graph.Sum: graph.Add, graph.Max: graph.Maximum, graph.Min: graph.Minimum}[s.Op]
-	red := &reduction[T, A]{op: op, out: s.Out[0], inner: 1}
+	red := &reduction[T, A]{op: op, out: s.Out[0]}
 	red.fold = func(x []T) T { return fold(op, x) }
 	red.combine = func(dst, x, y []T) { arithmetic(op, dst, x, y) }
 
-	// Trailing axes that are kept stay innermost if they fill a few vectors.
-	shape := s.In[0].Shape
-	firstInner := len(shape)
-	if after := slices.Max(s.Ints) + 1; layout.Size(shape[after:]) >= 16 {
-		firstInner, red.inner = after, layout.Size(shape[after:])
-	}
-	axes := layout.Axes(len(shape))
-	outer := slices.DeleteFunc(slices.Clone(axes[:firstInner]), func(a int) bool { return slices.Contains(s.Ints, a) })
-	red.outer, red.length = layout.Size(layout.Pick(shape, outer)), layout.Size(layout.Pick(shape, s.Ints))
+	const twoVectors = 16
+	var order []int
+	order, red.outer, red.length, red.inner = layout.ForReduction(s.In[0].Shape, s.Ints, twoVectors)
 	in := slices.Clone(s.In)
 	for i := range in {
-		in[i].Layout = in[i].Permute(slices.Concat(outer, s.Ints, axes[firstInner:]))
+		in[i].Layout = in[i].Permute(order)
 	}
 	red.program = compileTiles(k, in, s.Program, false)
 	return red

@@ -87,6 +87,17 @@ func (l Layout) Leading(rank int) Layout {
 	return Layout{l.Shape[:rank], l.Strides[:rank], l.Offset}
 }
 
+// Distinct returns the layout without the repeats that broadcasting adds.
+func (l Layout) Distinct() Layout {
+	l.Shape = slices.Clone(l.Shape)
+	for i, stride := range l.Strides {
+		if stride == 0 {
+			l.Shape[i] = min(l.Shape[i], 1)
+		}
+	}
+	return l
+}
+
 // Collapse returns a layout with the same row-major order of places and as few
 // axes as possible, but at least one.
 func (l Layout) Collapse() Layout {

@@ -85,3 +85,15 @@ func Inverse(order []int) []int {
 	}
 	return inverse
 }
+
+// ForReduction returns the order of axes that makes shape [outer, length, inner],
+// where length is the sorted axes to reduce. Trailing axes that are kept stay
+// innermost only if they hold at least minInner elements.
+func ForReduction(shape, axes []int, minInner int) (order []int, outer, length, inner int) {
+	all, firstInner := Axes(len(shape)), len(shape)
+	if after := slices.Max(axes) + 1; Size(shape[after:]) >= minInner {
+		firstInner = after
+	}
+	kept := slices.DeleteFunc(slices.Clone(all[:firstInner]), func(axis int) bool { return slices.Contains(axes, axis) })
+	return slices.Concat(kept, axes, all[firstInner:]), Size(Pick(shape, kept)), Size(Pick(shape, axes)), Size(shape[firstInner:])
+}

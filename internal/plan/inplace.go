@@ -14,7 +14,7 @@ func (b *builder) mayOverwrite(step *Step, out, slot int) bool {
 		if in.Slot != slot {
 			continue
 		}
-		allowed := step.Op == Map || slices.Contains(step.reusable, [2]int{out, i}) ||
+		allowed := step.Op == Map || slices.Contains(conventions[step.Kernel].reusable, [2]int{out, i}) ||
 			i == 0 && (step.Op == graph.ScatterAdd || step.Op == graph.SetSlice || step.Op == graph.Fold)
 		if !allowed || in.DType.Size() != result.DType.Size() || !in.Equal(result.Layout) {
 			return false

@@ -38,16 +38,21 @@ type lowering struct {
 	scalars int
 	tags    int
 	origin  string
+
+	shapes       map[int][]int // that slots were made with
+	roundedSlots map[int]int
 }
 
 // lower makes one step of each primitive. Views become layouts, equal work is
 // shared, and composites without a kernel give way to their definitions.
 func lower(r *Request, target Target) *builder {
 	l := &lowering{
-		builder: builder{Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}}},
-		target:  target,
-		nodes:   make(map[*graph.Node][]lowered, len(r.Entries)),
-		shared:  make(map[string][]lowered),
+		builder:      builder{Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}}},
+		target:       target,
+		nodes:        make(map[*graph.Node][]lowered, len(r.Entries)),
+		shared:       make(map[string][]lowered),
+		shapes:       make(map[int][]int),
+		roundedSlots: make(map[int]int),
 	}
 	variables := l.bindLeaves(r)
 	for _, e := range r.Entries {
@@ -108,8 +113,10 @@ func (b *builder) bind(slot int) int {
 	return slot
 }
 
-func (b *builder) temporary(t graph.Type) Operand {
-	return Operand{b.slot(layout.Size(t.Shape) * t.DType.Size()), t.DType, layout.Dense(t.Shape)}
+func (l *lowering) temporary(t graph.Type) Operand {
+	slot := l.slot(layout.Size(t.Shape) * t.DType.Size())
+	l.shapes[slot] = t.Shape
+	return Operand{slot, t.DType, layout.Dense(t.Shape)}
 }
 
 // covers reports whether o is its whole slot in row-major order.
@@ -204,6 +211,8 @@ func (l *lowering) primitive(n *graph.Node, in []Operand) Operand {
 	case n.Op().IsElementwise():
 		step.Op = Map
 		step.Program = Program{[]Instr{{n.Op(), n.DType(), layout.Axes(len(in))}}, []int{len(in)}}
+	case n.Op() == graph.MatMul:
+		step.In = []Operand{l.rounded(in[0]), l.rounded(in[1])}
 	case n.Op().IsReduction():
 		step.Program.Results = []int{0}
 	}
@@ -216,23 +225,23 @@ func (l *lowering) call(call *graph.Invocation, inputs []*graph.Node, in []Opera
 	for i, input := range inputs {
 		types[i] = input.Type()
 	}
-	kernel, ok := l.target.Kernel(call.Name, types)
-	if !ok {
+	if !hasKernel(l.target, call.Name, types) {
 		return l.expand(call, inputs)
 	}
+	kernel := conventions[call.Name]
 	for i, x := range in {
 		last := len(x.Shape) - 1
-		rows := slices.Contains(kernel.Rows, i) && x.Strides[last] == 1
-		if !x.IsDense() && !rows && !slices.Contains(kernel.Strided, i) {
+		rows := slices.Contains(kernel.rows, i) && x.Strides[last] == 1
+		if !x.IsDense() && !rows && !slices.Contains(kernel.strided, i) {
 			in[i] = l.copy(x)
 		}
 	}
-	step := Step{Op: graph.Call, In: in, Kernel: call.Name, Settings: call.Settings, reusable: kernel.Reusable}
+	step := Step{Op: graph.Call, In: in, Kernel: call.Name, Settings: call.Settings}
 	var results []lowered
 	for _, t := range call.Results {
 		out := l.temporary(t)
-		if kernel.Order != nil && len(kernel.Order) == len(t.Shape) {
-			out.Layout = layout.Dense(layout.Pick(t.Shape, kernel.Order)).Permute(layout.Inverse(kernel.Order))
+		if kernel.order != nil && len(kernel.order) == len(t.Shape) {
+			out.Layout = layout.Dense(layout.Pick(t.Shape, kernel.order)).Permute(layout.Inverse(kernel.order))
 		}
 		step.Out = append(step.Out, out)
 		results = append(results, lowered{Operand: out})

@@ -76,8 +76,6 @@ type Step struct {
 
 	// Origin names the composite that the step was expanded from, if any.
 	Origin string
-
-	reusable [][2]int // Kernel.Reusable
 }
 
 // A Program computes elements from the elements at the same index of a step's
@@ -113,22 +111,17 @@ func (s *Step) Name() string {
 	return strings.Join(parts, "+")
 }
 
-// A Kernel says what a device's kernel for a composite needs.
-type Kernel struct {
-	// Strided lists the inputs that can have any layout, and Rows those that need
-	// only a contiguous last axis. The rest are made dense.
-	Strided, Rows []int
-	// Order, for results of its rank, lists their axes from outermost in memory.
-	Order []int
-	// Reusable lists {result, input} pairs that may share memory.
-	Reusable [][2]int
-}
-
-// A Target is what the planner asks of a device.
-type Target interface {
-	// Kernel reports whether the device has a kernel for the named composite with
-	// these inputs.
-	Kernel(name string, inputs []graph.Type) (Kernel, bool)
+// Written reports, for each binding, whether a step writes to it.
+func (p *Plan) Written() []bool {
+	written := make([]bool, len(p.Bindings))
+	for _, step := range p.Steps {
+		for _, out := range step.Out {
+			if slot := p.Slots[out.Slot]; slot.Place == Bound {
+				written[slot.Index] = true
+			}
+		}
+	}
+	return written
 }
 
 // Build plans the request for the target.

@@ -16,7 +16,7 @@ import (
 const evalTokens = 1024
 
 func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
-	name, tokenizerName := flags.String("model", "", modelHelp), tokenizerFlag(flags)
+	source := defineModelFlags(flags)
 	path := flags.String("data", "", "the text to score: a `file`, folder or glob")
 	seqLen := flags.Int("seq-len", 0, "the tokens in a window; 0 means the model's positions, up to 1024")
 	asJSON := flags.Bool("json", false, "print one JSON object")
@@ -28,7 +28,7 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 		if err != nil {
 			return err
 		}
-		model, tokenizer, err := loadModel(ctx, *name, *tokenizerName)
+		model, tokenizer, err := source.load(ctx, c)
 		if err != nil {
 			return err
 		}

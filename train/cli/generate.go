@@ -11,11 +11,9 @@ import (
 	"github.com/scree-ml/scree/models"
 )
 
-const modelHelp = "a Hugging Face `folder`, a hub name, or a run's output folder"
-
 func generateCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 	var sampling models.Sampling
-	name, tokenizerName := flags.String("model", "", modelHelp), tokenizerFlag(flags)
+	source := defineModelFlags(flags)
 	prompt := flags.String("prompt", "", "the `text` to continue")
 	flags.IntVar(&sampling.MaxTokens, "max-tokens", 100, "the most tokens to add")
 	flags.Float64Var(&sampling.Temperature, "temperature", 1, "divides the logits; 0 always takes the likeliest token")
@@ -29,7 +27,7 @@ func generateCommand(flags *flag.FlagSet) func(context.Context, *console) error 
 		if sampling.Seed = uint64(*seed); sampling.TopP == 0 {
 			sampling.TopK = 1
 		}
-		model, tokenizer, err := loadModel(ctx, *name, *tokenizerName)
+		model, tokenizer, err := source.load(ctx, c)
 		if err != nil {
 			return err
 		}

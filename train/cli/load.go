@@ -11,10 +11,18 @@ import (
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
 )
 
-func tokenizerFlag(flags *flag.FlagSet) *string {
-	return flags.String("tokenizer", "", "`name` of a tokenizer to use in place of the model's own")
+// modelFlags are those of the commands that use a trained model.
+type modelFlags struct{ model, tokenizer, device string }
+
+func defineModelFlags(flags *flag.FlagSet) *modelFlags {
+	f := new(modelFlags)
+	flags.StringVar(&f.model, "model", "", "a Hugging Face `folder`, a hub name, or a run's output folder")
+	flags.StringVar(&f.tokenizer, "tokenizer", "", "`name` of a tokenizer to use in place of the model's own")
+	flags.StringVar(&f.device, "device", "auto", "`name`: auto, cpu or cuda")
+	return f
 }
 
 // loadTokenizer resolves a name. The documents are the alphabet of "chars".
@@ -31,12 +39,17 @@ func loadTokenizer(ctx context.Context, name string, documents []data.Document) 
 	return data.LoadTokenizer(ctx, name)
 }
 
-func loadModel(ctx context.Context, name, tokenizerName string) (models.Model, *data.Tokenizer, error) {
-	model, err := models.Load(ctx, name, nil)
+func (f *modelFlags) load(ctx context.Context, c *console) (models.Model, *data.Tokenizer, error) {
+	device, err := c.openDevice(strings.ToLower(f.device), "f32")
+	if err != nil {
+		return nil, nil, fmt.Errorf("-device: %w", err)
+	}
+	model, err := models.Load(ctx, f.model, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	tokenizer, err := loadTokenizer(ctx, cmp.Or(tokenizerName, name), nil)
+	nn.ToDevice(model, device)
+	tokenizer, err := loadTokenizer(ctx, cmp.Or(f.tokenizer, f.model), nil)
 	return model, tokenizer, err
 }
 

@@ -27,7 +27,7 @@ type job struct {
 }
 
 // prepare does the cheap things first, so that a slip costs no download.
-func prepare(ctx context.Context, c *config.Config) (*job, error) {
+func prepare(ctx context.Context, c *config.Config, out *console) (*job, error) {
 	j := &job{Config: c}
 	trainText, err := data.ReadText(ctx, c.Data.Train...)
 	if err != nil {
@@ -36,6 +36,10 @@ func prepare(ctx context.Context, c *config.Config) (*job, error) {
 	valText, err := data.ReadText(ctx, c.Data.Val...)
 	if err != nil {
 		return nil, c.Blame("data.val", err)
+	}
+	device, err := out.openDevice(c.Train.Device, c.Train.Precision)
+	if err != nil {
+		return nil, c.Blame("train.device", err)
 	}
 	tensor.Seed(uint64(c.Train.Seed))
 	if c.Model.From != "" {
@@ -57,6 +61,7 @@ func prepare(ctx context.Context, c *config.Config) (*job, error) {
 	if _, err := j.tokenizer.Encode(c.Sample.Prompt); err != nil {
 		return nil, c.Blame("sample.prompt", err)
 	}
+	nn.ToDevice(j.model, device)
 	return j, j.split(ctx, trainText, valText)
 }
 

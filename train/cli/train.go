@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
@@ -38,11 +39,14 @@ func trainCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 		if err := checkOutput(settings.Output); err != nil {
 			return settings.Blame("output", err)
 		}
-		j, err := prepare(ctx, settings)
+		j, err := prepare(ctx, settings, c)
 		if err != nil {
 			return err
 		}
-		return j.run(ctx, c)
+		if err = j.run(ctx, c); errors.Is(err, backend.ErrOutOfMemory) {
+			err = fmt.Errorf("%w; lower train.batch_size, and raise train.grad_accum to keep the same updates, or lower data.seq_len", err)
+		}
+		return err
 	}
 }
 

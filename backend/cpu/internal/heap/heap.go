@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/edsrzf/mmap-go"
 
+	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
@@ -63,7 +64,7 @@ func AllocScratch(bytes int) (*Block, error) {
 	}
 	mapping, err := obtain(bytes)
 	if err != nil {
-		return nil, fmt.Errorf("out of memory: cannot get %s: %w", humanize.IBytes(uint64(bytes)), err)
+		return nil, fmt.Errorf("%w: cannot get %s: %w", backend.ErrOutOfMemory, humanize.IBytes(uint64(bytes)), err)
 	}
 	start := 0
 	if len(mapping) > bytes {
@@ -106,8 +107,8 @@ func reserve(bytes int) error {
 			return nil
 		}
 		if bytes > limit || try == 3 {
-			return fmt.Errorf("out of memory: %s more is needed, %s is in use, and the limit is %s (set by %s, or else all memory)",
-				humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(live)), humanize.IBytes(uint64(limit)), limitVariable)
+			return fmt.Errorf("%w: %s more is needed, %s is in use, and the limit is %s (set by %s, or else all memory)",
+				backend.ErrOutOfMemory, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(live)), humanize.IBytes(uint64(limit)), limitVariable)
 		}
 		Collect()
 		time.Sleep(5 * time.Millisecond) // cleanups run after the collection

@@ -1,0 +1,172 @@
+package cuda_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/backend/cuda"
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/models/gpt2"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/tensor"
+	"github.com/scree-ml/scree/tests/conformance"
+	"github.com/scree-ml/scree/train/cli"
+)
+
+func ExampleOpen() {
+	device, err := cuda.Open(cuda.Config{})
+	if err != nil {
+		device = cpu.Default()
+	}
+	fmt.Println(tensor.Arange(4).To(device).Square())
+	// Output: [0 1 4 9]
+}
+
+func open(t *testing.T, config cuda.Config) backend.Device {
+	t.Helper()
+	device, err := cuda.Open(config)
+	if errors.Is(err, cuda.ErrNoGPU) && os.Getenv("SCREE_TEST_GPU") == "" {
+		t.Skip(err)
+	}
+	testutil.Must(t, err)
+	return device
+}
+
+func TestConformance(t *testing.T) { conformance.Run(t, open(t, cuda.Config{})) }
+
+// trainSmall returns the losses and gradient norms of 20 steps of a small GPT-2.
+func trainSmall(t *testing.T, device backend.Device, dropout float64, afterStep func(step int)) *tensor.Tensor {
+	t.Helper()
+	tensor.Seed(1)
+	config := gpt2.DefaultConfig()
+	config.Vocabulary, config.Positions, config.Width, config.Heads, config.Layers, config.InitRange = 259, 70, 36, 3, 2, 0.1
+	config.AttentionDropout, config.EmbeddingDropout, config.ResidualDropout = dropout, dropout, dropout
+	model, err := gpt2.New(config)
+	testutil.Must(t, err)
+	nn.ToDevice(model, device)
+	optimizer := optim.NewAdamW(nn.Params(model), optim.AdamWConfig{LR: 1e-3, WeightDecay: 0.1})
+	optimizer.ClipNorm = 1
+	var series []float32
+	for step := range 20 {
+		text := tensor.SharedRNG().Integers(0, 20, 2, 68).Square().Clamp(nil, 258).Clone()
+		loss := nn.CrossEntropy(model.Forward(text.Narrow(1, 0, 67)), text.Narrow(1, 1, 67))
+		testutil.Must(t, optimizer.Minimize(loss))
+		series = append(series, testutil.Values[float32](t, loss)[0], testutil.Values[float32](t, optimizer.GradNorm())[0])
+		if afterStep != nil {
+			afterStep(step)
+		}
+	}
+	return tensor.FromSlice(series, 20, 2)
+}
+
+func TestTrainingMatchesTheCPU(t *testing.T) {
+	gpu := open(t, cuda.Config{})
+	for _, dropout := range []float64{0, 0.1} {
+		testutil.Close(t, "losses and norms", trainSmall(t, gpu, dropout, nil), trainSmall(t, cpu.Default(), dropout, nil), 1e-5)
+	}
+}
+
+func TestBFloat16StaysNearFloat32(t *testing.T) {
+	got, want := trainSmall(t, open(t, cuda.Config{BFloat16: true}), 0.1, nil), trainSmall(t, cpu.Default(), 0.1, nil)
+	if testutil.Close(t, "losses and norms", got, want, 1.0/256); testutil.Values[float64](t, got.Sub(want).Abs().Max())[0] < 1e-4 {
+		t.Error("nothing was rounded")
+	}
+}
+
+func TestAttentionOfEveryWidth(t *testing.T) {
+	for _, low := range []bool{false, true} {
+		gpu := open(t, cuda.Config{BFloat16: low})
+		for _, width := range []int{16, 48, 80, 96, 112, 128, 130} {
+			q := tensor.NewRNG(1).Normal(1, 1, 9, width).Clone()
+			attend := func(q *tensor.Tensor) *tensor.Tensor {
+				return tensor.Attention(q, q.Flip(2), q, tensor.AttentionConfig{})
+			}
+			testutil.Close(t, fmt.Sprint("width ", width), attend(q.To(gpu)), attend(q), map[bool]float64{false: 1e-5, true: 0.02}[low])
+		}
+	}
+}
+
+func TestABadIndexLeavesVariablesAlone(t *testing.T) {
+	v := tensor.NewState(tensor.Arange(3).To(open(t, cuda.Config{})))
+	for _, index := range []int{0, 1, 2, 3, 1} { // the later runs are replays
+		before := testutil.Values[int](t, v.Value().Add(0))
+		err := v.Set(v.Value().IndexSelect(0, tensor.FromSlice([]int{index})).Sum().Add(v.Value().CumSum(0).CumSum(0)))
+		_, failed := errors.AsType[*tensor.IndexError](err)
+		if unchanged := fmt.Sprint(before) == fmt.Sprint(testutil.Values[int](t, v.Value().Add(0))); failed != (index == 3) || unchanged != failed {
+			t.Errorf("index %d gave %v, and the variable went from %v to %v", index, err, before, v)
+		}
+	}
+}
+
+func TestGoroutinesShareTheDevice(t *testing.T) {
+	w := tensor.NewRNG(1).Normal(8, 8).Clone()
+	onGPU := w.To(open(t, cuda.Config{})).Clone()
+	var group sync.WaitGroup
+	for i := range 8 {
+		group.Go(func() {
+			f := func(w *tensor.Tensor) *tensor.Tensor { return w.Add(i).MatMul(w).Softmax(-1) }
+			for range 10 {
+				testutil.Close(t, "result", f(onGPU), f(w), 1e-4)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func command(t *testing.T, args ...string) (stdout, stderr string, status int) {
+	var out, log bytes.Buffer
+	status = cli.Run(t.Context(), args, &out, &log)
+	return out.String(), log.String(), status
+}
+
+const parity = "../../tests/testdata/parity/"
+
+func parityArgs(t *testing.T, overrides ...string) []string {
+	args := []string{"-config", parity + "run.yaml"}
+	for _, override := range append([]string{"model.from=" + parity + "model", "data.train=" + parity + "text.txt", "output=" + t.TempDir()}, overrides...) {
+		args = append(args, "-set", override)
+	}
+	return args
+}
+
+func TestTheCommandMatchesPyTorchAndItsModelMoves(t *testing.T) {
+	open(t, cuda.Config{})
+	output := t.TempDir()
+	if _, log, status := command(t, parityArgs(t, "output="+output)...); status != 0 || !strings.Contains(log, "using cuda:0") {
+		t.Fatalf("got status %d and %q", status, log)
+	}
+	var golden struct {
+		Runs map[string]map[string]json.RawMessage
+	}
+	testutil.Must(t, textfile.ReadJSON(parity+"golden.json", &golden))
+	records, err := os.ReadFile(filepath.Join(output, "metrics.jsonl"))
+	testutil.Must(t, err)
+	for _, key := range []string{"loss", "grad_norm"} {
+		var got, want []float64
+		testutil.Must(t, json.Unmarshal(golden.Runs["plain"][key], &want))
+		for line := range bytes.Lines(records) {
+			var record map[string]float64
+			testutil.Must(t, json.Unmarshal(line, &record))
+			got = append(got, record[key])
+		}
+		testutil.Close(t, key, tensor.FromSlice(got), tensor.FromSlice(want), 1e-5)
+	}
+	generate := func(device string) string {
+		text, log, _ := command(t, "generate", "-model", output, "-prompt", "Stones", "-temperature", "0", "-max-tokens", "12", "-device", device)
+		return text + log
+	}
+	if onGPU, onCPU := generate("cuda"), generate("cpu"); onGPU != onCPU {
+		t.Errorf("the GPU wrote %q, and the CPU %q", onGPU, onCPU)
+	}
+}

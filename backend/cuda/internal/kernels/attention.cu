@@ -1,0 +1,226 @@
+// Attention in tiles of 64 queries by 64 keys, so that scores never leave the
+// chip. A block is four warps, and each owns 16 rows of every result.
+//
+// The generator defines WIDTH, the larger head width rounded up to 16, and
+// Element, what tiles are held in: bf16, for tensor cores, or float.
+
+constexpr int TILE = 64;
+constexpr int PADDING = 8;  // keeps a warp's rows in different banks
+typedef Element Tile[TILE][WIDTH + PADDING];
+typedef Element Square[TILE][TILE + PADDING];
+
+// Heads is [batch, heads, rows, width] with contiguous rows.
+struct Heads {
+  float* data;
+  i64 batch_stride, head_stride, row_stride, heads, rows, width;
+
+  __device__ float* row(i64 head, i64 i) const { return data + head / heads * batch_stride + head % heads * head_stride + i * row_stride; }
+};
+
+struct Problem {
+  Heads q, k, v;
+  const i64* offset;
+  const u64* key;
+  View<const bool> mask;
+  i64 masked, causal;
+  double scale, dropout;
+
+  __device__ i64 group() const { return q.heads / k.heads; }
+
+  // How many keys a query can see.
+  __device__ i64 visible(i64 query) const {
+    return causal ? minimum(maximum(query + minimum(maximum(*offset, -q.rows), k.rows) + 1, 0ll), k.rows) : k.rows;
+  }
+
+  __device__ i64 place(i64 head, i64 query, i64 at) const { return (head * q.rows + query) * k.rows + at; }
+
+  __device__ bool sees(i64 head, i64 query, i64 at) const {
+    return query < q.rows && at < visible(query) && (!masked || mask[place(head, query, at)]);
+  }
+
+  // What dropout multiplies a weight by.
+  __device__ float kept(i64 head, i64 query, i64 at) const {
+    if (dropout == 0) return 1;
+    return random_float(*key, place(head, query, at)) < (float)dropout ? 0 : 1 / (float)(1 - dropout);
+  }
+};
+
+// A warp's 16×N result is spread as tensor cores have it: in each 8 columns, a
+// thread holds two neighbours in each of two rows.
+template <int N> struct Part {
+  float at[N / 8][4] = {};
+};
+
+#define EACH_HELD(N, n, e) _Pragma("unroll") for (int n = 0; n < (N) / 8; n++) _Pragma("unroll") for (int e = 0; e < 4; e++)
+DEVICE int row_of(int e) { return threadIdx.x / 32 * 16 + LANE / 4 + e / 2 * 8; }
+DEVICE int column_of(int n, int e) { return n * 8 + LANE % 4 * 2 + e % 2; }
+
+// The four threads that hold a row combine their values.
+#define ACROSS_ROW(combine, x) \
+  for (int distance = 1; distance < 4; distance *= 2) x = combine(x, __shfl_xor_sync(0xffffffffu, x, distance))
+
+// Adds to c the warp's rows of a, times b or its transpose.
+template <int DEPTH, bool TRANSPOSED, int N, int A, int B>
+DEVICE void multiply(Part<N>& c, const float (*a)[A], const float (*b)[B]) {
+  for (int k = 0; k < DEPTH; k++)
+    EACH_HELD(N, n, e) c.at[n][e] = fmaf(a[row_of(e)][k], TRANSPOSED ? b[column_of(n, e)][k] : b[k][column_of(n, e)], c.at[n][e]);
+}
+
+template <int DEPTH, bool TRANSPOSED, int N, int A, int B>
+DEVICE void multiply(Part<N>& c, const bf16 (*a)[A], const bf16 (*b)[B]) {
+#pragma unroll
+  for (int first = 0; first < DEPTH; first += 16) {
+    int k = first + LANE % 4 * 2;
+    auto pair = [](const bf16& x) { return *(const u32*)&x; };
+    u32 left[4] = {pair(a[row_of(0)][k]), pair(a[row_of(2)][k]), pair(a[row_of(0)][k + 8]), pair(a[row_of(2)][k + 8])};
+#pragma unroll
+    for (int n = 0; n < N / 8; n++) {
+      int column = n * 8 + LANE / 4;
+      auto down = [&](int at) { return TRANSPOSED ? pair(b[column][at]) : b[at][column].bits | (u32)b[at + 1][column].bits << 16; };
+      u32 right[2] = {down(k), down(k + 8)};
+      tensor_core(c.at[n], left, right);
+    }
+  }
+}
+
+// The block copies rows from `first` on, with zeros past the edges.
+DEVICE void load(Tile tile, const Heads& from, i64 head, i64 first) {
+  const float* start = from.row(head, first);
+  for (int i = threadIdx.x; i < TILE * WIDTH; i += blockDim.x) {
+    int row = i / WIDTH, column = i % WIDTH;
+    tile[row][column] = As<Element>::of(first + row < from.rows && column < from.width ? start[row * from.row_stride + column] : 0);
+  }
+}
+
+DEVICE void store(const Heads& to, i64 head, i64 first, const Part<WIDTH>& part) {
+  float* start = to.row(head, first);
+  EACH_HELD(WIDTH, n, e)
+    if (first + row_of(e) < to.rows && column_of(n, e) < to.width) start[row_of(e) * to.row_stride + column_of(n, e)] = part.at[n][e];
+}
+
+// Adds a·b to c, passing a through shared memory to give every thread whole rows.
+DEVICE void multiply_held(Part<WIDTH>& c, const Part<TILE>& a, Square square, Tile b) {
+  __syncwarp();
+  EACH_HELD(TILE, n, e) square[row_of(e)][column_of(n, e)] = As<Element>::of(a.at[n][e]);
+  __syncwarp();
+  multiply<TILE, false>(c, square, b);
+}
+
+struct Shared {
+  Square square;
+  Tile q, k, v, dy;  // the forward pass leaves out dy
+};
+
+// Softmax is computed on line: when a row's largest score grows, what has been
+// summed so far is scaled down.
+KERNEL attention(Problem p, Heads y, float* totals) {
+  Shared& s = *(Shared*)dynamic_shared;
+  i64 tiles = (p.q.rows + TILE - 1) / TILE, head = blockIdx.x / tiles, first = blockIdx.x % tiles * TILE;
+  load(s.q, p.q, head, first);
+  Part<WIDTH> result;
+  float largest[2] = {NEGATIVE_INF, NEGATIVE_INF}, sum[2] = {0, 0};
+  for (i64 keys = 0; keys < p.visible(first + TILE - 1); keys += TILE) {
+    __syncthreads();
+    load(s.k, p.k, head / p.group(), keys);
+    load(s.v, p.v, head / p.group(), keys);
+    __syncthreads();
+    Part<TILE> weights;
+    multiply<WIDTH, true>(weights, s.q, s.k);
+    float now[2] = {largest[0], largest[1]}, shift[2], rescale[2];
+    EACH_HELD(TILE, n, e) {
+      float& score = weights.at[n][e];
+      score = p.sees(head, first + row_of(e), keys + column_of(n, e)) ? score * (float)p.scale : NEGATIVE_INF;
+      now[e / 2] = fmaxf(now[e / 2], score);
+    }
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      ACROSS_ROW(fmaxf, now[half]);
+      shift[half] = now[half] == NEGATIVE_INF ? 0 : now[half];
+      rescale[half] = expf(largest[half] - shift[half]);
+      largest[half] = now[half];
+      sum[half] *= rescale[half];
+    }
+    EACH_HELD(TILE, n, e) {
+      float weight = expf(weights.at[n][e] - shift[e / 2]);
+      sum[e / 2] += weight;
+      weights.at[n][e] = weight * p.kept(head, first + row_of(e), keys + column_of(n, e));
+    }
+    EACH_HELD(WIDTH, n, e) result.at[n][e] *= rescale[e / 2];
+    multiply_held(result, weights, s.square, s.v);
+  }
+#pragma unroll
+  for (int half = 0; half < 2; half++) {
+    ACROSS_ROW(add, sum[half]);
+    i64 query = first + row_of(2 * half);
+    if (query < p.q.rows && LANE % 4 == 0) totals[head * p.q.rows + query] = sum[half] == 0 ? 0 : largest[half] + logf(sum[half]);
+  }
+  EACH_HELD(WIDTH, n, e) result.at[n][e] = sum[e / 2] == 0 ? 0 : result.at[n][e] / sum[e / 2];
+  store(y, head, first, result);
+}
+
+// means holds rowsum(dy∘y), which the softmax's gradient subtracts.
+KERNEL attention_means(float* means, Heads y, Heads dy, i64 count) {
+  EACH_BY_WARP(i, count) {
+    const float *a = y.row(i / y.rows, i % y.rows), *b = dy.row(i / y.rows, i % y.rows);
+    float sum = 0;
+    for (i64 at = LANE; at < y.width; at += 32) sum = fmaf(a[at], b[at], sum);
+    ACROSS_WARP(add, sum);
+    if (LANE == 0) means[i] = sum;
+  }
+}
+
+// Turns a score into its weight after dropout, and that weight's gradient into the score's.
+DEVICE void differentiate(float& score, float& grad, const Problem& p, const float* totals, const float* means, i64 head, i64 query, i64 at) {
+  if (!p.sees(head, query, at)) {
+    score = grad = 0;
+    return;
+  }
+  float weight = expf(score * (float)p.scale - totals[head * p.q.rows + query]), kept = p.kept(head, query, at);
+  grad = weight * (grad * kept - means[head * p.q.rows + query]) * (float)p.scale;
+  score = weight * kept;
+}
+
+// The gradient takes two kernels, by queries and by keys, so that neither needs atomics.
+KERNEL attention_dq(Problem p, Heads dq, Heads dy, const float* totals, const float* means) {
+  Shared& s = *(Shared*)dynamic_shared;
+  i64 tiles = (p.q.rows + TILE - 1) / TILE, head = blockIdx.x / tiles, first = blockIdx.x % tiles * TILE;
+  load(s.q, p.q, head, first);
+  load(s.dy, dy, head, first);
+  Part<WIDTH> result;
+  for (i64 keys = 0; keys < p.visible(first + TILE - 1); keys += TILE) {
+    __syncthreads();
+    load(s.k, p.k, head / p.group(), keys);
+    load(s.v, p.v, head / p.group(), keys);
+    __syncthreads();
+    Part<TILE> scores, grads;
+    multiply<WIDTH, true>(scores, s.q, s.k);
+    multiply<WIDTH, true>(grads, s.dy, s.v);
+    EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], p, totals, means, head, first + row_of(e), keys + column_of(n, e));
+    multiply_held(result, grads, s.square, s.k);
+  }
+  store(dq, head, first, result);
+}
+
+KERNEL attention_dkv(Problem p, Heads dk, Heads dv, Heads dy, const float* totals, const float* means) {
+  Shared& s = *(Shared*)dynamic_shared;
+  i64 tiles = (p.k.rows + TILE - 1) / TILE, shared_head = blockIdx.x / tiles, first = blockIdx.x % tiles * TILE;
+  load(s.k, p.k, shared_head, first);
+  load(s.v, p.v, shared_head, first);
+  Part<WIDTH> key_grads, value_grads;
+  for (i64 head = shared_head * p.group(); head < (shared_head + 1) * p.group(); head++)
+    for (i64 queries = 0; queries < p.q.rows; queries += TILE) {
+      if (p.visible(queries + TILE - 1) <= first) continue;
+      __syncthreads();
+      load(s.q, p.q, head, queries);
+      load(s.dy, dy, head, queries);
+      __syncthreads();
+      Part<TILE> scores, grads;  // transposed: a row is a key
+      multiply<WIDTH, true>(scores, s.k, s.q);
+      multiply<WIDTH, true>(grads, s.v, s.dy);
+      EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], p, totals, means, head, queries + column_of(n, e), first + row_of(e));
+      multiply_held(value_grads, scores, s.square, s.dy);
+      multiply_held(key_grads, grads, s.square, s.q);
+    }
+  store(dk, shared_head, first, key_grads);
+  store(dv, shared_head, first, value_grads);
+}

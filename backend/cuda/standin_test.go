@@ -1,0 +1,202 @@
+//go:build linux && amd64
+
+package cuda_test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/scree-ml/scree/backend/cuda"
+	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// toolkit holds NVIDIA's include and lib folders. If it is set, the tests run on
+// the stand-in; if not, on a real GPU, and without one they are skipped.
+var toolkit = os.Getenv("SCREE_TEST_TOOLKIT")
+
+var (
+	standInFolder string
+	takeCount     func(which int32) int64
+	takeCompiled  func() int64
+)
+
+const (
+	kernelsLaunched = iota
+	graphsLaunched
+	bytesUploaded
+	bytesDownloaded
+)
+
+func TestMain(m *testing.M) {
+	if toolkit == "" {
+		os.Exit(m.Run())
+	}
+	folder, err := os.MkdirTemp("", "standin")
+	if err == nil {
+		err = installStandIn(folder)
+	}
+	if err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+	status := m.Run()
+	_ = os.RemoveAll(folder) // it is only a temporary folder
+	os.Exit(status)
+}
+
+func installStandIn(folder string) error {
+	source, _ := filepath.Abs("testdata/standin")
+	sources, _ := filepath.Glob(filepath.Join(source, "*.cpp"))
+	library := filepath.Join(folder, "libcuda.so.1")
+	flags := []string{"-std=c++17", "-O2", "-shared", "-fPIC", "-isystem", toolkit + "/include", `-DSTANDIN_SOURCE="` + source + `"`, "-o", library}
+	if output, err := exec.Command("g++", append(flags, sources...)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("building the stand-in: %w\n%s", err, output)
+	}
+	handle, err := purego.Dlopen(library, purego.RTLD_NOW)
+	if err != nil {
+		return err
+	}
+	purego.RegisterLibFunc(&takeCount, handle, "standin_count")
+	purego.RegisterLibFunc(&takeCompiled, handle, "standin_compiled")
+	standInFolder = folder
+	return cmp.Or(
+		os.Symlink(library, filepath.Join(folder, "libnvrtc.so.12")), os.Symlink(library, filepath.Join(folder, "libcublasLt.so.12")),
+		os.Setenv("SCREE_CUDA_PATH", folder), os.Setenv("STANDIN_VERSION", "12040"), os.Setenv("XDG_CACHE_HOME", folder),
+		os.Setenv("STANDIN_BUILD", cmp.Or(os.Getenv("STANDIN_BUILD"), folder)))
+}
+
+func needStandIn(t *testing.T) {
+	t.Helper()
+	if toolkit == "" {
+		t.Skip("SCREE_TEST_TOOLKIT is not set")
+	}
+}
+
+func TestAWarmStepIsGraphsAndABatch(t *testing.T) {
+	needStandIn(t)
+	trainSmall(t, open(t, cuda.Config{}), 0.1, func(step int) {
+		kernels, graphs, in, out := takeCount(kernelsLaunched), takeCount(graphsLaunched), takeCount(bytesUploaded), takeCount(bytesDownloaded)
+		// The weights are 170 kB. The batch and the scalars go in, and two numbers and the fault record come out.
+		if step > 2 && (kernels > 0 || graphs != 2 || in > 4096 || out > 64) {
+			t.Errorf("step %d launched %d kernels and %d graphs, and copied %d bytes in and %d out", step, kernels, graphs, in, out)
+		}
+	})
+}
+
+func TestKernelsAreCachedOnDisk(t *testing.T) {
+	needStandIn(t)
+	cache := t.TempDir()
+	t.Setenv("XDG_CACHE_HOME", cache)
+	compiles := func() int64 {
+		takeCompiled()
+		x := tensor.Arange(3).To(open(t, cuda.Config{})).Mul(2)
+		testutil.Close(t, "result", x, tensor.FromSlice([]int{0, 2, 4}), 0)
+		return takeCompiled()
+	}
+	cold, warm := compiles(), compiles()
+	files, _ := filepath.Glob(filepath.Join(cache, "scree", "cuda", "*"))
+	testutil.Must(t, os.WriteFile(files[0], []byte(strings.Repeat("damaged", 9)), 0o666))
+	if damaged := compiles(); cold != 2 || warm != 0 || damaged != 1 {
+		t.Errorf("compiled %d kernels cold, %d warm and %d with one damaged", cold, warm, damaged)
+	}
+}
+
+func TestLibrariesAreFoundWhereUsersHaveThem(t *testing.T) {
+	needStandIn(t)
+	for variable, folders := range map[string][2]string{
+		"CUDA_HOME":    {"lib64", "lib64"},
+		"CONDA_PREFIX": {"lib", "targets/x86_64-linux/lib"},
+		"VIRTUAL_ENV":  {"lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib", "lib/python3.12/site-packages/nvidia/cu13/lib"},
+	} {
+		t.Run(variable, func(t *testing.T) {
+			root := t.TempDir()
+			onlyTheDriver(t)
+			t.Setenv(variable, root)
+			t.Setenv("STANDIN_VERSION", "13000")
+			for i, name := range []string{"libnvrtc.so.12", "libcublasLt.so.13"} {
+				testutil.Must(t, os.MkdirAll(filepath.Join(root, folders[i]), 0o777))
+				testutil.Must(t, os.Symlink(filepath.Join(standInFolder, "libcuda.so.1"), filepath.Join(root, folders[i], name)))
+			}
+			_, err := cuda.Open(cuda.Config{})
+			testutil.Must(t, err)
+		})
+	}
+}
+
+func onlyTheDriver(t *testing.T) {
+	folder := t.TempDir()
+	testutil.Must(t, os.Symlink(filepath.Join(standInFolder, "libcuda.so.1"), filepath.Join(folder, "libcuda.so.1")))
+	t.Setenv("SCREE_CUDA_PATH", folder)
+}
+
+func TestMessagesSayWhatToDo(t *testing.T) {
+	needStandIn(t)
+	for _, c := range []struct{ variable, value, want string }{
+		{"STANDIN_INIT", "100", "check CUDA_VISIBLE_DEVICES"},
+		{"STANDIN_INIT", "803", "reinstall the driver"},
+		{"STANDIN_VERSION", "11080", "install version 525 or later"},
+		{"STANDIN_MAJOR", "7", "compute capability is 7.0"},
+		{"STANDIN_MEMORY", "1000000000", "lower train.batch_size"},
+	} {
+		t.Run(c.variable+"="+c.value, func(t *testing.T) {
+			t.Setenv(c.variable, c.value)
+			_, log, status := command(t, parityArgs(t, "train.device=cuda", "train.batch_size=20000")...)
+			if status != 1 || !strings.Contains(log, c.want) {
+				t.Errorf("got status %d and %q, want %q", status, log, c.want)
+			}
+		})
+	}
+	onlyTheDriver(t)
+	if _, err := nvidia.LoadNVRTC(12); err == nil {
+		t.Skip("this machine has an NVRTC of its own")
+	}
+	_, log, status := command(t, parityArgs(t, "train.steps=1")...)
+	if status != 0 || !strings.Contains(log, "using the CPU, because cuda:0 (stand-in) cannot be used") || !strings.Contains(log, "pip install nvidia-cuda-nvrtc-cu12") {
+		t.Errorf("with no NVRTC, got status %d and %q", status, log)
+	}
+}
+
+// This file comes last, and this test last in it, so it sees every source that
+// the others made.
+func TestTheRealNVRTCCompilesEveryKernel(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("SCREE_CUDA_PATH", filepath.Join(toolkit, "lib"))
+	nvrtc, err := nvidia.LoadNVRTC(13)
+	testutil.Must(t, err)
+	paths, _ := filepath.Glob(filepath.Join(os.Getenv("STANDIN_BUILD"), "*.cu"))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	var seen strings.Builder
+	for _, path := range paths {
+		source, err := os.ReadFile(path)
+		testutil.Must(t, err)
+		seen.Write(source)
+		for _, architecture := range []int{80, 90} {
+			group.Go(func() error {
+				if binary, err := nvrtc.Compile(string(source), nvidia.Options(architecture)); !strings.HasPrefix(string(binary), "\x7fELF") {
+					return fmt.Errorf("%w\n%s", err, source)
+				}
+				return nil
+			})
+		}
+	}
+	testutil.Must(t, group.Wait())
+	files, _ := filepath.Glob("internal/kernels/*.cu")
+	for _, path := range files {
+		if source, err := os.ReadFile(path); err != nil || !strings.Contains(seen.String(), string(source)) {
+			t.Errorf("no test used %s (%v)", path, err)
+		}
+	}
+	t.Logf("%d sources", len(paths))
+}

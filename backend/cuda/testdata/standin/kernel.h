@@ -1,0 +1,72 @@
+// CUDA's language, as far as our kernels use it, for a C++ compiler.
+
+#include "block.h"
+
+static Block* running;
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __shared__ static
+#define threadIdx (running->thread)
+#define blockIdx (running->block)
+#define blockDim (running->threads)
+#define gridDim (running->blocks)
+#define dynamic_shared (running->shared)
+#define __syncthreads running->sync_block
+#define __syncwarp running->sync_warp
+#define from_half running->from_half
+#define to_half running->to_half
+
+#define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
+UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(rint)
+extern "C" double pow(double, double);
+extern "C" float powf(float, float), fmaxf(float, float), fmaf(float, float, float);
+
+static inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+
+static inline unsigned long long atomicCAS(unsigned long long* place, unsigned long long expected, unsigned long long value) {
+  unsigned long long old = *place;
+  if (old == expected) *place = value;
+  return old;
+}
+
+template <class T> static T __shfl_xor_sync(unsigned, T x, int distance) {
+  __builtin_memcpy(running->exchange[threadIdx.x], &x, sizeof x);
+  __syncwarp();
+  __builtin_memcpy(&x, running->exchange[threadIdx.x ^ distance], sizeof x);
+  __syncwarp();
+  return x;
+}
+
+// mma.m16n8k16, with the fragments that the PTX manual gives each lane.
+static inline void tensor_core(float c[4], const unsigned a[4], const unsigned b[2]) {
+  auto lanes = running->exchange + threadIdx.x / 32 * 32;
+  int lane = threadIdx.x % 32;
+  __builtin_memcpy(lanes[lane], a, 16);
+  __builtin_memcpy(lanes[lane] + 4, b, 8);
+  __syncwarp();
+  auto half = [](unsigned pair, int k) { return __uint_as_float(k % 2 ? pair & 0xffff0000u : pair << 16); };
+  for (int i = 0; i < 4; i++) {
+    int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
+    for (int k = 0; k < 16; k++)
+      c[i] += half(lanes[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2], k) * half(lanes[column * 4 + k % 8 / 2][4 + k / 8], k);
+  }
+  __syncwarp();
+}
+
+template <class T> static T take(const char*& params) {
+  static_assert(sizeof(T) % 8 == 0, "parameters are passed as 8-byte words");
+  params += sizeof(T);
+  return *(const T*)(params - sizeof(T));
+}
+
+template <class... Params> static long enter(void (*kernel)(Params...), Block* block, const char* params) {
+  struct Call {  // braces evaluate in order
+    Call(void (*kernel)(Params...), Params... params) { kernel(params...); }
+  };
+  running = block;
+  if (params) Call{kernel, take<Params>(params)...};
+  return (sizeof(Params) + ...);
+}

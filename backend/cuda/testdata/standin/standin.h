@@ -1,0 +1,32 @@
+// A stand-in for the CUDA driver, NVRTC and cuBLASLt, for tests on Linux x86-64
+// with no GPU. It is built against NVIDIA's headers as one library with three names.
+//
+// It is stricter than a GPU: misuse that CUDA might forgive ends the process.
+
+#include <cuda.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+
+#include "block.h"
+
+#define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "stand-in: %s: %s is false\n", __func__, #condition), abort()))
+
+inline long setting(const char* name, long otherwise) {
+  const char* text = getenv(name);
+  return text && *text ? atol(text) : otherwise;
+}
+
+// Guarded memory ends, but for alignment, at a page that faults.
+char* allocate_guarded(size_t bytes, size_t alignment);
+void free_guarded(char* memory);
+
+// Ends the process unless the bytes lie within one allocation.
+void check_range(const void* start, size_t bytes);
+void check_context();
+
+// Runs work now, or records it if the stream is being captured.
+void enqueue(std::function<void()> work);
+
+void run_grid(Entry entry, unsigned blocks, unsigned threads, unsigned shared, const char* params);

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Builds an archive that tests and times scree on a Linux machine with an NVIDIA
+# GPU, and needs no Go, network or model there. Unpack it and run ./run.sh.
+#
+#   bench/gpu/bundle.sh [ARCHIVE]
+set -euo pipefail
+archive=$(realpath "${1:-scree-gpu.tar.gz}")
+cd "$(dirname "$0")/../.."
+staging=$(mktemp -d)
+trap 'rm -rf "$staging"' EXIT
+
+export CGO_ENABLED=0 GOOS=linux
+go build -ldflags=-s -o "$staging/train" ./cmd/train
+go test -c -ldflags=-s -o "$staging/backend/cuda/cuda.test" ./backend/cuda
+cp -r --parents tests/testdata/parity bench/compare.py bench/reference.py docs/architecture.md "$staging"
+cp bench/gpu/run.sh "$staging"
+[ "$(du -sm "$staging" | cut -f1)" -lt 64 ] || { echo "the bundle is over 64 MiB"; exit 1; }
+tar -czf "$archive" -C "$staging" .
+du -h "$archive"
