@@ -27,7 +27,7 @@ func (f Function) Apply(inputs ...*tensor.Tensor) *tensor.Tensor {
 		detached[i] = in.Detach()
 	}
 	output := present("custom", []*tensor.Tensor{f.Forward(detached...)})[0]
-	return (*tensor.Tensor)(graph.NewCustom(f, node(output), nodes(inputs)))
+	return (*tensor.Tensor)(graph.NewCarrier(graph.Custom, f, nodes(append([]*tensor.Tensor{output}, inputs...))...))
 }
 
 func customGrads(l link, g *tensor.Tensor) []*tensor.Tensor {

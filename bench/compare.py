@@ -5,7 +5,7 @@
 
 Each round runs each side in a process of its own and takes the median of its
 steps after two of warm-up. The table gives the median of the rounds and their
-range. Needs Go, and torch, transformers and pyyaml.
+range. Needs Go, and torch, transformers, peft and pyyaml.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +29,7 @@ WARM_UP = 2
 
 @dataclass
 class Row:
-    model: object
+    model: Mapping[str, object]
     batch: int
     length: int
     steps: int
@@ -40,6 +41,8 @@ ROWS = {
     "gpt2-4x256": Row(GPT2, 4, 256, 5),
     "gpt2-4x64": Row(GPT2, 4, 64, 8),
     "gpt2-1x1024": Row(GPT2, 1, 1024, 5),
+    "gpt2-lora-4x256": Row(GPT2 | {"lora": {"rank": 8, "alpha": 16, "targets": ["c_attn"]}}, 4, 256, 5),
+    "llama-4x256": Row({"from": "HuggingFaceTB/SmolLM2-135M-Instruct"}, 4, 256, 5),
     "small-12x64": Row(SMALL, 12, 64, 60),
     "cuda-16x1024": Row(UNTRAINED, 16, 1024, 30, "cuda", "bf16"),
 }
@@ -62,7 +65,7 @@ def measure(command: list[str], row: Row) -> Result:
             "train": {"steps": row.steps, "batch_size": row.batch, "device": row.device, "precision": row.precision},
             "optimizer": {"lr": 0.0001},
             "output": str(folder / "run"),
-        } | ({} if row.model is GPT2 else {"tokenizer": "bytes"})
+        } | ({} if "from" in row.model else {"tokenizer": "bytes"})
         (folder / "run.yaml").write_text(json.dumps(config))
         with (folder / "log").open("w") as log:
             process = subprocess.Popen([*command, "-config", str(folder / "run.yaml")], env=environment, stdout=log, stderr=log)

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Checks scree against PyTorch and transformers on the real GPT-2.
+"""Checks scree against PyTorch and transformers on a real model.
 
-    bench/parity.py [--steps N] [--seq-len N] TEXT
+    bench/parity.py [--model NAME] [--steps N] [--seq-len N] TEXT
 
 Compares the token ids of TEXT and of Go's net/http source, the loss and gradient
 norm of each step of a fine-tune on TEXT, and the logits and greedy text of the
-model that it writes. Needs Go, and torch, transformers and pyyaml.
+model that it writes. Then checks that peft, given a LoRA run's adapter, has the
+logits of its merged model. Needs Go, and torch, transformers, peft and pyyaml.
 """
 
 import argparse
@@ -18,10 +19,10 @@ from pathlib import Path
 import reference
 import torch
 import torch.nn.functional as F
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from peft import PeftModel
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 ROOT = Path(__file__).resolve().parent.parent
-MODEL = "openai-community/gpt2"
 PROMPTS = ["The quickest way down a mountain is", "func main() {\n"]
 
 
@@ -34,9 +35,9 @@ def check(what: str, difference: float, bound: float = 0) -> bool:
     return difference <= bound
 
 
-def check_tokens(train: Path, text: Path) -> bool:
-    ours = [int(token) for token in output(train, "tokenize", "-tokenizer", MODEL, text).split()]
-    theirs = AutoTokenizer.from_pretrained(MODEL)(text.read_text(encoding="utf-8-sig"), verbose=False)["input_ids"]
+def check_tokens(train: Path, model: str, text: Path) -> bool:
+    ours = [int(token) for token in output(train, "tokenize", "-tokenizer", model, text).split()]
+    theirs = AutoTokenizer.from_pretrained(model)(text.read_text(encoding="utf-8-sig"), verbose=False)["input_ids"]
     return check(f"{len(theirs)} token ids of {text.name} differ", ours != theirs)
 
 
@@ -67,9 +68,20 @@ def check_saved(train: Path, folder: Path, scratch: Path) -> bool:
     return all(passed)
 
 
+def check_adapter(train: Path, base: str, config_path: Path, run: Path, targets: str) -> bool:
+    overrides = [f"output={run}", f"model.lora={{rank: 4, alpha: 12, targets: {targets}}}", "train.steps=2", "data.seq_len=32", "optimizer.lr=0.003"]
+    output(train, "-config", config_path, *(part for override in overrides for part in ("-set", override)))
+    ids, model = torch.arange(100, 140)[None], AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    with torch.no_grad():
+        before, merged = model(ids).logits, AutoModelForCausalLM.from_pretrained(run / "model")(ids).logits
+        adapted = PeftModel.from_pretrained(model, run / "adapter")(ids).logits
+    return check("peft's logits, relative to what the adapter changes", float((adapted - merged).abs().max() / (before - merged).abs().max()), 1e-3)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("text", type=Path)
+    parser.add_argument("--model", default="openai-community/gpt2")
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--seq-len", type=int, default=256)
     args = parser.parse_args()
@@ -80,8 +92,9 @@ def main() -> None:
         output("go", "build", "-o", train, "./cmd/train")
         package = Path(output("go", "env", "GOROOT").strip()) / "src" / "net" / "http"
         source.write_bytes(b"".join(path.read_bytes() for path in sorted(package.glob("*.go"))))
+        gpt2 = AutoConfig.from_pretrained(args.model).model_type == "gpt2"
         config = {
-            "model": {"from": MODEL, "config": {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}},
+            "model": {"from": args.model, "config": {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0} if gpt2 else {}},
             "data": {"train": str(text), "seq_len": args.seq_len, "shuffle": False},
             "train": {"steps": args.steps, "batch_size": 4, "device": "cpu"},
             "optimizer": {"lr": 0.0001},
@@ -89,10 +102,11 @@ def main() -> None:
         }
         (folder / "run.yaml").write_text(json.dumps(config))
         passed = [
-            check_tokens(train, text),
-            check_tokens(train, source),
+            check_tokens(train, args.model, text),
+            check_tokens(train, args.model, source),
             check_steps(train, folder / "run.yaml", run),
             check_saved(train, run / "model", folder / "prompts.txt"),
+            check_adapter(train, args.model, folder / "run.yaml", folder / "lora", "[c_attn, c_fc]" if gpt2 else "[q_proj, down_proj]"),
         ]
     sys.exit(0 if all(passed) else 1)
 

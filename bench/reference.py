@@ -3,9 +3,9 @@
 
     reference.py -config run.yaml [-set key=value]... [-compile]
 
-Trains GPT-2 as fast as plain PyTorch allows (fused attention, GELU and AdamW) and writes
+Trains GPT-2 or Llama as fast as plain PyTorch allows (fused attention, GELU and AdamW) and writes
 OUTPUT/metrics.jsonl. It reads one text file in file order, without dropout or validation.
-Needs torch, transformers and pyyaml.
+Needs torch, transformers and pyyaml, and peft for LoRA.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 import yaml
-from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 Config = dict[str, Any]
 
@@ -37,11 +37,18 @@ def load_config(path: str, overrides: list[str]) -> Config:
     return config
 
 
-def load_model(spec: Config) -> GPT2LMHeadModel:
+def load_model(spec: Config) -> PreTrainedModel:
     fields = spec.get("config", {})
     if "from" in spec:
-        return GPT2LMHeadModel.from_pretrained(spec["from"], dtype=torch.float32, **fields)
-    return GPT2LMHeadModel(GPT2Config(**fields))
+        model = AutoModelForCausalLM.from_pretrained(spec["from"], dtype=torch.float32, **fields)
+    else:
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(spec["type"], **fields))
+    if lora := spec.get("lora"):
+        from peft import LoraConfig, inject_adapter_in_model
+
+        transposed = model.config.model_type == "gpt2"
+        inject_adapter_in_model(LoraConfig(r=lora["rank"], lora_alpha=lora["alpha"], target_modules=lora["targets"], fan_in_fan_out=transposed), model)
+    return model
 
 
 def load_tokens(config: Config) -> torch.Tensor:
@@ -52,10 +59,12 @@ def load_tokens(config: Config) -> torch.Tensor:
     return torch.tensor(AutoTokenizer.from_pretrained(name)(raw.decode(), verbose=False)["input_ids"])
 
 
-def loss_of(model: GPT2LMHeadModel, windows: torch.Tensor) -> torch.Tensor:
+def loss_of(model: PreTrainedModel, windows: torch.Tensor) -> torch.Tensor:
     """Mean next-token loss, using the fused operators that transformers' own GPT-2 leaves out."""
-    net, inputs, targets = model.transformer, windows[:, :-1], windows[:, 1:]
-    rows, length = inputs.shape
+    inputs, targets = windows[:, :-1], windows[:, 1:]
+    if model.config.model_type != "gpt2":
+        return F.cross_entropy(model(inputs, use_cache=False).logits.flatten(0, 1), targets.flatten())
+    net, (rows, length) = model.transformer, inputs.shape
     x = net.wte(inputs) + net.wpe.weight[:length]
     for block in net.h:
         qkv = block.attn.c_attn(block.ln_1(x)).view(rows, length, 3, model.config.n_head, -1)
@@ -78,7 +87,7 @@ def learning_rate(step: int, config: Config) -> float:
 
 
 def make_optimizer(model: torch.nn.Module, spec: Config) -> torch.optim.AdamW:
-    params = list(model.parameters())
+    params = [p for p in model.parameters() if p.requires_grad]
     groups = [
         {"params": [p for p in params if p.dim() >= 2], "weight_decay": float(spec.get("weight_decay", 0.01))},
         {"params": [p for p in params if p.dim() < 2], "weight_decay": 0.0},

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+
+	"github.com/scree-ml/scree/tensor"
 )
 
 // A Config holds the fields of a Hugging Face config.json.
@@ -46,6 +49,40 @@ func (c Config) With(v any) Config {
 		panic(err)
 	}
 	return merged
+}
+
+// A Rule is a condition on one field, for [Check].
+type Rule struct {
+	Field string
+	Value any
+	OK    bool
+	Want  string // completes "the value is not …"
+}
+
+// Check returns a [*FieldError] for the first rule that does not hold.
+func Check(rules ...Rule) error {
+	for _, rule := range rules {
+		if !rule.OK {
+			return &FieldError{rule.Field, fmt.Sprintf("%v is not %s", rule.Value, rule.Want)}
+		}
+	}
+	return nil
+}
+
+// Between is the rule that a field lies in [lo, hi].
+func Between[T int | float64](field string, value, lo, hi T) Rule {
+	return Rule{field, value, value >= lo && value <= hi, fmt.Sprint("between ", lo, " and ", hi)}
+}
+
+// Activation returns the function that a config names, and the rule that there is one.
+func Activation(field, name string) (func(*tensor.Tensor) *tensor.Tensor, Rule) {
+	return activations[name], Rule{field, name, activations[name] != nil, fmt.Sprint("one of ", slices.Sorted(maps.Keys(activations)))}
+}
+
+var activations = map[string]func(*tensor.Tensor) *tensor.Tensor{
+	"gelu_new": (*tensor.Tensor).GELUTanh, "gelu_pytorch_tanh": (*tensor.Tensor).GELUTanh, "gelu_fast": (*tensor.Tensor).GELUTanh,
+	"gelu": (*tensor.Tensor).GELU, "relu": (*tensor.Tensor).ReLU, "tanh": (*tensor.Tensor).Tanh,
+	"silu": (*tensor.Tensor).SiLU, "swish": (*tensor.Tensor).SiLU,
 }
 
 // tokens returns a field that holds no id, one, or a list of them.

@@ -14,6 +14,7 @@ import (
 	"github.com/scree-ml/scree/internal/hub"
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
 )
 
 const configFile = "config.json"
@@ -71,7 +72,8 @@ func Load(ctx context.Context, name string, overrides Config) (_ Model, err erro
 }
 
 // Save writes config.json and model.safetensors into a folder, which it makes if
-// need be, for Load and for Python's transformers.
+// need be, for Load and for Python's transformers. LoRA adapters are merged into
+// the weights that are written.
 func Save(model Model, folder string) error {
 	config := maps.Clone(model.Info().Config)
 	for _, stale := range []string{"_name_or_path", "transformers_version"} {
@@ -81,15 +83,19 @@ func Save(model Model, folder string) error {
 		d := params[0].Value().DType().String()
 		config["dtype"], config["torch_dtype"] = d, d // newer and older transformers
 	}
+	return saveFolder(folder, configFile, config, weightsFile, nn.MergedState(model))
+}
+
+func saveFolder(folder, configName string, config any, tensorsName string, tensors map[string]*tensor.Tensor) error {
 	encoded, err := json.MarshalIndent(config, "", "  ")
 	if err != nil {
-		return fmt.Errorf("%s: %w", configFile, err)
+		return fmt.Errorf("%s: %w", configName, err)
 	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
-	if err := nn.Save(model, filepath.Join(folder, weightsFile)); err != nil {
+	if err := tensor.Save(filepath.Join(folder, tensorsName), tensors, map[string]string{"format": "pt"}); err != nil {
 		return err
 	}
-	return atomicfile.WriteBytes(filepath.Join(folder, configFile), append(encoded, '\n'))
+	return atomicfile.WriteBytes(filepath.Join(folder, configName), append(encoded, '\n'))
 }

@@ -1,7 +1,9 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/scree-ml/scree/tensor"
 )
@@ -14,72 +16,105 @@ func SplitHeads(x *tensor.Tensor, heads int) *tensor.Tensor {
 // MergeHeads undoes SplitHeads.
 func MergeHeads(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(1, 2).Flatten(2, 3) }
 
-// A Cache keeps the keys and values that a causal model has seen, so that a
-// sequence can be fed in chunks: call the model, then Commit, and repeat.
-//
-// Its memory has a fixed capacity and is written in place, so a plan depends on
-// the length of a chunk and not on how much came before. A nil *Cache keeps
-// nothing. A Cache serves one goroutine.
-type Cache struct {
-	capacity, length int
-	layers           map[Module][2]*tensor.Variable
-
-	pending []tensor.Assignment
-	chunk   int
+// AttentionConfig describes a [MultiHeadAttention].
+type AttentionConfig struct {
+	Width, Heads int
+	// KVHeads is the number of key and value heads, which groups of query heads
+	// share; 0 means Heads.
+	KVHeads int
+	// HeadWidth is the width of each head; 0 means Width/Heads.
+	HeadWidth int
+	NoBias    bool
+	// Causal lets each position see only itself and those before.
+	Causal  bool
+	Dropout float64 // of the attention weights
+	Rotary  *Rotary // nil for none
 }
 
-// NewCache returns an empty cache with room for that many positions.
-func NewCache(capacity int) *Cache {
-	return &Cache{capacity: capacity, layers: make(map[Module][2]*tensor.Variable)}
+// MultiHeadAttention mixes positions by attention. Its variables have Llama's names.
+type MultiHeadAttention struct {
+	Query   *Linear `nn:"q_proj"`
+	Key     *Linear `nn:"k_proj"`
+	Value   *Linear `nn:"v_proj"`
+	Out     *Linear `nn:"o_proj"`
+	Dropout *Dropout
+
+	config AttentionConfig
 }
 
-// Len returns how many positions have been committed.
-func (c *Cache) Len() int {
-	if c == nil {
-		return 0
+// NewMultiHeadAttention returns a layer. It panics if the heads do not divide evenly.
+func NewMultiHeadAttention(c AttentionConfig) *MultiHeadAttention {
+	if c.KVHeads = cmp.Or(c.KVHeads, c.Heads); min(c.Heads, c.KVHeads) <= 0 || c.Heads%c.KVHeads != 0 || c.HeadWidth == 0 && c.Width%c.Heads != 0 {
+		panic(&tensor.Error{Op: "attention", Reason: fmt.Sprintf("width %d, %d heads and %d key heads do not divide evenly", c.Width, c.Heads, c.KVHeads)})
 	}
-	return c.length
+	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/c.Heads)
+	a := &MultiHeadAttention{
+		Query: NewLinear(c.Width, c.Heads*c.HeadWidth), Key: NewLinear(c.Width, c.KVHeads*c.HeadWidth),
+		Value: NewLinear(c.Width, c.KVHeads*c.HeadWidth), Out: NewLinear(c.Heads*c.HeadWidth, c.Width),
+		Dropout: NewDropout(c.Dropout), config: c,
+	}
+	if c.NoBias {
+		a.Query.Bias, a.Key.Bias, a.Value.Bias, a.Out.Bias = nil, nil, nil, nil
+	}
+	return a
 }
 
-// Positions returns the positions of the next n elements of the sequence.
-func (c *Cache) Positions(n int) *tensor.Tensor { return tensor.Arange(n).Add(c.Len()) }
-
-// Attend is causal [tensor.Attention] over what the cache holds for layer, then
-// k and v. A mask in config covers the whole capacity. It panics if there is no room.
-func (c *Cache) Attend(layer Module, q, k, v *tensor.Tensor, config tensor.AttentionConfig) *tensor.Tensor {
-	config.Causal, config.Offset = true, c.Len()
-	if c == nil {
-		return tensor.Attention(q, k, v, config)
-	}
-	if c.chunk = k.Dim(-2); c.length+c.chunk > c.capacity {
-		reason := fmt.Sprintf("%d positions are cached and there is room for %d", c.length, c.capacity)
-		panic(&tensor.Error{Op: "cache", Shapes: [][]int{k.Shape()}, Reason: reason})
-	}
-	stored, both := c.layers[layer], [2]*tensor.Tensor{k, v}
-	for i, fresh := range both {
-		if stored[i] == nil {
-			shape := fresh.Shape()
-			shape[len(shape)-2] = c.capacity
-			stored[i] = tensor.NewState(tensor.Full(fresh.DType(), 0, shape...).To(fresh.Device()))
-		}
-		both[i] = stored[i].Value().IndexAdd(-2, c.Positions(c.chunk), fresh) // onto zeros
-		c.pending = append(c.pending, stored[i].Assign(both[i]))
-	}
-	c.layers[layer] = stored
-	return tensor.Attention(q, both[0], both[1], config)
+// AttentionInputs holds what [MultiHeadAttention.Attend] may be given beside x.
+type AttentionInputs struct {
+	// Memory, [batch, keys, width], gives the keys and values in place of x.
+	Memory *tensor.Tensor
+	// Padding, a Bool [batch, keys], is true at the keys to pass over. With a
+	// cache it covers the whole capacity.
+	Padding *tensor.Tensor
+	// Cache holds the positions before x, for causal self-attention.
+	Cache *Cache
 }
 
-// Commit evaluates outputs, and in the same plan stores the chunk that they were
-// computed from. What is not among them can no longer be evaluated.
-func (c *Cache) Commit(outputs ...*tensor.Tensor) error {
-	if c == nil {
-		return tensor.Eval(outputs...)
+// Forward is self-attention over [batch, positions, width].
+func (a *MultiHeadAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
+	return a.Attend(x, AttentionInputs{})
+}
+
+// Attend is Forward with more inputs.
+func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tensor.Tensor {
+	c, memory := &a.config, cmp.Or(in.Memory, x)
+	if in.Cache != nil && (!c.Causal || in.Memory != nil) {
+		panic(&tensor.Error{Op: "attention", Shapes: [][]int{x.Shape()}, Reason: "only causal self-attention can be cached"})
 	}
-	pending, chunk := c.pending, c.chunk
-	c.pending, c.chunk = nil, 0
-	if err := tensor.Commit(pending, outputs...); err != nil {
-		return err
+	q := SplitHeads(a.Query.Forward(x), c.Heads)
+	k, v := SplitHeads(a.Key.Forward(memory), c.KVHeads), SplitHeads(a.Value.Forward(memory), c.KVHeads)
+	if c.Rotary != nil {
+		q, k = c.Rotary.Apply(q, in.Cache.Positions(q.Dim(2))), c.Rotary.Apply(k, in.Cache.Positions(k.Dim(2)))
 	}
-	c.length += chunk
-	return nil
+	options := tensor.AttentionConfig{Dropout: a.Dropout.Rate()}
+	if in.Padding != nil {
+		options.Mask = in.Padding.Not().Unsqueeze(1).Unsqueeze(1)
+	}
+	if c.Causal {
+		return a.Out.Forward(MergeHeads(in.Cache.Attend(a, q, k, v, options)))
+	}
+	return a.Out.Forward(MergeHeads(tensor.Attention(q, k, v, options)))
+}
+
+// Rotary encodes positions by turning pairs of a head's elements, one from each
+// half, as Hugging Face's models do.
+type Rotary struct {
+	// Frequencies, [width/2], are in radians for each position.
+	Frequencies *tensor.Tensor
+}
+
+// NewRotary returns the usual frequencies, base^(-2i/width).
+func NewRotary(width int, base float64) *Rotary {
+	frequencies := make([]float32, width/2)
+	for i := range frequencies {
+		frequencies[i] = 1 / float32(math.Pow(base, float64(float32(2*i)/float32(width))))
+	}
+	return &Rotary{tensor.FromSlice(frequencies)}
+}
+
+// Apply turns x, [..., positions, width], by a vector of positions.
+func (r *Rotary) Apply(x, positions *tensor.Tensor) *tensor.Tensor {
+	angles := positions.Unsqueeze(1).Mul(r.Frequencies)
+	cos, sin, halves := angles.Cos().CastLike(x), angles.Sin().CastLike(x), x.Chunk(-1, 2)
+	return tensor.Cat(-1, halves[0].Mul(cos).Sub(halves[1].Mul(sin)), halves[1].Mul(cos).Add(halves[0].Mul(sin)))
 }

@@ -1,10 +1,6 @@
 package nn
 
-import (
-	"math"
-
-	"github.com/scree-ml/scree/tensor"
-)
+import "github.com/scree-ml/scree/tensor"
 
 // Linear is the layer x·Wᵀ + b.
 type Linear struct {
@@ -13,15 +9,13 @@ type Linear struct {
 
 	// Transposed says that Weight is [in, out], as in GPT-2's checkpoints.
 	Transposed bool
+
+	lora *adapter `nn:",inline"`
 }
 
 // NewLinear returns a layer with a bias, both uniform in ±1/√in as in PyTorch.
 func NewLinear(in, out int) *Linear {
-	l := &Linear{Weight: tensor.NewVariable(tensor.Zeros(out, in)), Bias: tensor.NewVariable(tensor.Zeros(out))}
-	bound := 1 / math.Sqrt(float64(max(in, 1)))
-	InitUniform(l.Weight, -bound, bound)
-	InitUniform(l.Bias, -bound, bound)
-	return l
+	return &Linear{Weight: uniformByFanIn(in, out, in), Bias: uniformByFanIn(in, out)}
 }
 
 // Forward maps [..., in] to [..., out].
@@ -30,23 +24,33 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 	if !l.Transposed {
 		weight = weight.T()
 	}
-	if x = x.MatMul(weight); l.Bias != nil {
-		x = x.Add(l.Bias)
+	y := x.MatMul(weight)
+	if l.Bias != nil {
+		y = y.Add(l.Bias)
 	}
-	return x
+	if l.lora != nil {
+		y = y.Add(l.lora.forward(x))
+	}
+	return y
 }
 
 // Embedding is a table of vectors.
 type Embedding struct {
 	Weight *tensor.Variable // [count, width]
+	// Padding, if not nil, is an id whose lookups give its vector no gradient.
+	Padding *int
 }
 
 // NewEmbedding returns a table drawn from the standard normal distribution.
 func NewEmbedding(count, width int) *Embedding {
-	return &Embedding{tensor.NewVariable(tensor.SharedRNG().Normal(count, width))}
+	return &Embedding{Weight: tensor.NewVariable(tensor.SharedRNG().Normal(count, width))}
 }
 
 // Forward maps integer ids of any shape to [..., width].
 func (e *Embedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
-	return e.Weight.Value().IndexSelect(0, ids)
+	vectors := e.Weight.Value().IndexSelect(0, ids)
+	if e.Padding == nil {
+		return vectors
+	}
+	return tensor.Where(ids.Equal(*e.Padding).Unsqueeze(-1), vectors.Detach(), vectors)
 }

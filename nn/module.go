@@ -9,20 +9,20 @@
 //
 //	Norm *nn.LayerNorm    `nn:"ln_f"`     // another name
 //	Mean *tensor.Variable `nn:",buffer"`  // saved, but not a parameter
+//	Extra map[string]*nn.Linear `nn:",inline"` // adds nothing to the path
 //	Teacher *Model        `nn:"-"`        // no part of this module
 //
-// An embedded struct adds nothing to the path. A variable that is reached twice,
+// An embedded struct is inline too. A variable that is reached twice,
 // as tied weights are, counts once, under its first name.
 package nn
 
 import (
-	"cmp"
 	"fmt"
-	"reflect"
-	"regexp"
-	"slices"
-	"strconv"
+	"iter"
 	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/tensor"
@@ -69,6 +69,51 @@ func ToDevice(m Module, device backend.Device) {
 	})
 }
 
+// ToDType casts the float variables of m. Make optimizers afterwards.
+func ToDType(m Module, d tensor.DType) {
+	walk(m, func(v *tensor.Variable, _ string, _ bool) {
+		if old := v.Value().DType(); old.IsFloat() && old != d {
+			v.Reset(v.Value().Cast(d))
+		}
+	})
+}
+
+// SetTrainable freezes or thaws the parameters of m. A frozen one gets no
+// gradient and no optimizer state.
+func SetTrainable(m Module, trainable bool) {
+	walk(m, func(v *tensor.Variable, _ string, buffer bool) {
+		v.SetTrainable(trainable && !buffer && v.Value().DType().IsFloat())
+	})
+}
+
+// Find yields each struct of type T in m with its name, as in Find[Linear](model).
+func Find[T any](m Module) iter.Seq2[string, *T] {
+	return func(yield func(string, *T) bool) {
+		more := true
+		walk(m, func(found *T, name string, _ bool) { more = more && yield(name, found) })
+	}
+}
+
+// Summary returns a table of the variables of m, and their total size.
+func Summary(m Module) string {
+	var table strings.Builder
+	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	sizes := make(map[string]int64)
+	for _, v := range Variables(m) {
+		value, kind := v.Variable.Value(), "trainable"
+		if v.Buffer {
+			kind = "buffer"
+		} else if !v.Variable.Trainable() {
+			kind = "frozen"
+		}
+		sizes[kind] += int64(value.Size())
+		_, _ = fmt.Fprintf(w, "%s\t%v\t%v\t%s\n", v.Name, value.Shape(), value.DType(), kind) // a Builder cannot fail
+	}
+	_ = w.Flush()
+	return fmt.Sprintf("%s%s parameters, %s of them trainable", &table,
+		humanize.Comma(sizes["trainable"]+sizes["frozen"]), humanize.Comma(sizes["trainable"]))
+}
+
 // A Mode is embedded in a layer to tell it whether it is being trained, which it
 // is until [SetTraining] says otherwise.
 type Mode struct{ evaluating bool }
@@ -79,72 +124,4 @@ func (m *Mode) Training() bool { return !m.evaluating }
 // SetTraining puts every layer of m in training or in evaluation mode.
 func SetTraining(m Module, training bool) {
 	walk(m, func(mode *Mode, _ string, _ bool) { mode.evaluating = !training })
-}
-
-// walk visits every T in m once.
-func walk[T any](m Module, visit func(found *T, name string, buffer bool)) {
-	w := walker[T]{visit, make(map[place]bool)}
-	w.value(reflect.ValueOf(m), "", false)
-}
-
-type walker[T any] struct {
-	visit func(*T, string, bool)
-	seen  map[place]bool
-}
-
-type place struct {
-	address uintptr
-	typ     reflect.Type
-}
-
-func (w walker[T]) value(v reflect.Value, name string, buffer bool) {
-	child := func(key string) string { return strings.Trim(name+"."+key, ".") }
-	switch v.Kind() {
-	case reflect.Pointer, reflect.Map:
-		at := place{v.Pointer(), v.Type()}
-		if v.IsNil() || w.seen[at] {
-			return
-		}
-		w.seen[at] = true
-	}
-	switch v.Kind() {
-	case reflect.Pointer, reflect.Interface:
-		w.value(v.Elem(), name, buffer)
-	case reflect.Slice, reflect.Array:
-		for i := 0; i < v.Len() && v.Type().Elem().Kind() > reflect.Complex128; i++ { // not through numbers
-			w.value(v.Index(i), child(strconv.Itoa(i)), buffer)
-		}
-	case reflect.Map:
-		keys := v.MapKeys()
-		slices.SortFunc(keys, func(a, b reflect.Value) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
-		for _, key := range keys {
-			w.value(v.MapIndex(key), child(fmt.Sprint(key)), buffer)
-		}
-	case reflect.Struct:
-		switch v.Type() {
-		case reflect.TypeFor[T]():
-			if v.CanAddr() {
-				w.visit((*T)(v.Addr().UnsafePointer()), name, buffer) // Interface would refuse an unexported field
-			}
-		case reflect.TypeFor[tensor.Variable](), reflect.TypeFor[tensor.Tensor](), reflect.TypeFor[Cache]():
-		default:
-			w.fields(v, child, buffer)
-		}
-	}
-}
-
-// wordStart leaves digits with their word, as PyTorch's names do: FC1 is fc1.
-var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
-
-func (w walker[T]) fields(v reflect.Value, child func(string) string, buffer bool) {
-	for i := range v.NumField() {
-		field := v.Type().Field(i)
-		key, option, _ := strings.Cut(field.Tag.Get("nn"), ",")
-		if key == "" && !field.Anonymous {
-			key = strings.ToLower(wordStart.ReplaceAllString(field.Name, "${1}${3}_${2}${4}"))
-		}
-		if key != "-" && field.Type != reflect.TypeFor[backend.Device]() {
-			w.value(v.Field(i), child(key), buffer || option == "buffer")
-		}
-	}
 }

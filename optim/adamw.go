@@ -23,9 +23,29 @@ func NewAdamW(params []*tensor.Variable, config AdamWConfig) *Optimizer {
 
 // Update makes one step of AdamW.
 func (c AdamWConfig) Update(u *Update) *tensor.Tensor {
+	return c.step(u, u.grad, u.scale.CastLike(u.grad))
+}
+
+// AdamConfig is the [Rule] of Adam, whose weight decay is added to the gradient.
+type AdamConfig AdamWConfig
+
+// NewAdam returns an optimizer that updates all the parameters by Adam.
+func NewAdam(params []*tensor.Variable, config AdamConfig) *Optimizer {
+	return New(Group{params, config})
+}
+
+// Update makes one step of Adam.
+func (c AdamConfig) Update(u *Update) *tensor.Tensor {
+	if c.WeightDecay == 0 {
+		return AdamWConfig(c).Update(u)
+	}
+	return AdamWConfig{LR: c.LR, Betas: c.Betas, Eps: c.Eps}.step(u, u.decayedGrad(c.WeightDecay), tensor.Full(u.grad.DType(), 1))
+}
+
+func (c AdamWConfig) step(u *Update, grad, scale *tensor.Tensor) *tensor.Tensor {
 	betas, lr, step := cmp.Or(c.Betas, &[2]float64{0.9, 0.999}), u.Rate(c.LR), float64(u.Step())
 	p := u.Param()
-	in := []*tensor.Tensor{p, u.State("exp_avg"), u.State("exp_avg_sq"), u.grad, u.scale.CastLike(p)}
+	in := []*tensor.Tensor{p, u.State("exp_avg"), u.State("exp_avg_sq"), grad, scale}
 	for _, coefficient := range []float64{
 		1 - lr*c.WeightDecay, 1 - betas[0], betas[1], 1 - betas[1],
 		lr / (1 - math.Pow(betas[0], step)), 1 / math.Sqrt(1-math.Pow(betas[1], step)), cmp.Or(c.Eps, 1e-8),

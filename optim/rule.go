@@ -40,6 +40,11 @@ func (u *Update) Rate(peak float64) float64 { return u.optimizer.Schedule.Rate(p
 // zeros of the parameter's shape.
 func (u *Update) State(name string) *tensor.Tensor { return u.state(name, u.grad).Value() }
 
+// StateLike is State for state that has the shape and dtype of like.
+func (u *Update) StateLike(name string, like *tensor.Tensor) *tensor.Tensor {
+	return u.state(name, like).Value()
+}
+
 // SetState stores value for the next update.
 func (u *Update) SetState(name string, value *tensor.Tensor) {
 	u.assignments = append(u.assignments, u.state(name, value).Assign(value))
@@ -47,9 +52,29 @@ func (u *Update) SetState(name string, value *tensor.Tensor) {
 
 func (u *Update) state(name string, like *tensor.Tensor) *tensor.Variable {
 	if u.slot.state[name] == nil {
-		v := tensor.NewState(tensor.Full(like.DType(), 0, like.Shape()...).To(u.param.Value().Device()))
-		v.SetName(u.param.Name() + "." + name)
-		u.slot.state[name] = v
+		u.slot.state[name] = newState(u.param, name, tensor.Full(like.DType(), 0, like.Shape()...))
 	}
 	return u.slot.state[name]
+}
+
+func newState(param *tensor.Variable, name string, initial *tensor.Tensor) *tensor.Variable {
+	v := tensor.NewState(initial.To(param.Value().Device()))
+	v.SetName(param.Name() + "." + name)
+	return v
+}
+
+// decayedGrad is the gradient with weight decay in it, as the older rules have it.
+func (u *Update) decayedGrad(decay float64) *tensor.Tensor {
+	if decay == 0 {
+		return u.Grad()
+	}
+	return u.Grad().Add(u.Param().Mul(decay))
+}
+
+// average moves the named state a share of the way to target, and returns it.
+func (u *Update) average(name string, target *tensor.Tensor, share float64) *tensor.Tensor {
+	old := u.StateLike(name, target)
+	next := old.Add(target.Sub(old).Mul(share))
+	u.SetState(name, next)
+	return next
 }

@@ -83,6 +83,15 @@ func (v *Variable) Assign(value Operand) Assignment {
 	return Assignment{eval.Assignment{Variable: &v.state, Value: next.broadcast(old.shape()).node()}}
 }
 
+// WithUpdate returns t with a side effect: the first evaluation that computes it
+// also assigns next(value of v) to v. That is how a layer keeps running
+// statistics, in the plan of whatever step it is part of.
+func (t *Tensor) WithUpdate(v *Variable, next func(old *Tensor) *Tensor) *Tensor {
+	sameDevice("with-update", t, v.Value())
+	effect := eval.NewEffect(&v.state, func(old *graph.Node) *graph.Node { return v.Assign(next((*Tensor)(old))).pending.Value })
+	return (*Tensor)(graph.NewCarrier(graph.Unshared, effect, t.besides(v.Value()).node()))
+}
+
 // Commit evaluates the assignments and outputs in one plan, all from the values
 // that the variables have now, and then updates the variables. If it fails, as
 // it does for an index out of range, they keep their values unless the error

@@ -12,7 +12,7 @@ import (
 // is not listed counts as the nearest folder above it that is.
 var rows = []string{
 	"internal", "internal/graph", "internal/plan", "backend", "backend/cpu", "internal/eval", "tensor",
-	"autograd", "nn backend/cuda", "optim data", "models", "models/gpt2 configs", "train", "train/cli", "cmd bench tests internal/testutil",
+	"autograd", "nn backend/cuda", "optim data", "models", "models/gpt2 models/llama configs", "train", "train/cli", "cmd examples bench tests internal/testutil",
 }
 
 func rowOf(pkg string) (row int, owner string) {

@@ -37,7 +37,10 @@ type Loop[B any] struct {
 	Validation iter.Seq2[B, error]
 	EvalEvery  int
 
-	// OnStep, if not nil, is called after each step. An error ends the loop.
+	// Checkpoints, if not nil, has the loop save its state, for Resume.
+	Checkpoints *Checkpoints
+
+	// OnStep, if not nil, is called after each step, before any checkpoint. An error ends the loop.
 	OnStep func(Metrics) error
 }
 
@@ -61,29 +64,43 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	defer stop()
 	nn.SetTraining(l.Model, true)
 	defer nn.SetTraining(l.Model, false)
+	stopped := ctx.Err()
 	for step := l.Optimizer.Steps() + 1; step <= l.Steps; step++ {
-		if err := ctx.Err(); err != nil {
-			return err
+		if stopped != nil {
+			return stopped
 		}
 		m, err := l.step(next)
 		if err != nil {
 			return fmt.Errorf("step %d: %w", step, err)
 		}
-		if l.Validation != nil && (step == l.Steps || l.EvalEvery > 0 && step%l.EvalEvery == 0) {
-			loss, _, err := Evaluate(ctx, l.Model, l.Loss, l.Validation)
-			if err != nil {
-				return fmt.Errorf("validation after step %d: %w", step, err)
-			}
-			m.ValLoss = &loss
-			nn.SetTraining(l.Model, true)
+		if err := l.report(context.WithoutCancel(ctx), &m); err != nil { // so that resuming misses nothing
+			return err
 		}
-		if l.OnStep != nil {
-			if err := l.OnStep(m); err != nil {
+		if stopped = ctx.Err(); l.Checkpoints != nil && (stopped != nil || l.due(step, l.Checkpoints.Every)) {
+			if err := l.save(m.ValLoss); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (l *Loop[B]) due(step, every int) bool { return step == l.Steps || every > 0 && step%every == 0 }
+
+// report validates, if that is due, and calls OnStep.
+func (l *Loop[B]) report(ctx context.Context, m *Metrics) error {
+	if l.Validation != nil && l.due(m.Step, l.EvalEvery) {
+		loss, _, err := Evaluate(ctx, l.Model, l.Loss, l.Validation)
+		if err != nil {
+			return fmt.Errorf("validation after step %d: %w", m.Step, err)
+		}
+		m.ValLoss = &loss
+		nn.SetTraining(l.Model, true)
+	}
+	if l.OnStep == nil {
+		return nil
+	}
+	return l.OnStep(*m)
 }
 
 func (l *Loop[B]) step(next func() (B, error, bool)) (m Metrics, err error) {

@@ -24,7 +24,9 @@ func (d *device) attentionShared(width, tiles int) int {
 
 func (b *builder) attentionFunction(s *plan.Step, name string, tiles int) *function {
 	width := tileWidth(s.In[0].Shape, s.In[2].Shape)
-	f := &function{source: kernels.Source("attention.cu", kernels.Type("Element", b.device.MatMulType()), kernels.Macro("WIDTH", fmt.Sprint(width))), name: name}
+	f := &function{name: name, source: kernels.Source("attention.cu",
+		kernels.Type("Element", b.device.MatMulType()), kernels.Macro("WIDTH", fmt.Sprint(width)),
+		kernels.Macro("MASKED", fmt.Sprint(len(s.In[5].Shape) > 0)), kernels.Macro("DROPPING", fmt.Sprint(s.Settings[2] > 0)))}
 	if tiles > 0 {
 		f.shared = b.device.attentionShared(width, tiles)
 	}
@@ -40,7 +42,7 @@ func heads(o plan.Operand) []any {
 func (b *builder) problem(s *plan.Step) []any {
 	offset, key, mask := s.In[3], s.In[4], s.In[5]
 	scale, causal, dropout := s.Settings[0], s.Settings[1] != 0, s.Settings[2]
-	return []any{heads(s.In[0]), heads(s.In[1]), heads(s.In[2]), offset, key, b.view(mask), len(mask.Shape) > 0, causal, scale, dropout}
+	return []any{heads(s.In[0]), heads(s.In[1]), heads(s.In[2]), offset, key, b.view(mask), causal, scale, dropout}
 }
 
 // tilesOf counts the tiles of rows in all of an operand's heads.

@@ -87,8 +87,9 @@ func TestAWarmStepIsGraphsAndABatch(t *testing.T) {
 	needStandIn(t)
 	trainSmall(t, open(t, cuda.Config{}), 0.1, func(step int) {
 		kernels, graphs, in, out := takeCount(kernelsLaunched), takeCount(graphsLaunched), takeCount(bytesUploaded), takeCount(bytesDownloaded)
-		// The weights are 170 kB. The batch and the scalars go in, and two numbers and the fault record come out.
-		if step > 2 && (kernels > 0 || graphs != 2 || in > 4096 || out > 64) {
+		// The weights are 170 kB. The batch and the scalars, 2 kB of each, go in,
+		// and two numbers and the fault record come out.
+		if step > 2 && (kernels > 0 || graphs != 2 || in > 8<<10 || out > 64) {
 			t.Errorf("step %d launched %d kernels and %d graphs, and copied %d bytes in and %d out", step, kernels, graphs, in, out)
 		}
 	})
@@ -107,7 +108,7 @@ func TestKernelsAreCachedOnDisk(t *testing.T) {
 	cold, warm := compiles(), compiles()
 	files, _ := filepath.Glob(filepath.Join(cache, "scree", "cuda", "*"))
 	testutil.Must(t, os.WriteFile(files[0], []byte(strings.Repeat("damaged", 9)), 0o666))
-	if damaged := compiles(); cold != 2 || warm != 0 || damaged != 1 {
+	if damaged := compiles(); cold != 3 || warm != 0 || damaged != 1 {
 		t.Errorf("compiled %d kernels cold, %d warm and %d with one damaged", cold, warm, damaged)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"
+	_ "github.com/scree-ml/scree/models/llama"
 	"github.com/scree-ml/scree/tensor"
 )
 

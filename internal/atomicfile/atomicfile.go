@@ -10,13 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 )
 
-// PartialPrefix starts the name of whatever is still being written.
-const PartialPrefix = ".partial-"
+// partialPrefix starts the name of whatever is still being written or removed.
+const partialPrefix = ".partial-"
 
 func partial(path string) string {
-	return filepath.Join(filepath.Dir(path), PartialPrefix+rand.Text()[:8]+"-"+filepath.Base(path))
+	return filepath.Join(filepath.Dir(path), partialPrefix+rand.Text()[:8]+"-"+filepath.Base(path))
 }
 
 // Write replaces path with what write produces, once that is safely on disk.
@@ -67,6 +68,25 @@ func WriteFolder(path string, fill func(folder string) error) error {
 		return err
 	}
 	return os.RemoveAll(retired)
+}
+
+// RemoveFolder makes a folder vanish at once, and then deletes it.
+func RemoveFolder(path string) error {
+	retired := partial(path)
+	if err := os.Rename(path, retired); err != nil {
+		return err
+	}
+	return os.RemoveAll(retired)
+}
+
+// RemoveLeftovers deletes what killed writers left in a folder that has no live ones.
+func RemoveLeftovers(folder string) {
+	entries, _ := os.ReadDir(folder) // leftovers only waste space
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), partialPrefix) {
+			_ = os.RemoveAll(filepath.Join(folder, entry.Name()))
+		}
+	}
 }
 
 func publish(temporary, path string) error {

@@ -35,14 +35,17 @@ func Commit(assignments []Assignment, outputs []*graph.Node) error {
 	if err != nil {
 		return err
 	}
-	updates := make([]plan.Update, len(assignments))
-	for i, a := range assignments {
-		updates[i] = plan.Update{Old: a.Variable.Node(), Value: a.Value}
-	}
-	request, err := capture(pending, updates)
+	request, err := capture(pending, assignments)
 	if err != nil {
 		return err
 	}
+	if all, found := withEffects(request, assignments); found {
+		assignments = all
+		if request, err = capture(pending, assignments); err != nil {
+			return err
+		}
+	}
+	request.KeepRecomputed()
 	r := &run{request: request, device: device, assignments: assignments}
 	if err := r.execute(); err != nil {
 		return err
@@ -82,7 +85,11 @@ func evalElsewhere(assignments []Assignment, outputs []*graph.Node) (backend.Dev
 }
 
 // capture returns the request, once every node that no plan computes has a value.
-func capture(outputs []*graph.Node, updates []plan.Update) (*plan.Request, error) {
+func capture(outputs []*graph.Node, assignments []Assignment) (*plan.Request, error) {
+	updates := make([]plan.Update, len(assignments))
+	for i, a := range assignments {
+		updates[i] = plan.Update{Old: a.Variable.Node(), Value: a.Value}
+	}
 	request := plan.Capture(outputs, updates)
 	changed := false
 	for _, e := range request.Entries {
@@ -101,7 +108,6 @@ func capture(outputs []*graph.Node, updates []plan.Update) (*plan.Request, error
 	if changed {
 		request = plan.Capture(outputs, updates)
 	}
-	request.KeepRecomputed()
 	return request, nil
 }
 

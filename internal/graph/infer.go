@@ -34,10 +34,11 @@ func NewPlaced(x *Node, device Device) *Node {
 	return n
 }
 
-// NewCustom returns y, with a derivative that package autograd understands.
-func NewCustom(rule any, y *Node, xs []*Node) *Node {
-	n := Apply(Custom, nil, append([]*Node{y}, xs...)...)
-	n.payload = rule
+// NewCarrier returns a view of the first input that carries a payload for a
+// higher layer.
+func NewCarrier(op Op, payload any, inputs ...*Node) *Node {
+	n := Apply(op, nil, inputs...)
+	n.payload = payload
 	return n
 }
 

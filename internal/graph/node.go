@@ -85,7 +85,7 @@ func (n *Node) Ints() []int { return n.ints }
 // Scalar returns the value of a Constant.
 func (n *Node) Scalar() dtype.Scalar { return n.scalar }
 
-// Payload returns what a Call, a Custom or a variable's Data node carries.
+// Payload returns what a Call, a variable's Data node or a NewCarrier carries.
 func (n *Node) Payload() any { return n.payload }
 
 // Device returns where the node is computed, or nil.

@@ -2,12 +2,8 @@ package gpt2
 
 import (
 	"fmt"
-	"maps"
-	"math"
-	"slices"
 
 	"github.com/scree-ml/scree/models"
-	"github.com/scree-ml/scree/tensor"
 )
 
 // Config holds the fields of config.json that shape the model.
@@ -41,39 +37,21 @@ func DefaultConfig() Config {
 	}
 }
 
-var activations = map[string]func(*tensor.Tensor) *tensor.Tensor{
-	"gelu_new": (*tensor.Tensor).GELUTanh, "gelu_pytorch_tanh": (*tensor.Tensor).GELUTanh, "gelu_fast": (*tensor.Tensor).GELUTanh,
-	"gelu": (*tensor.Tensor).GELU, "relu": (*tensor.Tensor).ReLU, "tanh": (*tensor.Tensor).Tanh,
-	"silu": (*tensor.Tensor).SiLU, "swish": (*tensor.Tensor).SiLU,
-}
-
 func (c Config) check() error {
-	const maxSize, maxLayers = 1 << 24, 1 << 12
-	size := func(n int) bool { return n >= 1 && n <= maxSize }
-	probability := func(p float64) bool { return p >= 0 && p < 1 }
-	aSize, aProbability := fmt.Sprint("between 1 and ", maxSize), "at least 0 and less than 1"
-	for _, rule := range []struct {
-		field string
-		value any
-		ok    bool
-		want  string
-	}{
-		{"vocab_size", c.Vocabulary, size(c.Vocabulary), aSize},
-		{"n_positions", c.Positions, size(c.Positions), aSize},
-		{"n_embd", c.Width, size(c.Width), aSize},
-		{"n_layer", c.Layers, c.Layers >= 0 && c.Layers <= maxLayers, fmt.Sprint("between 0 and ", maxLayers)},
-		{"n_head", c.Heads, c.Heads > 0 && c.Width%c.Heads == 0, fmt.Sprint("a divisor of n_embd, which is ", c.Width)},
-		{"n_inner", c.Inner, c.Inner == 0 || size(c.Inner), aSize},
-		{"activation_function", c.Activation, activations[c.Activation] != nil, fmt.Sprint("one of ", slices.Sorted(maps.Keys(activations)))},
-		{"layer_norm_epsilon", c.Eps, c.Eps >= 0 && c.Eps < math.Inf(1), "finite and not negative"},
-		{"initializer_range", c.InitRange, c.InitRange >= 0 && c.InitRange < math.Inf(1), "finite and not negative"},
-		{"embd_pdrop", c.EmbeddingDropout, probability(c.EmbeddingDropout), aProbability},
-		{"attn_pdrop", c.AttentionDropout, probability(c.AttentionDropout), aProbability},
-		{"resid_pdrop", c.ResidualDropout, probability(c.ResidualDropout), aProbability},
-	} {
-		if !rule.ok {
-			return &models.FieldError{Field: rule.field, Reason: fmt.Sprintf("%v is not %s", rule.value, rule.want)}
-		}
-	}
-	return nil
+	const maxSize, maxLayers, maxDropout = 1 << 24, 1 << 12, 0.999
+	_, knownActivation := models.Activation("activation_function", c.Activation)
+	return models.Check(
+		models.Between("vocab_size", c.Vocabulary, 1, maxSize),
+		models.Between("n_positions", c.Positions, 1, maxSize),
+		models.Between("n_embd", c.Width, 1, maxSize),
+		models.Between("n_layer", c.Layers, 0, maxLayers),
+		models.Rule{Field: "n_head", Value: c.Heads, OK: c.Heads > 0 && c.Width%c.Heads == 0, Want: fmt.Sprint("a divisor of n_embd, which is ", c.Width)},
+		models.Between("n_inner", c.Inner, 0, maxSize),
+		knownActivation,
+		models.Between("layer_norm_epsilon", c.Eps, 0, maxSize),
+		models.Between("initializer_range", c.InitRange, 0, maxSize),
+		models.Between("embd_pdrop", c.EmbeddingDropout, 0, maxDropout),
+		models.Between("attn_pdrop", c.AttentionDropout, 0, maxDropout),
+		models.Between("resid_pdrop", c.ResidualDropout, 0, maxDropout),
+	)
 }

@@ -41,6 +41,7 @@ func (c Config) block(layer int) *Block {
 	}
 	// Each block adds to the residual stream twice, so those layers start smaller.
 	inner, residualStd := cmp.Or(c.Inner, 4*c.Width), c.InitRange/math.Sqrt(float64(2*c.Layers))
+	activation, _ := models.Activation("activation_function", c.Activation)
 	return &Block{
 		AttentionNorm: c.norm(),
 		Attention: &Attention{
@@ -56,7 +57,7 @@ func (c Config) block(layer int) *Block {
 			In:         linear(c.Width, inner, c.InitRange),
 			Out:        linear(inner, c.Width, residualStd),
 			Dropout:    nn.NewDropout(c.ResidualDropout),
-			Activation: activations[c.Activation],
+			Activation: activation,
 		},
 	}
 }

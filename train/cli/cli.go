@@ -18,11 +18,12 @@ import (
 
 	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/suggest"
-	_ "github.com/scree-ml/scree/models/gpt2" // the bundled model types
+	_ "github.com/scree-ml/scree/models/gpt2"  // a bundled model type
+	_ "github.com/scree-ml/scree/models/llama" // and the other
 )
 
 const usage = `Usage:
-  train -config FILE [-set KEY=VALUE]...
+  train -config FILE [-set KEY=VALUE]... [-resume]
   train generate -model MODEL -prompt TEXT [-max-tokens N] [-temperature T] [-top-k K] [-top-p P] [-seed S]
   train eval     -model MODEL -data FILE [-seq-len N] [-json]
   train tokenize -tokenizer NAME FILE

@@ -13,7 +13,6 @@ import (
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train/internal/config"
 )
@@ -22,6 +21,7 @@ import (
 type job struct {
 	*config.Config
 	model                models.Model
+	lora                 *nn.LoRAConfig
 	tokenizer            *data.Tokenizer
 	training, validation data.Windows
 }
@@ -62,6 +62,12 @@ func prepare(ctx context.Context, c *config.Config, out *console) (*job, error) 
 		return nil, c.Blame("sample.prompt", err)
 	}
 	nn.ToDevice(j.model, device)
+	if c.Has("model.lora") {
+		j.lora = (*nn.LoRAConfig)(&c.Model.LoRA)
+		if err := nn.AddLoRA(j.model, *j.lora); err != nil {
+			return nil, c.Blame("model.lora", err)
+		}
+	}
 	return j, j.split(ctx, trainText, valText)
 }
 
@@ -124,27 +130,4 @@ func (j *job) split(ctx context.Context, trainText, valText []data.Document) (er
 		j.validation.Tokens = j.validation.Tokens[:most*length+1]
 	}
 	return nil
-}
-
-func (j *job) optimizer() *optim.Optimizer {
-	o := &j.Optimizer
-	plain := optim.AdamWConfig{LR: o.LR, Betas: (*[2]float64)(o.Betas), Eps: o.Eps}
-	decaying := plain
-	decaying.WeightDecay = o.WeightDecay
-	var groups []optim.Group
-	for _, p := range nn.Params(j.model) {
-		rule := plain
-		if p.Value().Rank() >= 2 {
-			rule = decaying
-		}
-		groups = append(groups, optim.Group{Params: []*tensor.Variable{p}, Rule: rule})
-	}
-	optimizer, s := optim.New(groups...), &j.Schedule
-	optimizer.ClipNorm = cmp.Or(j.Train.ClipNorm, math.Inf(1)) // the norm is logged even so
-	optimizer.Schedule = map[string]optim.Schedule{
-		"constant": optim.Constant(s.WarmupSteps),
-		"linear":   optim.Linear(s.WarmupSteps, j.Train.Steps, s.MinLR),
-		"cosine":   optim.Cosine(s.WarmupSteps, j.Train.Steps, s.MinLR),
-	}[s.Name]
-	return optimizer
 }

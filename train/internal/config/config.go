@@ -14,6 +14,12 @@ type Config struct {
 		From   string         `yaml:"from"`
 		Type   string         `yaml:"type"`
 		Config map[string]any `yaml:"config"`
+		LoRA   struct {
+			Rank    int      `yaml:"rank"`
+			Alpha   float64  `yaml:"alpha"`
+			Targets []string `yaml:"targets"`
+			Dropout float64  `yaml:"dropout"`
+		} `yaml:"lora"`
 	} `yaml:"model"`
 	Tokenizer string `yaml:"tokenizer"`
 	Data      struct {
@@ -24,16 +30,17 @@ type Config struct {
 		Shuffle     bool     `yaml:"shuffle"`
 	} `yaml:"data"`
 	Train struct {
-		Steps       int     `yaml:"steps"`
-		BatchSize   int     `yaml:"batch_size"`
-		GradAccum   int     `yaml:"grad_accum"`
-		ClipNorm    float64 `yaml:"clip_norm"`
-		Seed        int     `yaml:"seed"`
-		Device      string  `yaml:"device"`
-		Precision   string  `yaml:"precision"`
-		EvalEvery   int     `yaml:"eval_every"`
-		EvalBatches int     `yaml:"eval_batches"`
-		SaveEvery   int     `yaml:"save_every"`
+		Steps           int     `yaml:"steps"`
+		BatchSize       int     `yaml:"batch_size"`
+		GradAccum       int     `yaml:"grad_accum"`
+		ClipNorm        float64 `yaml:"clip_norm"`
+		Seed            int     `yaml:"seed"`
+		Device          string  `yaml:"device"`
+		Precision       string  `yaml:"precision"`
+		EvalEvery       int     `yaml:"eval_every"`
+		EvalBatches     int     `yaml:"eval_batches"`
+		SaveEvery       int     `yaml:"save_every"`
+		KeepCheckpoints int     `yaml:"keep_checkpoints"`
 	} `yaml:"train"`
 	Optimizer struct {
 		Name        string    `yaml:"name"`
@@ -41,6 +48,9 @@ type Config struct {
 		Betas       []float64 `yaml:"betas"`
 		Eps         float64   `yaml:"eps"`
 		WeightDecay float64   `yaml:"weight_decay"`
+		Momentum    float64   `yaml:"momentum"`
+		Nesterov    bool      `yaml:"nesterov"`
+		Alpha       float64   `yaml:"alpha"`
 	} `yaml:"optimizer"`
 	Schedule struct {
 		Name        string  `yaml:"name"`
@@ -61,7 +71,8 @@ type Config struct {
 
 func defaults(file string) *Config {
 	c := &Config{file: file, origins: make(map[string]string)}
-	c.Data.Shuffle = true
+	c.Model.LoRA.Rank, c.Model.LoRA.Alpha = 8, 16
+	c.Data.Shuffle, c.Train.KeepCheckpoints = true, 2
 	c.Train.GradAccum, c.Train.ClipNorm, c.Train.Device, c.Train.Precision = 1, 1, "auto", "f32"
 	c.Optimizer.Name, c.Optimizer.LR, c.Optimizer.Betas = "adamw", 3e-4, []float64{0.9, 0.999}
 	c.Optimizer.Eps, c.Optimizer.WeightDecay = 1e-8, 0.01
@@ -112,10 +123,17 @@ func (c *checker) choice(key string, name *string, known ...string) {
 	c.require(slices.Contains(known, *name), key, "%q is not supported; use %s", *name, strings.Join(known, " or "))
 }
 
+// onlyFor refuses a key that the chosen optimizer would ignore.
+func (c *checker) onlyFor(key string, optimizers ...string) {
+	c.require(!c.Has(key) || slices.Contains(optimizers, c.Optimizer.Name), key, "it applies only to %s", strings.Join(optimizers, ", "))
+}
+
 func (c *Config) check() error {
 	k := checker{Config: c}
 	k.require(c.Model.From != "" || c.Model.Type != "", "model", "needs from, to start from trained weights, or type, to start from random ones")
 	k.require(c.Model.From != "" || c.Tokenizer != "", "tokenizer", "a new model needs one: bytes, chars, a folder or a hub name")
+	k.require(!c.Has("model.lora") || len(c.Model.LoRA.Targets) > 0, "model.lora", "needs targets, such as [c_attn] or [q_proj, v_proj]")
+	k.require(c.Model.LoRA.Rank <= 1<<16, "model.lora.rank", "%d is more than 65536", c.Model.LoRA.Rank)
 
 	k.require(len(c.Data.Train) > 0, "data.train", "this key is required")
 	k.count("data.seq_len", c.Data.SeqLen, 1)
@@ -132,8 +150,17 @@ func (c *Config) check() error {
 	k.count("train.eval_every", c.Train.EvalEvery, 0)
 	k.count("train.eval_batches", c.Train.EvalBatches, 0)
 	k.count("train.save_every", c.Train.SaveEvery, 0)
+	k.count("train.keep_checkpoints", c.Train.KeepCheckpoints, 1)
 
-	k.choice("optimizer.name", &c.Optimizer.Name, "adamw")
+	k.choice("optimizer.name", &c.Optimizer.Name, "adamw", "adam", "sgd", "rmsprop", "adafactor", "lion", "muon")
+	// betas and eps have defaults, so configs spell them out whatever the optimizer.
+	k.onlyFor("optimizer.momentum", "sgd", "rmsprop", "muon")
+	k.onlyFor("optimizer.nesterov", "sgd")
+	k.onlyFor("optimizer.alpha", "rmsprop")
+	k.require(c.Optimizer.Momentum >= 0 && c.Optimizer.Momentum < 1, "optimizer.momentum", "%v is not at least 0 and less than 1", c.Optimizer.Momentum)
+	k.require(c.Optimizer.Name != "muon" || c.Optimizer.Momentum > 0 || !c.Has("optimizer.momentum"), "optimizer.momentum", "muon needs some")
+	k.require(c.Optimizer.Momentum > 0 || !c.Optimizer.Nesterov, "optimizer.nesterov", "it needs optimizer.momentum")
+	k.require(c.Optimizer.Alpha > 0 && c.Optimizer.Alpha < 1 || !c.Has("optimizer.alpha"), "optimizer.alpha", "%v is not between 0 and 1", c.Optimizer.Alpha)
 	k.amount("optimizer.lr", c.Optimizer.LR)
 	k.amount("optimizer.weight_decay", c.Optimizer.WeightDecay)
 	k.require(c.Optimizer.Eps > 0 && c.Optimizer.Eps < math.Inf(1), "optimizer.eps", "%v must be positive", c.Optimizer.Eps)

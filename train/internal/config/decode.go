@@ -77,15 +77,14 @@ func fieldsOf(section reflect.Value) map[string]reflect.Value {
 }
 
 // Keys returns the dotted path of every key.
-func Keys() []string {
-	var keys []string
-	for name, field := range fieldsOf(reflect.ValueOf(Config{})) {
-		if field.Kind() != reflect.Struct {
-			keys = append(keys, name)
-			continue
-		}
-		for inner := range fieldsOf(field) {
-			keys = append(keys, name+"."+inner)
+func Keys() []string { return keysOf(reflect.ValueOf(Config{}), "") }
+
+func keysOf(section reflect.Value, prefix string) (keys []string) {
+	for name, field := range fieldsOf(section) {
+		if field.Kind() == reflect.Struct {
+			keys = append(keys, keysOf(field, prefix+name+".")...)
+		} else {
+			keys = append(keys, prefix+name)
 		}
 	}
 	slices.Sort(keys)
@@ -124,7 +123,7 @@ func (d *decoder) value(n *yaml.Node, into reflect.Value, key, flag string) erro
 	if fraction || n.Decode(into.Addr().Interface()) != nil {
 		wanted := map[string]string{
 			"int": "a whole number", "float64": "a number", "bool": "true or false", "string": "text",
-			"[]string": "a path or a list of paths", "[]float64": "a list of numbers",
+			"[]string": "text or a list of texts", "[]float64": "a list of numbers",
 		}[into.Type().String()]
 		if n.Value == "" {
 			return d.Blame(key, fmt.Errorf("the value is not %s", wanted))

@@ -1,8 +1,8 @@
 // Attention in tiles of 64 queries by 64 keys, so that scores never leave the
 // chip. A block is four warps, and each owns 16 rows of every result.
 //
-// The generator defines WIDTH, the larger head width rounded up to 16, and
-// Element, what tiles are held in: bf16, for tensor cores, or float.
+// The generator defines WIDTH, the larger head width rounded up to 16; Element,
+// what tiles are held in: bf16, for tensor cores, or float; MASKED; and DROPPING.
 
 constexpr int TILE = 64;
 constexpr int PADDING = 8;  // keeps a warp's rows in different banks
@@ -22,7 +22,7 @@ struct Problem {
   const i64* offset;
   const u64* key;
   View<const bool> mask;
-  i64 masked, causal;
+  i64 causal;
   double scale, dropout;
 
   __device__ i64 group() const { return q.heads / k.heads; }
@@ -31,17 +31,29 @@ struct Problem {
   __device__ i64 visible(i64 query) const {
     return causal ? minimum(maximum(query + minimum(maximum(*offset, -q.rows), k.rows) + 1, 0ll), k.rows) : k.rows;
   }
+};
 
-  __device__ i64 place(i64 head, i64 query, i64 at) const { return (head * q.rows + query) * k.rows + at; }
+// A Patch is one tile of scores. What its elements share is worked out once, and
+// leaves them only small integers to compare.
+struct Patch {
+  const Problem& p;
+  i64 first;           // the number of its first score among all of them
+  int queries, keys;   // how many of each lie within the problem
+  int lead;            // a query sees the keys up to its own number plus this
 
-  __device__ bool sees(i64 head, i64 query, i64 at) const {
-    return query < q.rows && at < visible(query) && (!masked || mask[place(head, query, at)]);
+  __device__ Patch(const Problem& p, i64 head, i64 query, i64 key) : p(p), first((head * p.q.rows + query) * p.k.rows + key) {
+    queries = minimum(p.q.rows - query, (i64)TILE), keys = minimum(p.k.rows - key, (i64)TILE);
+    lead = p.causal ? minimum(maximum(*p.offset, key - query - TILE), key - query + TILE) + query - key : TILE;
+  }
+
+  __device__ bool sees(int query, int key) const {
+    return query < queries && key < keys && key <= query + lead && (!MASKED || p.mask[first + query * p.k.rows + key]);
   }
 
   // What dropout multiplies a weight by.
-  __device__ float kept(i64 head, i64 query, i64 at) const {
-    if (dropout == 0) return 1;
-    return random_float(*key, place(head, query, at)) < (float)dropout ? 0 : 1 / (float)(1 - dropout);
+  __device__ float kept(int query, int key) const {
+    if (!DROPPING) return 1;
+    return random_float(*p.key, first + query * p.k.rows + key) < (float)p.dropout ? 0 : 1 / (1 - (float)p.dropout);
   }
 };
 
@@ -62,6 +74,7 @@ DEVICE int column_of(int n, int e) { return n * 8 + LANE % 4 * 2 + e % 2; }
 // Adds to c the warp's rows of a, times b or its transpose.
 template <int DEPTH, bool TRANSPOSED, int N, int A, int B>
 DEVICE void multiply(Part<N>& c, const float (*a)[A], const float (*b)[B]) {
+#pragma unroll 1
   for (int k = 0; k < DEPTH; k++)
     EACH_HELD(N, n, e) c.at[n][e] = fmaf(a[row_of(e)][k], TRANSPOSED ? b[column_of(n, e)][k] : b[k][column_of(n, e)], c.at[n][e]);
 }
@@ -124,12 +137,13 @@ KERNEL attention(Problem p, Heads y, float* totals) {
     load(s.k, p.k, head / p.group(), keys);
     load(s.v, p.v, head / p.group(), keys);
     __syncthreads();
+    Patch patch(p, head, first, keys);
     Part<TILE> weights;
     multiply<WIDTH, true>(weights, s.q, s.k);
     float now[2] = {largest[0], largest[1]}, shift[2], rescale[2];
     EACH_HELD(TILE, n, e) {
       float& score = weights.at[n][e];
-      score = p.sees(head, first + row_of(e), keys + column_of(n, e)) ? score * (float)p.scale : NEGATIVE_INF;
+      score = patch.sees(row_of(e), column_of(n, e)) ? score * (float)p.scale : NEGATIVE_INF;
       now[e / 2] = fmaxf(now[e / 2], score);
     }
 #pragma unroll
@@ -143,7 +157,7 @@ KERNEL attention(Problem p, Heads y, float* totals) {
     EACH_HELD(TILE, n, e) {
       float weight = expf(weights.at[n][e] - shift[e / 2]);
       sum[e / 2] += weight;
-      weights.at[n][e] = weight * p.kept(head, first + row_of(e), keys + column_of(n, e));
+      weights.at[n][e] = weight * patch.kept(row_of(e), column_of(n, e));
     }
     EACH_HELD(WIDTH, n, e) result.at[n][e] *= rescale[e / 2];
     multiply_held(result, weights, s.square, s.v);
@@ -170,13 +184,14 @@ KERNEL attention_means(float* means, Heads y, Heads dy, i64 count) {
 }
 
 // Turns a score into its weight after dropout, and that weight's gradient into the score's.
-DEVICE void differentiate(float& score, float& grad, const Problem& p, const float* totals, const float* means, i64 head, i64 query, i64 at) {
-  if (!p.sees(head, query, at)) {
+// The totals and means start at the patch's first query.
+DEVICE void differentiate(float& score, float& grad, const Patch& patch, const float* totals, const float* means, int query, int key) {
+  if (!patch.sees(query, key)) {
     score = grad = 0;
     return;
   }
-  float weight = expf(score * (float)p.scale - totals[head * p.q.rows + query]), kept = p.kept(head, query, at);
-  grad = weight * (grad * kept - means[head * p.q.rows + query]) * (float)p.scale;
+  float scale = patch.p.scale, weight = expf(score * scale - totals[query]), kept = patch.kept(query, key);
+  grad = weight * (grad * kept - means[query]) * scale;
   score = weight * kept;
 }
 
@@ -195,7 +210,9 @@ KERNEL attention_dq(Problem p, Heads dq, Heads dy, const float* totals, const fl
     Part<TILE> scores, grads;
     multiply<WIDTH, true>(scores, s.q, s.k);
     multiply<WIDTH, true>(grads, s.dy, s.v);
-    EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], p, totals, means, head, first + row_of(e), keys + column_of(n, e));
+    Patch patch(p, head, first, keys);
+    i64 row = head * p.q.rows + first;
+    EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], patch, totals + row, means + row, row_of(e), column_of(n, e));
     multiply_held(result, grads, s.square, s.k);
   }
   store(dq, head, first, result);
@@ -217,7 +234,9 @@ KERNEL attention_dkv(Problem p, Heads dk, Heads dv, Heads dy, const float* total
       Part<TILE> scores, grads;  // transposed: a row is a key
       multiply<WIDTH, true>(scores, s.k, s.q);
       multiply<WIDTH, true>(grads, s.v, s.dy);
-      EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], p, totals, means, head, queries + column_of(n, e), first + row_of(e));
+      Patch patch(p, head, queries, first);
+      i64 row = head * p.q.rows + queries;
+      EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], patch, totals + row, means + row, column_of(n, e), row_of(e));
       multiply_held(value_grads, scores, s.square, s.dy);
       multiply_held(key_grads, grads, s.square, s.q);
     }

@@ -2,21 +2,21 @@
 
 #include "block.h"
 
-static Block* running;
+static Block* standin_block;
 
 #define __global__
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
-#define threadIdx (running->thread)
-#define blockIdx (running->block)
-#define blockDim (running->threads)
-#define gridDim (running->blocks)
-#define dynamic_shared (running->shared)
-#define __syncthreads running->sync_block
-#define __syncwarp running->sync_warp
-#define from_half running->from_half
-#define to_half running->to_half
+#define threadIdx (standin_block->thread)
+#define blockIdx (standin_block->block)
+#define blockDim (standin_block->threads)
+#define gridDim (standin_block->blocks)
+#define dynamic_shared (standin_block->shared)
+#define __syncthreads standin_block->sync_block
+#define __syncwarp standin_block->sync_warp
+#define from_half standin_block->from_half
+#define to_half standin_block->to_half
 
 #define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
 UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(rint)
@@ -33,16 +33,16 @@ static inline unsigned long long atomicCAS(unsigned long long* place, unsigned l
 }
 
 template <class T> static T __shfl_xor_sync(unsigned, T x, int distance) {
-  __builtin_memcpy(running->exchange[threadIdx.x], &x, sizeof x);
+  __builtin_memcpy(standin_block->exchange[threadIdx.x], &x, sizeof x);
   __syncwarp();
-  __builtin_memcpy(&x, running->exchange[threadIdx.x ^ distance], sizeof x);
+  __builtin_memcpy(&x, standin_block->exchange[threadIdx.x ^ distance], sizeof x);
   __syncwarp();
   return x;
 }
 
 // mma.m16n8k16, with the fragments that the PTX manual gives each lane.
 static inline void tensor_core(float c[4], const unsigned a[4], const unsigned b[2]) {
-  auto lanes = running->exchange + threadIdx.x / 32 * 32;
+  auto lanes = standin_block->exchange + threadIdx.x / 32 * 32;
   int lane = threadIdx.x % 32;
   __builtin_memcpy(lanes[lane], a, 16);
   __builtin_memcpy(lanes[lane] + 4, b, 8);
@@ -66,7 +66,7 @@ template <class... Params> static long enter(void (*kernel)(Params...), Block* b
   struct Call {  // braces evaluate in order
     Call(void (*kernel)(Params...), Params... params) { kernel(params...); }
   };
-  running = block;
+  standin_block = block;
   if (params) Call{kernel, take<Params>(params)...};
   return (sizeof(Params) + ...);
 }

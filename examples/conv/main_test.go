@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: accuracy: 1.0
+}

@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: within 0.01 of sin: true
+}

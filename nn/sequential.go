@@ -1,0 +1,35 @@
+package nn
+
+import "github.com/scree-ml/scree/tensor"
+
+// A Layer is a module with one input and one output.
+type Layer interface {
+	Forward(x *tensor.Tensor) *tensor.Tensor
+}
+
+// Sequential applies layers in order. Their variables are named by their places.
+type Sequential []Layer
+
+// Forward passes x through every layer.
+func (s Sequential) Forward(x *tensor.Tensor) *tensor.Tensor {
+	for _, layer := range s {
+		x = layer.Forward(x)
+	}
+	return x
+}
+
+// Func makes a layer of a function that has no variables.
+type Func func(x *tensor.Tensor) *tensor.Tensor
+
+// Forward calls f.
+func (f Func) Forward(x *tensor.Tensor) *tensor.Tensor { return f(x) }
+
+// Layers with no variables, for a [Sequential]. Flatten keeps the batch axis.
+var (
+	ReLU    = Func((*tensor.Tensor).ReLU)
+	GELU    = Func((*tensor.Tensor).GELU)
+	SiLU    = Func((*tensor.Tensor).SiLU)
+	Tanh    = Func((*tensor.Tensor).Tanh)
+	Sigmoid = Func((*tensor.Tensor).Sigmoid)
+	Flatten = Func(func(x *tensor.Tensor) *tensor.Tensor { return x.Flatten(1, -1) })
+)

@@ -1,0 +1,112 @@
+package tests
+
+import (
+	"bytes"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/train/cli"
+)
+
+var kills = flag.Int("kills", 8, "how many times TestKillsLoseNothing kills its run")
+
+const asCommand = "SCREE_TEST_AS_COMMAND"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		cli.Main()
+	}
+	os.Exit(m.Run())
+}
+
+// everything turns on all that has state.
+var everything = []string{
+	"data.shuffle=true", "data.val_fraction=0.1", "train.grad_accum=2", "train.eval_every=3", "train.save_every=2", "schedule.name=constant",
+	"model.config={attn_pdrop: 0.1, resid_pdrop: 0.1}", "model.lora={targets: [c_attn], dropout: 0.1}",
+}
+
+func resumeArgs(output string, overrides ...string) []string {
+	return append(trainArgs(parityConfig, output, slices.Concat(everything, overrides)...), "-resume")
+}
+
+func sameRun(t *testing.T, got, want string) {
+	t.Helper()
+	if !bytes.Equal(readFile(t, got, "model", "model.safetensors"), readFile(t, want, "model", "model.safetensors")) {
+		t.Error("the models differ")
+	}
+	for _, key := range []string{"step", "loss", "lr", "grad_norm", "val_loss"} {
+		checkSeries(t, key, metrics(t, got)[key], metrics(t, want)[key], 0)
+	}
+}
+
+func TestKillsLoseNothing(t *testing.T) {
+	const steps = "train.steps=30"
+	whole, start := t.TempDir(), time.Now()
+	command(t, resumeArgs(whole, steps)...)
+	length, rng := time.Since(start), rand.New(rand.NewPCG(1, 2))
+	for killed := 0; killed < *kills; {
+		output := t.TempDir()
+		for finished := false; !finished; {
+			child := exec.CommandContext(t.Context(), os.Args[0], resumeArgs(output, steps)...)
+			child.Env = append(os.Environ(), asCommand+"=1")
+			var log bytes.Buffer
+			child.Stderr = &log
+			testutil.Must(t, child.Start())
+			timer := time.AfterFunc(time.Duration(rng.Float64()*float64(length)/3), func() { _ = child.Process.Kill() })
+			if killed >= *kills {
+				timer.Stop()
+			}
+			if finished = child.Wait() == nil; timer.Stop() && !finished || strings.Contains(log.String(), "train: ") || strings.Contains(log.String(), "damaged") {
+				t.Fatalf("the run failed: %s", &log)
+			}
+			if !finished {
+				killed++
+			}
+		}
+		sameRun(t, output, whole)
+	}
+}
+
+func TestResuming(t *testing.T) {
+	whole, output := t.TempDir(), t.TempDir()
+	command(t, resumeArgs(whole, "train.steps=9")...)
+	command(t, resumeArgs(output, "train.steps=6")...)
+	weights := filepath.Join(output, "checkpoints", "step-6", "optimizer.safetensors")
+	damaged := readFile(t, weights)
+	damaged[len(damaged)-1] ^= 1
+	testutil.Must(t, os.WriteFile(weights, damaged, 0o666))
+	for _, want := range []string{"step-6 is damaged: optimizer.safetensors does not match its checksum\nresuming after step 4", "resuming after step 9"} {
+		var log bytes.Buffer
+		if status := cli.Run(t.Context(), resumeArgs(output, "train.steps=9"), &log, &log); status != 0 || !strings.Contains(log.String(), want) {
+			t.Errorf("got status %d and %q, want %q", status, &log, want)
+		}
+		sameRun(t, output, whole)
+	}
+	if kept, _ := filepath.Glob(filepath.Join(output, "checkpoints", "*")); len(kept) != 2 {
+		t.Errorf("the checkpoints are %v", kept)
+	}
+
+	for override, want := range map[string]string{
+		"data.seq_len=30": "its data.", "data.val_fraction=0.3": "its data.train was", "model.config.resid_pdrop=0": "model.config.resid_pdrop was 0.1, and is now 0",
+		"model.lora.rank=2": "model.lora", "optimizer.name=lion": "optimizer.name", "train.steps=3": "has made 9 steps already",
+	} {
+		_, err := attempt(t, resumeArgs(output, override)...)
+		testutil.Fails(t, err, want)
+	}
+	lock := flock.New(filepath.Join(output, ".lock"))
+	testutil.Must(t, lock.Lock())
+	_, err := attempt(t, resumeArgs(output)...)
+	testutil.Fails(t, err, "another run is using")
+	testutil.Must(t, lock.Unlock())
+	sameRun(t, output, whole)
+}

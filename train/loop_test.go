@@ -1,0 +1,43 @@
+package train_test
+
+import (
+	"testing"
+
+	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/models"
+	_ "github.com/scree-ml/scree/models/gpt2"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/tensor"
+	"github.com/scree-ml/scree/train"
+)
+
+func TestAccumulationCountsScoredTokens(t *testing.T) {
+	const no = nn.Ignore
+	examples := data.Slice[data.Sequence]{
+		{Inputs: []int32{1, 2, 3}, Targets: []int32{2, 3, 4}}, {Inputs: []int32{4, 0, 1}, Targets: []int32{no, no, 2}},
+		{Inputs: []int32{3, 3, 3}, Targets: []int32{no, no, no}}, {Inputs: []int32{2, 1, 0}, Targets: []int32{1, no, 4}},
+	}
+	run := func(passes int) *tensor.Tensor {
+		tensor.Seed(1)
+		model, err := models.New("gpt2", models.Config{
+			"vocab_size": 5, "n_embd": 8, "n_head": 2, "n_layer": 1, "attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0,
+		})
+		testutil.Must(t, err)
+		loader := data.Loader[data.Sequence]{Dataset: examples, BatchSize: len(examples) / passes}
+		var series []float64
+		loop := train.Loop[[]data.Sequence]{
+			Model: model, Loss: train.NextTokenLoss(model), Optimizer: optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.02}),
+			Batches: loader.Forever(), Steps: 10, GradAccum: passes,
+			OnStep: func(m train.Metrics) error {
+				series = append(series, m.Loss, m.GradNorm, float64(m.Count))
+				return nil
+			},
+		}
+		loop.Optimizer.ClipNorm = 1
+		testutil.Must(t, loop.Run(t.Context()))
+		return tensor.FromSlice(series)
+	}
+	testutil.Close(t, "losses, norms and counts", run(4), run(1), 1e-6)
+}
