@@ -14,10 +14,11 @@ from transformers.models.llama.modeling_llama import LlamaAttention, LlamaRotary
 
 stored: dict[str, Tensor] = {}
 Forward = Callable[..., Tensor]
+Rename = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 r = torch.randn
 
 
-def case(name: str, module: nn.Module, *inputs: Tensor, forward: Forward | None = None, rename: Callable[[dict[str, Tensor]], dict[str, Tensor]] = dict) -> None:
+def case(name: str, module: nn.Module, *inputs: Tensor, forward: Forward | None = None, rename: Rename = dict) -> None:
     def keep(prefix: str, tensors: dict[str, Tensor]) -> None:
         stored.update({f"{name}:{prefix}{key}": x.detach().contiguous().clone() for key, x in tensors.items()})
 
