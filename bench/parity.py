@@ -20,7 +20,7 @@ import reference
 import torch
 import torch.nn.functional as F
 from peft import PeftModel
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 ROOT = Path(__file__).resolve().parent.parent
 PROMPTS = ["The quickest way down a mountain is", "func main() {\n"]
@@ -37,7 +37,8 @@ def check(what: str, difference: float, bound: float = 0) -> bool:
 
 def check_tokens(train: Path, model: str, text: Path) -> bool:
     ours = [int(token) for token in output(train, "tokenize", "-tokenizer", model, text).split()]
-    theirs = AutoTokenizer.from_pretrained(model)(text.read_text(encoding="utf-8-sig"), verbose=False)["input_ids"]
+    # AutoTokenizer may build its pipeline from tokenizer_class, and not from tokenizer.json.
+    theirs = PreTrainedTokenizerFast.from_pretrained(model)(text.read_text(encoding="utf-8-sig"), verbose=False)["input_ids"]
     return check(f"{len(theirs)} token ids of {text.name} differ", ours != theirs)
 
 

@@ -32,7 +32,7 @@ type Config struct {
 }
 
 // Levels returns the instruction sets that this machine can run, fastest first:
-// some of "avx512", "avx2" and "portable".
+// some of "avx512", "avx2", "neon" and "portable".
 func Levels() []string {
 	var names []string
 	for _, k := range simd.Levels() {

@@ -33,52 +33,64 @@ func at(offset int, base string) string {
 	return fmt.Sprintf("%d(%s)", offset, base)
 }
 
-func main() {
-	var decls file
-	decls.line("%spackage simd\n", header)
-	for _, set := range []*x86{avx2(), avx512()} {
-		var table file
-		set.line("%s#include \"go_asm.h\"\n#include \"textflag.h\"", header)
-		declare := func(field, params string) string {
-			name := strings.ToLower(set.name) + field
-			decls.line("//go:noescape\nfunc %s%s\n", name, params)
-			set.line("\n// func %s%s", name, params)
-			return name
-		}
-		for _, r := range vectorRoutines() {
-			name := declare(r.name, r.signature())
-			table.line("%s: %s,", r.name, name)
-			set.vector(name, r)
-		}
-		table.line("TileRows: %d,\nTileCols: %d,\nTiles: []func(*Tile){nil,", set.tileRows, set.tileCols())
-		for rows := 1; rows <= set.tileRows; rows++ {
-			name := declare(fmt.Sprint("Tile", rows), "(t *Tile)")
-			table.line("%s,", name)
-			set.tile(name, rows)
-		}
-		table.line("},")
-		const packParams = "(dst, src []float32, rows, stride, panels, panelStride int)"
-		for _, p := range []struct {
-			field string
-			width int
-		}{{"PackLeft", set.tileRows}, {"PackRight", set.tileCols()}} {
-			name := declare(p.field, packParams)
-			table.line("%s: %s,", p.field, name)
-			set.pack(name, p.width)
-		}
-		name := declare("Transpose", "(dst, src []float32, dstStride, srcStride, blocks int)")
-		table.line("Transpose: %s,", name)
-		set.transpose(name)
-		set.data()
+// An instructionSet writes the routines of one assembly file.
+type instructionSet interface {
+	fmt.Stringer
+	line(format string, args ...any)
+	tileSize() (rows, cols int)
 
-		decls.line("var %s = Kernels{\nName: %q,\n%s}\n", strings.ToLower(set.name), strings.ToLower(set.name), table.String())
-		write(strings.ToLower(set.name)+"_amd64.s", []byte(set.String()))
+	vector(name string, r *routine)
+	tile(name string, rows int)
+	pack(name string, width int)
+	transpose(name string)
+	data()
+}
+
+func main() {
+	writeDeclarations("amd64", emit("amd64", "avx2", avx2())+emit("amd64", "avx512", avx512()))
+	writeDeclarations("arm64", emit("arm64", "neon", new(neon)))
+}
+
+// emit writes a set's assembly, and returns its Go declarations.
+func emit(arch, setName string, set instructionSet) string {
+	var decls, table file
+	set.line("%s#include \"go_asm.h\"\n#include \"textflag.h\"", header)
+	declare := func(field, params string) string {
+		name := setName + field
+		decls.line("//go:noescape\nfunc %s%s\n", name, params)
+		set.line("\n// func %s%s", name, params)
+		return name
 	}
-	source, err := format.Source([]byte(decls.String()))
+	field := func(field, params string) string {
+		table.line("%s: %s,", field, setName+field)
+		return declare(field, params)
+	}
+	for _, r := range vectorRoutines() {
+		set.vector(field(r.name, r.signature()), r)
+	}
+	tileRows, tileCols := set.tileSize()
+	table.line("TileRows: %d,\nTileCols: %d,\nTiles: []func(*Tile){nil,", tileRows, tileCols)
+	for rows := 1; rows <= tileRows; rows++ {
+		name := declare(fmt.Sprint("Tile", rows), "(t *Tile)")
+		table.line("%s,", name)
+		set.tile(name, rows)
+	}
+	table.line("},")
+	const packParams = "(dst, src []float32, rows, stride, panels, panelStride int)"
+	set.pack(field("PackLeft", packParams), tileRows)
+	set.pack(field("PackRight", packParams), tileCols)
+	set.transpose(field("Transpose", "(dst, src []float32, dstStride, srcStride, blocks int)"))
+	set.data()
+	write(setName+"_"+arch+".s", []byte(set.String()))
+	return fmt.Sprintf("%svar %s = Kernels{\nName: %q,\n%s}\n\n", &decls, setName, setName, &table)
+}
+
+func writeDeclarations(arch, decls string) {
+	source, err := format.Source([]byte(header + "package simd\n\n" + decls))
 	if err != nil {
 		log.Fatal(err)
 	}
-	write("routines_amd64.go", source)
+	write("routines_"+arch+".go", source)
 }
 
 func write(name string, content []byte) {

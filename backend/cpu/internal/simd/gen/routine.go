@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -82,6 +83,66 @@ func (r *routine) signature() string {
 		s += ", " + strings.Join(r.scalars, ", ") + " float32"
 	}
 	return s + ")" + []string{"", " float32", " (float32, float32)"}[r.totals]
+}
+
+// These give the places of arguments and results in Go's stack calling convention.
+
+func (r *routine) sliceArgument(i int) string {
+	return fmt.Sprintf("%s_base+%d(FP)", r.slices[i], 24*i)
+}
+
+func (r *routine) scalarArgument(i int) string {
+	return fmt.Sprintf("%s+%d(FP)", r.scalars[i], 24*len(r.slices)+4*i)
+}
+
+func (r *routine) result(i int) string {
+	return fmt.Sprintf("%s+%d(FP)", []string{"ret", "ret1"}[i], r.frameSize()-4*(r.totals-i))
+}
+
+func (r *routine) frameSize() int {
+	arguments := 24*len(r.slices) + 4*len(r.scalars)
+	if r.totals == 0 {
+		return arguments
+	}
+	return (arguments+7)&^7 + 4*r.totals
+}
+
+// copies is how many times the body is unrolled, each with totals of its own.
+func (r *routine) copies() int {
+	if len(r.ops) < 8 {
+		return 4
+	}
+	return 1
+}
+
+// neutral holds the bits that each kind of total starts from.
+var neutral = map[opcode]uint32{opSum: 0, opLargest: math.Float32bits(float32(math.Inf(-1)))}
+
+// assignRegisters gives each operation the lowest register that is free and that
+// no total has. An FMA overwrites an argument, so it takes that of one which
+// dies, from number firstTarget on.
+func (r *routine) assignRegisters(count, firstTarget int) []int {
+	lastUse := make([]int, len(r.ops))
+	for i, op := range r.ops {
+		for _, arg := range op.args {
+			lastUse[arg] = i
+		}
+	}
+	assigned, busyUntil := make([]int, len(r.ops)), slices.Repeat([]int{-1}, count)
+	for i := range r.totals * r.copies() {
+		busyUntil[i] = len(r.ops)
+	}
+	for i, op := range r.ops {
+		assigned[i] = slices.IndexFunc(busyUntil, func(until int) bool { return until < i })
+		if op.code == opFMA {
+			targets := op.args[firstTarget:]
+			if dead := slices.IndexFunc(targets, func(v value) bool { return lastUse[v] == i }); dead >= 0 {
+				assigned[i] = assigned[targets[dead]]
+			}
+		}
+		busyUntil[assigned[i]] = lastUse[i]
+	}
+	return assigned
 }
 
 func (r *routine) do(code opcode, n int, args ...value) value {

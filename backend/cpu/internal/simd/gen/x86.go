@@ -9,15 +9,14 @@ import (
 // An x86 is the assembly file of one instruction set.
 type x86 struct {
 	file
-	name      string
 	lanes     int
 	registers int
 	tileRows  int
 	constants []uint32
 }
 
-func avx2() *x86   { return &x86{name: "AVX2", lanes: 8, registers: 16, tileRows: 6} }
-func avx512() *x86 { return &x86{name: "AVX512", lanes: 16, registers: 32, tileRows: 12} }
+func avx2() *x86   { return &x86{lanes: 8, registers: 16, tileRows: 6} }
+func avx512() *x86 { return &x86{lanes: 16, registers: 32, tileRows: 12} }
 
 // wide is true of AVX-512, which has mask registers.
 func (x *x86) wide() bool { return x.lanes == 16 }
@@ -66,29 +65,19 @@ var slicePointers = []string{"DI", "SI", "R8", "R9", "R10", "R11"}
 const tailMask = "Y15"
 
 func (x *x86) vector(name string, r *routine) {
-	results := (24*len(r.slices) + 4*len(r.scalars) + 7) &^ 7
-	size := results + 4*r.totals
-	if r.totals == 0 {
-		size = 24*len(r.slices) + 4*len(r.scalars)
-	}
-	x.line("TEXT ·%s(SB), NOSPLIT, $0-%d", name, size)
-	for i, slice := range r.slices {
-		x.op("MOVQ", fmt.Sprintf("%s_base+%d(FP)", slice, 24*i), slicePointers[i])
+	x.line("TEXT ·%s(SB), NOSPLIT, $0-%d", name, r.frameSize())
+	for i := range r.slices {
+		x.op("MOVQ", r.sliceArgument(i), slicePointers[i])
 	}
 	x.op("MOVQ", r.slices[0]+"_len+8(FP)", "CX")
 	x.op("XORQ", "AX", "AX")
 
-	// Short bodies are unrolled, each copy with totals of its own.
-	copies := 1
-	if len(r.ops) < 8 {
-		copies = 4
-	}
+	copies := r.copies()
 	var totals []string // the instruction that combines each
 	for _, op := range r.ops {
 		if op.code == opSum || op.code == opLargest {
-			neutral := map[opcode]uint32{opSum: 0, opLargest: math.Float32bits(float32(math.Inf(-1)))}[op.code]
 			for c := range copies {
-				x.op("VBROADCASTSS", x.constant(neutral), x.reg(op.n*copies+c))
+				x.op("VBROADCASTSS", x.constant(neutral[op.code]), x.reg(op.n*copies+c))
 			}
 			totals = append(totals, mnemonics[op.code])
 		}
@@ -127,7 +116,7 @@ func (x *x86) vector(name string, r *routine) {
 	x.label("done")
 	for i, combine := range totals {
 		x.finishTotal(combine, i*copies, copies)
-		x.op("VMOVSS", fmt.Sprint("X", i*copies), fmt.Sprintf("%s+%d(FP)", []string{"ret", "ret1"}[i], results+4*i))
+		x.op("VMOVSS", fmt.Sprint("X", i*copies), r.result(i))
 	}
 	x.ret()
 }
@@ -157,28 +146,10 @@ var mnemonics = map[opcode]string{
 	opShiftLeft: "VPSLLD", opShiftRight: "VPSRAD", opSum: "VADDPS", opLargest: "VMAXPS",
 }
 
-// body emits one copy of the routine's operations, giving each result the
-// lowest register that is free.
+// body emits one copy of the routine's operations.
 func (x *x86) body(r *routine, index, copies int, partial bool) {
-	lastUse := make([]int, len(r.ops))
+	assigned := r.assignRegisters(15, 0) // the same on both sets; an FMA can overwrite any argument
 	for i, op := range r.ops {
-		for _, arg := range op.args {
-			lastUse[arg] = i
-		}
-	}
-	assigned := make([]int, len(r.ops))
-	busyUntil := slices.Repeat([]int{-1}, 15) // the same registers on both sets
-	for i := range r.totals * copies {
-		busyUntil[i] = len(r.ops)
-	}
-	for i, op := range r.ops {
-		assigned[i] = slices.IndexFunc(busyUntil, func(until int) bool { return until < i })
-		if op.code == opFMA { // it overwrites an argument, so prefer one that dies
-			if dead := slices.IndexFunc(op.args, func(v value) bool { return lastUse[v] == i }); dead >= 0 {
-				assigned[i] = assigned[op.args[dead]]
-			}
-		}
-		busyUntil[assigned[i]] = lastUse[i]
 		args := make([]string, len(op.args))
 		for j, arg := range op.args {
 			args[j] = x.reg(assigned[arg])
@@ -189,7 +160,7 @@ func (x *x86) body(r *routine, index, copies int, partial bool) {
 		case opStore:
 			x.move(args[0], at(index*x.bytes(), slicePointers[op.n])+"(AX*1)", partial, "VMOVUPS")
 		case opScalar:
-			x.op("VBROADCASTSS", fmt.Sprintf("%s+%d(FP)", r.scalars[op.n], 24*len(r.slices)+4*op.n), dst)
+			x.op("VBROADCASTSS", r.scalarArgument(op.n), dst)
 		case opSum, opLargest:
 			x.accumulate(mnemonics[op.code], args[0], x.reg(op.n*copies+index), dst, partial)
 		default:

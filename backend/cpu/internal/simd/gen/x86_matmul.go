@@ -3,7 +3,7 @@ package main
 import "fmt"
 
 // A tile is two vectors wide, and as many rows high as the registers allow.
-func (x *x86) tileCols() int { return 2 * x.lanes }
+func (x *x86) tileSize() (rows, cols int) { return x.tileRows, 2 * x.lanes }
 
 // tile emits the micro-kernel for the given number of rows. Its registers are:
 //

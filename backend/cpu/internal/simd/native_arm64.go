@@ -1,0 +1,4 @@
+package simd
+
+// Every arm64 CPU has NEON.
+func native() []*Kernels { return []*Kernels{&neon} }
