@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,42 +9,94 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/data/internal/records"
+	"github.com/scree-ml/scree/internal/progress"
 )
 
-// A Document is the text of one file.
-type Document struct{ Path, Text string }
+// Files are the files that a corpus is made from. Their endings say how they are
+// read: .jsonl or .ndjson, .csv or .tsv, .parquet, .bin for the tokens of nanoGPT
+// or llm.c, and anything else as plain text, each with or without .gz. Text may
+// have a byte-order mark and CRLF.
+type Files struct {
+	paths []string
+	field string
+	bytes int64
+}
 
-// ReadText reads the plain text files that the patterns name. Each is a file, a
-// folder (all below it but hidden files) or a glob, and may start with $GOROOT,
-// the folder of the Go installation. Byte-order marks are honoured and CRLF
-// becomes LF; text that is not UTF-8 is an error.
-func ReadText(ctx context.Context, patterns ...string) ([]Document, error) {
-	var documents []Document
+// FindFiles returns the files that the patterns name. Each is a file, a folder
+// (all below it but hidden files) or a glob, and may start with $GOROOT, the
+// folder of the Go installation.
+//
+// Field is the column of a table that holds the text. If it is empty, rows with
+// prompt and completion fields are pairs, and the column of any other is "text".
+func FindFiles(ctx context.Context, field string, patterns ...string) (*Files, error) {
+	f := &Files{field: field}
 	for _, pattern := range patterns {
 		paths, err := expand(ctx, pattern)
 		if err != nil {
 			return nil, err
 		}
 		for _, path := range paths {
-			if kind := strings.ToLower(filepath.Ext(path)); slices.Contains(notPlainText, kind) {
-				return nil, fmt.Errorf("%s: only plain text can be read, not %s files; write the text to a .txt file", path, kind)
-			}
-			text, err := textfile.Read(path)
+			info, err := os.Stat(path)
 			if err != nil {
 				return nil, err
 			}
-			documents = append(documents, Document{path, string(text)})
+			f.paths, f.bytes = append(f.paths, path), f.bytes+info.Size()
 		}
 	}
-	return documents, nil
+	return f, nil
 }
 
-// Training on the syntax of these would be a silent mistake.
-var notPlainText = []string{".jsonl", ".csv", ".tsv", ".parquet", ".gz", ".bin"}
+// String names the first file and counts the rest.
+func (f *Files) String() string {
+	if len(f.paths) <= 1 {
+		return strings.Join(f.paths, "")
+	}
+	return fmt.Sprintf("%s and %d more", f.paths[0], len(f.paths)-1)
+}
+
+// read emits every record, and reports progress if there is enough to wait for.
+func (f *Files) read(ctx context.Context, label string, emit func(path string, r records.Record) error) error {
+	var done int64
+	for _, path := range f.paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		counted := &countedFile{File: file, report: func(bytes int) {
+			if done += int64(bytes); f.bytes >= cacheFrom && done < f.bytes {
+				progress.Report(ctx, label, done, f.bytes)
+			}
+		}}
+		info, err := file.Stat()
+		if err == nil {
+			err = records.Read(counted, info.Size(), path, f.field, func(r records.Record) error { return cmp.Or(ctx.Err(), emit(path, r)) })
+		}
+		if err = errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type countedFile struct {
+	records.File
+	report func(bytes int)
+}
+
+func (c *countedFile) Read(p []byte) (int, error) {
+	n, err := c.File.Read(p)
+	c.report(n)
+	return n, err
+}
+
+func (c *countedFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := c.File.ReadAt(p, offset)
+	c.report(n)
+	return n, err
+}
 
 func expand(ctx context.Context, pattern string) ([]string, error) {
 	if rest, ok := strings.CutPrefix(pattern, "$GOROOT"); ok {
@@ -93,24 +146,4 @@ func goRoot(ctx context.Context) (string, error) {
 	}
 	out, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
 	return strings.TrimSpace(string(out)), err
-}
-
-// Tokenize returns the documents' tokens, with the tokenizer's end-of-text
-// token, if it has one, between each and the next.
-func Tokenize(ctx context.Context, t *Tokenizer, documents []Document) ([]int32, error) {
-	var tokens []int32
-	for i, document := range documents {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		ids, err := t.Encode(document.Text)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", document.Path, err)
-		}
-		if end, ok := t.EndOfText(); ok && i > 0 {
-			tokens = append(tokens, end)
-		}
-		tokens = append(tokens, ids...)
-	}
-	return tokens, nil
 }

@@ -66,13 +66,11 @@ func TestFoldersAndGlobs(t *testing.T) {
 	for _, name := range []string{"b.txt", "a.txt", "sub/c.md", ".hidden", ".git/d"} {
 		testutil.WriteFile(t, folder, name, name)
 	}
-	documents, err := ReadText(t.Context(), folder, filepath.Join(folder, "*.txt"))
+	files, err := FindFiles(t.Context(), "", folder, filepath.Join(folder, "*.txt"))
 	testutil.Must(t, err)
-	var got []string
-	for _, document := range documents {
-		got = append(got, document.Text)
-	}
-	if want := []string{"a.txt", "b.txt", "sub/c.md", "a.txt", "b.txt"}; !slices.Equal(got, want) {
-		t.Errorf("read %v, want %v", got, want)
+	corpus, err := files.Tokenize(t.Context(), ByteTokenizer(), PairConfig{})
+	testutil.Must(t, err)
+	if got, want := ByteTokenizer().Decode(corpus.Tokens), "a.txtb.txtsub/c.mda.txtb.txt"; got != want {
+		t.Errorf("read %q, want %q", got, want)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/data/internal/bpe"
+	"github.com/scree-ml/scree/data/internal/records"
 	"github.com/scree-ml/scree/internal/atomicfile"
 )
 
@@ -18,15 +19,21 @@ type Tokenizer struct{ codec *bpe.Codec }
 func ByteTokenizer() *Tokenizer { return &Tokenizer{bpe.Bytes()} }
 
 // CharTokenizer returns the tokenizer whose ids are the ranks of the distinct
-// characters in the documents.
-func CharTokenizer(documents []Document) *Tokenizer {
+// characters in some files.
+func CharTokenizer(ctx context.Context, sets ...*Files) (*Tokenizer, error) {
 	seen := make(map[rune]bool)
-	for _, document := range documents {
-		for _, char := range document.Text {
-			seen[char] = true
+	for _, files := range sets {
+		err := files.read(ctx, "reading", func(_ string, r records.Record) error {
+			for _, char := range r.Text + r.Completion {
+				seen[char] = true
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
-	return &Tokenizer{bpe.Chars(slices.Sorted(maps.Keys(seen)))}
+	return &Tokenizer{bpe.Chars(slices.Sorted(maps.Keys(seen)))}, nil
 }
 
 // LoadTokenizer reads a byte-pair tokenizer from a tokenizer.json, a model's
@@ -42,7 +49,13 @@ func LoadTokenizer(ctx context.Context, name string) (*Tokenizer, error) {
 
 // Encode returns the ids of text, with nothing added. A character that has no
 // token is an error.
-func (t *Tokenizer) Encode(text string) ([]int32, error) { return t.codec.Encode(text) }
+func (t *Tokenizer) Encode(text string) ([]int32, error) {
+	ids, err := t.codec.EncodeAll([]string{text})
+	if err != nil {
+		return nil, err
+	}
+	return ids[0], nil
+}
 
 // Decode returns the text of ids. Unknown ids give nothing, and bytes that are
 // not UTF-8 give U+FFFD.

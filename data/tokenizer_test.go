@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/internal/textfile"
 )
@@ -61,7 +62,18 @@ func TestALongTextIsCutWhereNoTokenChanges(t *testing.T) {
 	const unit = "aaab  bb\n\n== a<|end|>"
 	ids, err := tokenizer.Encode(unit)
 	testutil.Must(t, err)
-	checkIDs(t, tokenizer, strings.Repeat(unit, 20000), slices.Repeat(ids, 20000))
+	const repeats = 240_000 // several parts of a file, and two batches
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	files := filesOf(t, "", "a.txt", strings.Repeat(strings.ReplaceAll(unit, "\n", "\r\n"), repeats))
+	for pass, fresh := range []bool{true, false} {
+		reported := false
+		corpus, err := files.Tokenize(progress.With(t.Context(), func(string, int64, int64) { reported = true }), tokenizer, PairConfig{})
+		testutil.Must(t, err)
+		if !slices.Equal(corpus.Tokens, slices.Repeat(ids, repeats)) || reported && !fresh || corpus.mapping == nil {
+			t.Errorf("pass %d gave %d tokens, and tokenized: %v", pass, len(corpus.Tokens), reported)
+		}
+		testutil.Must(t, corpus.Close())
+	}
 }
 
 func TestVocabAndMergesAlone(t *testing.T) {
@@ -71,21 +83,19 @@ func TestVocabAndMergesAlone(t *testing.T) {
 	tokenizer, err := LoadTokenizer(t.Context(), folder)
 	testutil.Must(t, err)
 	checkIDs(t, tokenizer, "aab  ab<|endoftext|>", []int32{0, 3, 2, 4, 5})
-	joined, err := Tokenize(t.Context(), tokenizer, []Document{{Text: "a"}, {Text: "b"}})
-	if err != nil || !slices.Equal(joined, []int32{0, 5, 1}) {
-		t.Errorf("two documents gave %v, %v", joined, err)
-	}
 }
 
 func TestBuiltInTokenizersSurviveSaving(t *testing.T) {
-	for want, tokenizer := range map[[3]int32]*Tokenizer{{195, 169, 10}: ByteTokenizer(), {2, 0, -1}: CharTokenizer([]Document{{Text: "é\na"}})} {
+	chars, err := CharTokenizer(t.Context(), filesOf(t, "", "a.txt", "é\na"))
+	testutil.Must(t, err)
+	for want, tokenizer := range map[[3]int32]*Tokenizer{{195, 169, 10}: ByteTokenizer(), {2, 0, -1}: chars} {
 		folder := t.TempDir()
 		testutil.Must(t, tokenizer.Save(folder))
 		loaded, err := LoadTokenizer(t.Context(), folder)
 		testutil.Must(t, err)
 		checkIDs(t, loaded, "é\n", slices.DeleteFunc(want[:], func(id int32) bool { return id < 0 }))
 	}
-	_, err := CharTokenizer([]Document{{Text: "a"}}).Encode("b")
+	_, err = chars.Encode("b")
 	testutil.Fails(t, err, `no token for 'b'`)
 }
 

@@ -85,8 +85,8 @@ var activations = map[string]func(*tensor.Tensor) *tensor.Tensor{
 	"silu": (*tensor.Tensor).SiLU, "swish": (*tensor.Tensor).SiLU,
 }
 
-// tokens returns a field that holds no id, one, or a list of them.
-func (c Config) tokens(field string) []int32 {
+// Tokens returns a field that holds no id, one, or a list of them.
+func (c Config) Tokens(field string) []int32 {
 	var list struct{ IDs []int32 }
 	if (Config{"ids": c[field]}).Decode(&list) != nil {
 		_ = Config{"ids": []any{c[field]}}.Decode(&list) // anything else names no token

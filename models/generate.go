@@ -22,9 +22,9 @@ import (
 func Generate(ctx context.Context, model Model, prompt []int32, sampling Sampling) iter.Seq2[int32, error] {
 	return func(yield func(int32, error) bool) {
 		info := model.Info()
-		unseen, ends := prompt, info.Config.tokens("eos_token_id")
+		unseen, ends := prompt, info.Config.Tokens("eos_token_id")
 		if len(prompt) == 0 {
-			unseen = info.Config.tokens("bos_token_id")
+			unseen = info.Config.Tokens("bos_token_id")
 		}
 		if err := errors.Join(sampling.check(), checkPrompt(unseen, info)); err != nil {
 			yield(0, err)

@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/scree-ml/scree/tensor"
+import (
+	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/tensor"
+)
 
 // A Layer is a module with one input and one output.
 type Layer interface {
@@ -33,3 +36,14 @@ var (
 	Sigmoid = Func((*tensor.Tensor).Sigmoid)
 	Flatten = Func(func(x *tensor.Tensor) *tensor.Tensor { return x.Flatten(1, -1) })
 )
+
+// A Recompute is a switch, held by a model, that trades time for memory in training.
+type Recompute struct{ On bool }
+
+// Call returns f(), through [autograd.Recompute] if the switch is on.
+func (r *Recompute) Call(f func() *tensor.Tensor) *tensor.Tensor {
+	if r.On {
+		return autograd.Recompute(f)
+	}
+	return f()
+}

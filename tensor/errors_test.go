@@ -83,7 +83,7 @@ func TestAbsurdSizesAreErrors(t *testing.T) {
 		{tensor.Cat(0, tensor.Zeros(0, math.MaxInt), tensor.Zeros(0, math.MaxInt)).Sum(0), "too large"},
 		{tensor.Arange(1 << 44), "out of memory"},
 		{big.Unsqueeze(1).Mul(big).CumSum(0).Sum(), "out of memory"},
-		{tensor.NewVariable(tensor.Zeros(1<<22, 1<<22)).Value().Sum(), "out of memory"},
+		{tensor.NewVariable(tensor.Zeros(1<<22, 1<<22)).Value().CumSum(0), "the whole evaluation takes 128 TiB"},
 		{tensor.Ones(1 << 44).ArgMax(), "out of memory"},
 	} {
 		testutil.Fails(t, tensor.Eval(c.x), c.want)

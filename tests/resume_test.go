@@ -77,6 +77,27 @@ func TestKillsLoseNothing(t *testing.T) {
 	}
 }
 
+// The fixture is a run stopped after step 2, which every later version must go on with.
+func TestFormatVersion1Resumes(t *testing.T) {
+	const fixture = "testdata/checkpoint-v1/"
+	output := t.TempDir()
+	testutil.Must(t, os.CopyFS(output, os.DirFS(fixture+"stopped")))
+	command(t, append(trainArgs(fixture+"run.yaml", output), "-resume")...)
+	checkSeries(t, "loss", metrics(t, output)["loss"], metrics(t, fixture+"unbroken")["loss"], 1e-5)
+}
+
+func TestTheResolvedConfigAndRecomputingGiveTheSameRun(t *testing.T) {
+	first, second := t.TempDir(), t.TempDir()
+	command(t, resumeArgs(first, "train.steps=4", "sample.max_tokens=5")...)
+	command(t, trainArgs(filepath.Join(first, "resolved.yaml"), second, "train.recompute=true")...)
+	sameRun(t, second, first)
+	for _, name := range []string{"samples/step-3.txt", "samples/step-4.txt", "loss.png"} {
+		if !bytes.Equal(readFile(t, first, name), readFile(t, second, name)) {
+			t.Errorf("%s differs", name)
+		}
+	}
+}
+
 func TestResuming(t *testing.T) {
 	whole, output := t.TempDir(), t.TempDir()
 	command(t, resumeArgs(whole, "train.steps=9")...)

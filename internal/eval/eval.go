@@ -3,8 +3,11 @@
 package eval
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
@@ -27,6 +30,41 @@ func Eval(nodes ...*graph.Node) error { return Commit(nil, nodes) }
 // Commit evaluates outputs and the values of the assignments, all from the
 // variables as they are now, and then replaces the variables.
 func Commit(assignments []Assignment, outputs []*graph.Node) error {
+	err := commit(assignments, outputs)
+	if errors.Is(err, backend.ErrOutOfMemory) {
+		return fmt.Errorf("%w; the whole evaluation takes %s", err, humanize.IBytes(footprint(assignments, outputs)))
+	}
+	return err
+}
+
+// footprint plans a run without computing or allocating anything.
+func footprint(assignments []Assignment, outputs []*graph.Node) uint64 {
+	request, device := plan.Capture(outputs, updatesOf(assignments)), cpu.Default()
+	for i, e := range request.Entries {
+		if e.Node.Device() != nil {
+			device = DeviceOf(e.Node)
+		}
+		if op := e.Node.Op(); e.Value == nil && (op == graph.Data || op == graph.Transfer) {
+			request.Entries[i].Value = &graph.Value{Layout: layout.Dense(e.Node.Shape())}
+		}
+	}
+	p := plan.Build(request, device)
+	bytes := uint64(p.ArenaBytes)
+	for _, size := range p.Bindings {
+		bytes += uint64(size)
+	}
+	return bytes
+}
+
+func updatesOf(assignments []Assignment) []plan.Update {
+	updates := make([]plan.Update, len(assignments))
+	for i, a := range assignments {
+		updates[i] = plan.Update{Old: a.Variable.Node(), Value: a.Value}
+	}
+	return updates
+}
+
+func commit(assignments []Assignment, outputs []*graph.Node) error {
 	pending := slices.DeleteFunc(slices.Clone(outputs), func(n *graph.Node) bool { return n.Value() != nil })
 	if len(pending)+len(assignments) == 0 {
 		return nil
@@ -73,7 +111,7 @@ func evalElsewhere(assignments []Assignment, outputs []*graph.Node) (backend.Dev
 		case device == nil:
 			device = n.Device()
 		case n.Device() != nil && n.Device() != device:
-			if err := Eval(n); err != nil {
+			if err := commit(nil, []*graph.Node{n}); err != nil {
 				return nil, err
 			}
 		}
@@ -86,17 +124,16 @@ func evalElsewhere(assignments []Assignment, outputs []*graph.Node) (backend.Dev
 
 // capture returns the request, once every node that no plan computes has a value.
 func capture(outputs []*graph.Node, assignments []Assignment) (*plan.Request, error) {
-	updates := make([]plan.Update, len(assignments))
-	for i, a := range assignments {
-		updates[i] = plan.Update{Old: a.Variable.Node(), Value: a.Value}
-	}
+	updates := updatesOf(assignments)
 	request := plan.Capture(outputs, updates)
+	for _, e := range request.Entries {
+		if layout.Size(e.Node.Shape()) > layout.MaxElements {
+			return nil, fmt.Errorf("%s: a tensor of shape %v is too large", e.Node.Label(), e.Node.Shape())
+		}
+	}
 	changed := false
 	for _, e := range request.Entries {
 		n := e.Node
-		if layout.Size(n.Shape()) > layout.MaxElements {
-			return nil, fmt.Errorf("%s: a tensor of shape %v is too large", n.Label(), n.Shape())
-		}
 		if e.Value != nil || n.Op() != graph.Data && n.Op() != graph.Transfer {
 			continue
 		}
@@ -122,7 +159,7 @@ func supply(n *graph.Node) error {
 	case error:
 		return payload
 	}
-	if err := Eval(inputs[0]); err != nil {
+	if err := commit(nil, inputs); err != nil {
 		return err
 	}
 	value, err := moveValue(inputs[0].Value(), n.DType().Size(), DeviceOf(n))

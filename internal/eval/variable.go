@@ -109,7 +109,7 @@ func (ver *version) initialize(n *graph.Node) error {
 	}
 	var scratch Variable
 	scratch.advance(n, nil, &version{variable: &scratch})
-	if err := Commit([]Assignment{{&scratch, ver.initial}}, nil); err != nil {
+	if err := commit([]Assignment{{&scratch, ver.initial}}, nil); err != nil {
 		return fmt.Errorf("initializing %s: %w", ver.variable.Name(), err)
 	}
 	value := scratch.Node().Value()

@@ -103,12 +103,12 @@ func save(ctx context.Context, blob, name string, response *http.Response) error
 		return err
 	}
 	return atomicfile.Write(blob, func(w io.Writer) error {
-		sum, counter := sha256.New(), &counter{ctx: ctx, label: name, total: response.ContentLength}
+		sum, counter := sha256.New(), &counter{ctx: ctx, label: "downloading " + name, total: response.ContentLength}
 		if _, err := io.Copy(io.MultiWriter(w, sum, counter), response.Body); err != nil {
 			return err
 		}
 		if counter.total < 0 {
-			progress.Report(ctx, name, counter.done, counter.done)
+			progress.Report(ctx, counter.label, counter.done, counter.done)
 		}
 		if want := filepath.Base(blob); len(want) == 2*sha256.Size && want != hex.EncodeToString(sum.Sum(nil)) {
 			return errors.New("the content does not match its checksum; run this again")

@@ -6,32 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// Read returns a file as UTF-8 with no byte-order mark and with LF for CRLF.
+// Read returns a whole file as NewReader gives it.
 func Read(path string) ([]byte, error) {
 	raw, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	// The decoder would hide bad bytes that follow a UTF-8 mark.
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), bytes.TrimPrefix(raw, []byte("\ufeff")))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	for at := 0; at < len(text); {
-		r, size := utf8.DecodeRune(text[at:])
-		if r == utf8.RuneError && size == 1 {
-			return nil, fmt.Errorf("%s:%d: byte 0x%02x is not UTF-8; save the file as UTF-8", path, lineAt(text, at), text[at])
-		}
-		at += size
-	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	return io.ReadAll(NewReader(bytes.NewReader(raw), path))
 }
 
 func lineAt(text []byte, offset int) int {

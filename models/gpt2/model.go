@@ -17,7 +17,8 @@ type Model struct {
 	Norm      *nn.LayerNorm `nn:"transformer.ln_f"`
 	Head      *nn.Linear    `nn:"lm_head"`
 
-	info models.Info
+	Recompute nn.Recompute // of each block
+	info      models.Info
 }
 
 // Forward maps tokens, [batch, positions], to the logits of the token after
@@ -29,7 +30,7 @@ func (m *Model) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
 	x := m.Tokens.Forward(tokens).Add(m.Positions.Forward(cache.Positions(tokens.Dim(1))))
 	x = m.Dropout.Forward(x)
 	for _, block := range m.Blocks {
-		x = block.Forward(x, cache)
+		x = m.Recompute.Call(func() *tensor.Tensor { return block.Forward(x, cache) })
 	}
 	return m.Norm.Forward(x)
 }

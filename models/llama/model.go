@@ -16,7 +16,8 @@ type Model struct {
 	Norm   *nn.RMSNorm   `nn:"model.norm"`
 	Head   *nn.Linear    `nn:"lm_head"`
 
-	info models.Info
+	Recompute nn.Recompute // of each block
+	info      models.Info
 }
 
 // Forward maps tokens, [batch, positions], to the logits of the token after
@@ -27,7 +28,7 @@ func (m *Model) Forward(tokens *tensor.Tensor) *tensor.Tensor { return m.Logits(
 func (m *Model) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
 	x := m.Tokens.Forward(tokens)
 	for _, block := range m.Blocks {
-		x = block.Forward(x, cache)
+		x = m.Recompute.Call(func() *tensor.Tensor { return block.Forward(x, cache) })
 	}
 	return m.Norm.Forward(x)
 }

@@ -54,7 +54,7 @@ func Main() {
 // status: 0, 1 for a fault, 2 for a wrong command line, or 130 if ctx ended.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	c := newConsole(stdout, stderr)
-	err := dispatch(progress.With(ctx, c.download), args, c)
+	err := dispatch(progress.With(ctx, c.bytesDone), args, c)
 	switch _, wrongUsage := errors.AsType[usageError](err); {
 	case err == nil:
 		return 0

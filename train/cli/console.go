@@ -82,8 +82,8 @@ func (c *console) progress(status string, done, total int64) {
 	c.bar.Describe(status)
 }
 
-func (c *console) download(name string, done, total int64) {
-	status := fmt.Sprintf("downloading %s: %s", printable(name), humanize.Bytes(uint64(done)))
+func (c *console) bytesDone(label string, done, total int64) {
+	status := fmt.Sprintf("%s: %s", printable(label), humanize.Bytes(uint64(done)))
 	if total >= 0 {
 		status += " of " + humanize.Bytes(uint64(total))
 	}

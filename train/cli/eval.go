@@ -18,13 +18,14 @@ const evalTokens = 1024
 func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 	source := defineModelFlags(flags)
 	path := flags.String("data", "", "the text to score: a `file`, folder or glob")
+	field := fieldFlag(flags)
 	seqLen := flags.Int("seq-len", 0, "the tokens in a window; 0 means the model's positions, up to 1024")
 	asJSON := flags.Bool("json", false, "print one JSON object")
 	return func(ctx context.Context, c *console) error {
 		if err := requireFlags(flags, 0, "model", "data"); err != nil {
 			return err
 		}
-		documents, err := data.ReadText(ctx, *path)
+		files, err := data.FindFiles(ctx, *field, *path)
 		if err != nil {
 			return err
 		}
@@ -38,11 +39,12 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 		if err := checkLength(*seqLen, model); err != nil {
 			return fmt.Errorf("-seq-len: %w", err)
 		}
-		windows, err := tokenWindows(ctx, documents, tokenizer, model, *seqLen)
+		corpus, err := corpusFor(ctx, files, tokenizer, model, *seqLen)
 		if err != nil {
 			return err
 		}
-		batches := c.scoring(windows, max(evalTokens / *seqLen, 1))
+		defer func() { _ = corpus.Close() }() // it was only read
+		batches := c.scoring(corpus.Examples(*seqLen), max(evalTokens / *seqLen, 1))
 		loss, tokens, err := train.Evaluate(ctx, model, train.NextTokenLoss(model), batches)
 		if err != nil {
 			return err
@@ -56,7 +58,7 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 }
 
 // scoring yields every window in order, and shows how far it has got.
-func (c *console) scoring(windows data.Windows, rows int) iter.Seq2[[]data.Sequence, error] {
+func (c *console) scoring(windows data.Dataset[data.Sequence], rows int) iter.Seq2[[]data.Sequence, error] {
 	return func(yield func([]data.Sequence, error) bool) {
 		defer c.endBar()
 		c.endBar()

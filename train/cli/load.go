@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/scree-ml/scree/data"
@@ -25,16 +24,20 @@ func defineModelFlags(flags *flag.FlagSet) *modelFlags {
 	return f
 }
 
-// loadTokenizer resolves a name. The documents are the alphabet of "chars".
-func loadTokenizer(ctx context.Context, name string, documents []data.Document) (*data.Tokenizer, error) {
+func fieldFlag(flags *flag.FlagSet) *string {
+	return flags.String("field", "", "the `column` of a JSON Lines, CSV or Parquet file (default text)")
+}
+
+// loadTokenizer resolves a name. The files are the alphabet of "chars".
+func loadTokenizer(ctx context.Context, name string, files ...*data.Files) (*data.Tokenizer, error) {
 	switch strings.ToLower(name) {
 	case "bytes":
 		return data.ByteTokenizer(), nil
 	case "chars":
-		if documents == nil {
+		if files == nil {
 			return nil, errors.New("the ids of chars depend on the training text; use the tokenizer that was saved with the model")
 		}
-		return data.CharTokenizer(documents), nil
+		return data.CharTokenizer(ctx, files...)
 	}
 	return data.LoadTokenizer(ctx, name)
 }
@@ -49,7 +52,7 @@ func (f *modelFlags) load(ctx context.Context, c *console) (models.Model, *data.
 		return nil, nil, err
 	}
 	nn.ToDevice(model, device)
-	tokenizer, err := loadTokenizer(ctx, cmp.Or(f.tokenizer, f.model), nil)
+	tokenizer, err := loadTokenizer(ctx, cmp.Or(f.tokenizer, f.model))
 	return model, tokenizer, err
 }
 
@@ -60,19 +63,22 @@ func checkLength(length int, model models.Model) error {
 	return nil
 }
 
-// tokenWindows returns at least one window, of tokens that the model has.
-func tokenWindows(ctx context.Context, documents []data.Document, tokenizer *data.Tokenizer, model models.Model, length int) (data.Windows, error) {
-	tokens, err := data.Tokenize(ctx, tokenizer, documents)
-	windows, name := data.Windows{Tokens: tokens, Length: length}, documents[0].Path
-	if len(documents) > 1 {
-		name = fmt.Sprintf("%s and %d more", name, len(documents)-1)
+// corpusFor returns at least one example, of tokens that the model has.
+func corpusFor(ctx context.Context, files *data.Files, tokenizer *data.Tokenizer, model models.Model, length int) (*data.Corpus, error) {
+	info, pairs := model.Info(), data.PairConfig{MaxLength: length}
+	if ends := info.Config.Tokens("eos_token_id"); len(ends) > 0 && ends[0] >= 0 {
+		pairs.End = &ends[0]
 	}
-	switch size := model.Info().Vocabulary; {
+	corpus, err := files.Tokenize(ctx, tokenizer, pairs)
+	switch {
 	case err != nil:
-	case windows.Len() == 0:
-		err = fmt.Errorf("%s: %d tokens are too few for one window, which takes %d; add text or shorten the sequence", name, len(tokens), length+1)
-	case int(slices.Max(tokens)) >= size:
-		err = fmt.Errorf("%s: token id %d is past the model's vocab_size of %d; use the model's own tokenizer", name, slices.Max(tokens), size)
+		return nil, err
+	case corpus.Examples(length).Len() == 0:
+		err = fmt.Errorf("%v: %d tokens are too few for one window, which takes %d; add text or shorten the sequence", files, len(corpus.Tokens), length+1)
+	case int(corpus.MaxID) >= info.Vocabulary:
+		err = fmt.Errorf("%v: token id %d is past the model's vocab_size of %d; use the model's own tokenizer", files, corpus.MaxID, info.Vocabulary)
+	default:
+		return corpus, nil
 	}
-	return windows, err
+	return nil, errors.Join(err, corpus.Close())
 }

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"slices"
 	"strings"
 
 	"github.com/scree-ml/scree/data"
@@ -23,17 +21,18 @@ type job struct {
 	model                models.Model
 	lora                 *nn.LoRAConfig
 	tokenizer            *data.Tokenizer
-	training, validation data.Windows
+	corpus, heldOut      *data.Corpus // the second is nil without data.val
+	training, validation data.Dataset[data.Sequence]
 }
 
 // prepare does the cheap things first, so that a slip costs no download.
 func prepare(ctx context.Context, c *config.Config, out *console) (*job, error) {
 	j := &job{Config: c}
-	trainText, err := data.ReadText(ctx, c.Data.Train...)
+	trainText, err := data.FindFiles(ctx, c.Data.Field, c.Data.Train...)
 	if err != nil {
 		return nil, c.Blame("data.train", err)
 	}
-	valText, err := data.ReadText(ctx, c.Data.Val...)
+	valText, err := data.FindFiles(ctx, c.Data.Field, c.Data.Val...)
 	if err != nil {
 		return nil, c.Blame("data.val", err)
 	}
@@ -47,7 +46,7 @@ func prepare(ctx context.Context, c *config.Config, out *console) (*job, error) 
 			return nil, err
 		}
 	}
-	if j.tokenizer, err = loadTokenizer(ctx, cmp.Or(c.Tokenizer, c.Model.From), slices.Concat(trainText, valText)); err != nil {
+	if j.tokenizer, err = loadTokenizer(ctx, cmp.Or(c.Tokenizer, c.Model.From), trainText, valText); err != nil {
 		return nil, c.Blame("tokenizer", err)
 	}
 	if c.Model.From == "" {
@@ -62,13 +61,19 @@ func prepare(ctx context.Context, c *config.Config, out *console) (*job, error) 
 		return nil, c.Blame("sample.prompt", err)
 	}
 	nn.ToDevice(j.model, device)
+	for _, recompute := range nn.Find[nn.Recompute](j.model) {
+		recompute.On = c.Train.Recompute
+	}
 	if c.Has("model.lora") {
 		j.lora = (*nn.LoRAConfig)(&c.Model.LoRA)
 		if err := nn.AddLoRA(j.model, *j.lora); err != nil {
 			return nil, c.Blame("model.lora", err)
 		}
 	}
-	return j, j.split(ctx, trainText, valText)
+	if err := j.split(ctx, trainText, valText); err != nil {
+		return nil, errors.Join(err, j.close())
+	}
+	return j, nil
 }
 
 func (j *job) loadModel(ctx context.Context) (err error) {
@@ -107,27 +112,36 @@ func (j *job) blameModel(key string, err error) error {
 	return j.Blame(key, err)
 }
 
-func (j *job) split(ctx context.Context, trainText, valText []data.Document) (err error) {
+func (j *job) close() error { return errors.Join(j.corpus.Close(), j.heldOut.Close()) }
+
+func (j *job) split(ctx context.Context, trainText, valText *data.Files) (err error) {
 	length := j.Data.SeqLen
-	if j.training, err = tokenWindows(ctx, trainText, j.tokenizer, j.model, length); err != nil {
+	if j.corpus, err = corpusFor(ctx, trainText, j.tokenizer, j.model, length); err != nil {
 		return j.Blame("data.train", err)
 	}
-	j.validation.Length = length
-	switch tokens := j.training.Tokens; {
-	case valText != nil:
-		if j.validation, err = tokenWindows(ctx, valText, j.tokenizer, j.model, length); err != nil {
+	j.training = j.corpus.Examples(length)
+	switch {
+	case len(j.Data.Val) > 0:
+		if j.heldOut, err = corpusFor(ctx, valText, j.tokenizer, j.model, length); err != nil {
 			return j.Blame("data.val", err)
 		}
+		j.validation = j.heldOut.Examples(length)
 	case j.Data.ValFraction > 0:
-		cut := len(tokens) - max(int(math.Round(j.Data.ValFraction*float64(len(tokens)))), length+1)
-		j.training.Tokens, j.validation.Tokens = tokens[:cut], tokens[cut:]
-		if j.training.Len() == 0 {
+		head, tail := j.corpus.Split(j.Data.ValFraction, length)
+		if j.training, j.validation = head.Examples(length), tail.Examples(length); j.training.Len() == 0 {
 			return j.Blame("data.val_fraction", fmt.Errorf("%d tokens are too few for a window of %d each to train and to validate on; "+
-				"add text, lower data.seq_len, or set this to 0", len(tokens), length+1))
+				"add text, lower data.seq_len, or set this to 0", len(j.corpus.Tokens), length+1))
 		}
 	}
-	if most := j.Train.EvalBatches * j.Train.BatchSize; most > 0 && most < j.validation.Len() {
-		j.validation.Tokens = j.validation.Tokens[:most*length+1]
+	if most := j.Train.EvalBatches * j.Train.BatchSize; most > 0 && j.validation != nil {
+		j.validation = firstExamples{j.validation, most}
 	}
 	return nil
 }
+
+type firstExamples struct {
+	data.Dataset[data.Sequence]
+	most int
+}
+
+func (f firstExamples) Len() int { return min(f.Dataset.Len(), f.most) }

@@ -8,13 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/data"
-	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/train"
 	"github.com/scree-ml/scree/train/internal/config"
@@ -44,8 +42,8 @@ func trainCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 		if err != nil {
 			return err
 		}
-		if err = j.run(ctx, c, *resume); errors.Is(err, backend.ErrOutOfMemory) {
-			err = fmt.Errorf("%w; lower train.batch_size, and raise train.grad_accum to keep the same updates, or lower data.seq_len", err)
+		if err = errors.Join(j.run(ctx, c, *resume), j.close()); errors.Is(err, backend.ErrOutOfMemory) {
+			err = fmt.Errorf("%w; lower train.batch_size, and raise train.grad_accum to keep the same updates, or set train.recompute=true", err)
 		}
 		return err
 	}
@@ -76,33 +74,45 @@ func (j *job) loop(c *console) *languageLoop {
 			Position: &loader.Position, Identity: j.identity(),
 		},
 	}
-	if j.validation.Len() > 0 {
+	if j.validation != nil {
 		loop.Validation = c.scoring(j.validation, j.Train.BatchSize)
 	}
 	return loop
 }
 
 func (j *job) run(ctx context.Context, c *console, resume bool) (err error) {
-	out, err := claimOutput(j.Output, resume)
+	lock, err := claimOutput(j.Output, resume)
 	if err != nil {
 		return j.Blame("output", err)
 	}
-	defer func() { err = errors.Join(err, out.close()) }()
+	defer func() { err = errors.Join(err, lock.Unlock()) }()
 	j.describe(c)
 	loop := j.loop(c)
 	if err := j.begin(ctx, c, loop); err != nil {
 		return err
 	}
-	first, start := loop.Optimizer.Steps(), time.Now()
-	if err := out.rewind(first); err != nil {
+	first, start, sample := loop.Optimizer.Steps(), time.Now(), ""
+	metrics, err := openMetrics(j.Output, first)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, metrics.close()) }()
+	if err := j.saveConfig(); err != nil {
 		return err
 	}
 	loop.OnStep = func(m train.Metrics) error {
-		err := out.write(m, loop.Optimizer.Schedule.Rate(j.Optimizer.LR, m.Step))
+		r := newRecord(m, loop.Optimizer.Schedule.Rate(j.Optimizer.LR, m.Step))
+		err := errors.Join(metrics.add(r), j.report(c, r, time.Since(start)/time.Duration(m.Step-first)))
 		if every := j.Train.SaveEvery; err == nil && (m.Step == j.Train.Steps || every > 0 && m.Step%every == 0 || ctx.Err() != nil) {
-			err = out.metrics.Sync() // a checkpoint follows, and must not outlive its metrics
+			err = metrics.lines.Sync() // a checkpoint follows, and must not outlive its metrics
 		}
-		return errors.Join(err, j.report(c, m, time.Since(start)/time.Duration(m.Step-first)))
+		if err == nil && j.Sample.MaxTokens > 0 && (m.ValLoss != nil || m.Step == j.Train.Steps) {
+			var fault error
+			if sample, fault = j.sample(ctx, m.Step); fault != nil && ctx.Err() == nil {
+				c.logf("no sample: %v", fault) // which is no reason to lose the training
+			}
+		}
+		return err
 	}
 	err = loop.Run(ctx)
 	// A finished run writes its model again, since it may have been killed just before.
@@ -112,10 +122,10 @@ func (j *job) run(ctx context.Context, c *console, resume bool) (err error) {
 		}
 		c.logf("wrote %s after %d steps", filepath.Join(j.Output, modelFolder), steps)
 	}
-	if err != nil || first == j.Train.Steps {
+	if err != nil || sample == "" {
 		return err
 	}
-	return j.sample(ctx, c)
+	return c.printf("sample:\n%s", sample)
 }
 
 // begin restores the latest checkpoint or, if there is none, validates the model as it came.
@@ -148,50 +158,17 @@ func (j *job) describe(c *console) {
 			size += p.Value().Size()
 		}
 	}
-	c.logf("training %s parameters on %v; %s tokens to train on, %s to validate on", humanize.Comma(int64(size)), params[0].Value().Device(),
-		humanize.Comma(int64(len(j.training.Tokens))), humanize.Comma(int64(len(j.validation.Tokens))))
+	c.logf("training %s parameters on %v, from %s examples of %d tokens", humanize.Comma(int64(size)), params[0].Value().Device(),
+		humanize.Comma(int64(j.training.Len())), j.Data.SeqLen)
 }
 
-func (j *job) report(c *console, m train.Metrics, perStep time.Duration) error {
+func (j *job) report(c *console, m record, perStep time.Duration) error {
 	steps := j.Train.Steps
 	left := (perStep * time.Duration(steps-m.Step)).Round(time.Second)
-	c.progress(fmt.Sprintf("step %d/%d  loss %.4f  %.0f tokens/s  %v left", m.Step, steps, m.Loss, tokensPerSecond(m), left),
+	c.progress(fmt.Sprintf("step %d/%d  loss %.4f  %.0f tokens/s  %v left", m.Step, steps, m.Loss, m.TokensPerSec, left),
 		int64(m.Step), int64(steps))
 	if m.ValLoss == nil {
 		return nil
 	}
 	return c.printf("validation loss after step %d: %.4f\n", m.Step, *m.ValLoss)
-}
-
-func (j *job) sample(ctx context.Context, c *console) error {
-	s := j.Sample
-	if s.MaxTokens == 0 {
-		return nil
-	}
-	if s.Prompt == "" {
-		s.Prompt = j.defaultPrompt()
-	}
-	if err := c.printf("sample:\n"); err != nil {
-		return err
-	}
-	sampling := models.Sampling{MaxTokens: s.MaxTokens, Temperature: s.Temperature, TopK: s.TopK, Seed: uint64(j.Train.Seed)}
-	return writeSample(ctx, c, j.model, j.tokenizer, s.Prompt, sampling)
-}
-
-// defaultPrompt is the start of a paragraph of the text, held out if possible.
-func (j *job) defaultPrompt() string {
-	const searched, taken = 2048, 12
-	tokens := j.validation.Tokens
-	if len(tokens) == 0 {
-		tokens = j.training.Tokens
-	}
-	text := j.tokenizer.Decode(tokens[:min(len(tokens), searched)])
-	for paragraph := range strings.SplitSeq(text[strings.Index(text, "\n\n")+1:], "\n\n") {
-		ids, err := j.tokenizer.Encode(strings.TrimLeft(paragraph, "\n"))
-		if err == nil && len(ids) > 0 && !strings.ContainsAny(j.tokenizer.Decode(ids[:1]), " \t") {
-			tokens = ids
-			break
-		}
-	}
-	return strings.Trim(j.tokenizer.Decode(tokens[:min(len(tokens), taken, j.Data.SeqLen)]), string(utf8.RuneError))
 }

@@ -9,9 +9,12 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"unicode"
+	"unicode/utf8"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/text/encoding/unicode"
+	encodings "golang.org/x/text/encoding/unicode"
 )
 
 // maxID bounds the table of tokens that a file can ask for.
@@ -25,7 +28,8 @@ type Codec struct {
 	addedPattern *regexp.Regexp // or nil
 	splitters    []splitter
 	byteLevel    bool
-	cutsAtSpaces bool // no token spans a letter and a space after it
+	cutsAtSpaces bool // no token spans a word and the white space after it
+	cutsAnywhere bool // every character is encoded by itself
 
 	vocab        map[string]int
 	merges       merges
@@ -53,8 +57,9 @@ func newCodec(s *spec, settings *settings, files map[string][]byte) (*Codec, err
 			return nil, err
 		}
 		c.added[token.Content], patterns = int32(token.ID), append(patterns, regexp.QuoteMeta(token.Content))
-		c.cutsAtSpaces = c.cutsAtSpaces && !strings.Contains(strings.TrimLeft(token.Content, " "), " ")
+		c.cutsAtSpaces = c.cutsAtSpaces && !strings.ContainsAny(strings.TrimLeft(token.Content, " \n"), " \n")
 	}
+	c.cutsAnywhere = len(c.merges)+len(patterns) == 0 && !c.ignoreMerges && !slices.ContainsFunc(c.splitters, func(s splitter) bool { return s.prefixSpace })
 	if patterns != nil {
 		c.addedPattern = regexp.MustCompile(strings.Join(patterns, "|"))
 		c.addedPattern.Longest()
@@ -139,47 +144,73 @@ func (c *Codec) Decode(ids []int32) string {
 			text.WriteString(c.pieces[id])
 		}
 	}
-	valid, _ := unicode.UTF8.NewDecoder().String(text.String()) // it replaces what is bad, and cannot fail
+	valid, _ := encodings.UTF8.NewDecoder().String(text.String()) // it replaces what is bad, and cannot fail
 	return valid
 }
 
-// Encode returns the ids of text. A long text is shared among all cores.
-func (c *Codec) Encode(text string) ([]int32, error) {
-	chunks := c.cut(text)
-	ids := make([][]int32, len(chunks))
-	workers := min(runtime.GOMAXPROCS(0), len(chunks))
-	var group errgroup.Group
-	for worker := range workers {
-		group.Go(func() error {
-			e := encoder{Codec: c, known: make(map[string][]int32)}
-			for i := worker; i < len(chunks); i += workers {
-				if err := e.text(chunks[i]); err != nil {
-					return err
-				}
-				ids[i], e.ids = e.ids, nil
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return slices.Concat(ids...), nil
+// A TextError is why one of the texts given to EncodeAll has no ids.
+type TextError struct {
+	Text int
+	Err  error
 }
 
-var wordEnd = regexp.MustCompile(`[a-z] `)
+func (e *TextError) Error() string { return e.Err.Error() }
 
-// cut divides text where that changes no token.
-func (c *Codec) cut(text string) (chunks []string) {
-	const size = 64 << 10
-	for c.cutsAtSpaces && len(text) > size {
-		at := wordEnd.FindStringIndex(text[size:])
-		if at == nil {
-			break
-		}
-		chunks, text = append(chunks, text[:size+at[0]+1]), text[size+at[0]+1:]
+// EncodeAll returns the ids of each text, working on all cores.
+func (c *Codec) EncodeAll(texts []string) ([][]int32, error) {
+	type chunk struct {
+		of   int
+		text string
+		ids  []int32
+		err  error
 	}
-	return append(chunks, text)
+	var chunks []chunk
+	for i, text := range texts {
+		const size = 64 << 10
+		for len(text) > 0 {
+			cut := len(text)
+			if cut > size {
+				cut = cmp.Or(c.LastCut(text[:size]), cut)
+			}
+			chunks, text = append(chunks, chunk{of: i, text: text[:cut]}), text[cut:]
+		}
+	}
+	var group sync.WaitGroup
+	var next atomic.Int64
+	for range min(runtime.GOMAXPROCS(0), len(chunks)) {
+		group.Go(func() {
+			e := encoder{Codec: c, known: make(map[string][]int32)}
+			for i := int(next.Add(1)) - 1; i < len(chunks); i = int(next.Add(1)) - 1 {
+				chunks[i].err = e.text(chunks[i].text)
+				chunks[i].ids, e.ids = e.ids, nil
+			}
+		})
+	}
+	group.Wait()
+	ids := make([][]int32, len(texts))
+	for _, done := range chunks {
+		if done.err != nil {
+			return nil, &TextError{done.of, done.err}
+		}
+		ids[done.of] = append(ids[done.of], done.ids...)
+	}
+	return ids, nil
+}
+
+// LastCut returns the last place, or 0, at which text can be divided without
+// changing a token, whatever follows it.
+func (c *Codec) LastCut(text string) int {
+	for at := len(text) - 1; at > 0; at-- {
+		switch {
+		case c.cutsAnywhere && utf8.RuneStart(text[at]):
+			return at
+		case c.cutsAtSpaces && (text[at] == ' ' || text[at] == '\n' && !c.splitters[len(c.splitters)-1].prefixSpace):
+			if before, _ := utf8.DecodeLastRuneInString(text[:at]); !unicode.IsSpace(before) {
+				return at
+			}
+		}
+	}
+	return 0
 }
 
 // An encoder is one goroutine's output, and its memory of words.
@@ -203,13 +234,13 @@ func (e *encoder) text(text string) error {
 }
 
 func (e *encoder) word(word string) (err error) {
-	const maxKnown = 1 << 18
+	const maxKnown, maxWord = 1 << 18, 256
 	ids, ok := e.known[word]
 	if !ok {
 		if ids, err = e.merge(word); err != nil {
 			return err
 		}
-		if len(e.known) < maxKnown {
+		if len(e.known) < maxKnown && len(word) <= maxWord {
 			e.known[word] = ids
 		}
 	}

@@ -30,8 +30,9 @@ func (c *Codec) addSplitter(stage *component, settings *settings) error {
 			s.prefixSpace = *settings.AddPrefixSpace
 		}
 		if stage.UseRegex == nil || *stage.UseRegex {
-			pattern, c.cutsAtSpaces = gpt2Words, len(c.splitters) == 0 || c.cutsAtSpaces
+			pattern = gpt2Words
 		}
+		c.cutsAtSpaces = pattern != "" && (len(c.splitters) == 0 || c.cutsAtSpaces)
 	case stage.Type == "Digits":
 		pattern, c.cutsAtSpaces = map[bool]string{true: `\p{N}`, false: `\p{N}+`}[stage.IndividualDigits], len(c.splitters) == 0
 	case stage.Type == "Split" && stage.Behavior == "Isolated" && !stage.Invert && stage.Pattern != nil && stage.Pattern.Regex != "":

@@ -6,26 +6,29 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"gopkg.in/yaml.v3"
 )
 
 // Config is a run. docs/train.md describes each key.
 type Config struct {
 	Model struct {
-		From   string         `yaml:"from"`
-		Type   string         `yaml:"type"`
-		Config map[string]any `yaml:"config"`
+		From   string         `yaml:"from,omitempty"`
+		Type   string         `yaml:"type,omitempty"`
+		Config map[string]any `yaml:"config,omitempty"`
 		LoRA   struct {
 			Rank    int      `yaml:"rank"`
-			Alpha   float64  `yaml:"alpha"`
+			Alpha   float64  `yaml:"alpha,omitempty"`
 			Targets []string `yaml:"targets"`
 			Dropout float64  `yaml:"dropout"`
-		} `yaml:"lora"`
+		} `yaml:"lora,omitempty"`
 	} `yaml:"model"`
-	Tokenizer string `yaml:"tokenizer"`
+	Tokenizer string `yaml:"tokenizer,omitempty"`
 	Data      struct {
 		Train       []string `yaml:"train"`
-		Val         []string `yaml:"val"`
+		Val         []string `yaml:"val,omitempty"`
 		ValFraction float64  `yaml:"val_fraction"`
+		Field       string   `yaml:"field,omitempty"`
 		SeqLen      int      `yaml:"seq_len"`
 		Shuffle     bool     `yaml:"shuffle"`
 	} `yaml:"data"`
@@ -37,6 +40,7 @@ type Config struct {
 		Seed            int     `yaml:"seed"`
 		Device          string  `yaml:"device"`
 		Precision       string  `yaml:"precision"`
+		Recompute       bool    `yaml:"recompute"`
 		EvalEvery       int     `yaml:"eval_every"`
 		EvalBatches     int     `yaml:"eval_batches"`
 		SaveEvery       int     `yaml:"save_every"`
@@ -45,12 +49,12 @@ type Config struct {
 	Optimizer struct {
 		Name        string    `yaml:"name"`
 		LR          float64   `yaml:"lr"`
-		Betas       []float64 `yaml:"betas"`
+		Betas       []float64 `yaml:"betas,omitempty"`
 		Eps         float64   `yaml:"eps"`
 		WeightDecay float64   `yaml:"weight_decay"`
-		Momentum    float64   `yaml:"momentum"`
-		Nesterov    bool      `yaml:"nesterov"`
-		Alpha       float64   `yaml:"alpha"`
+		Momentum    float64   `yaml:"momentum,omitempty"`
+		Nesterov    bool      `yaml:"nesterov,omitempty"`
+		Alpha       float64   `yaml:"alpha,omitempty"`
 	} `yaml:"optimizer"`
 	Schedule struct {
 		Name        string  `yaml:"name"`
@@ -58,7 +62,7 @@ type Config struct {
 		MinLR       float64 `yaml:"min_lr"`
 	} `yaml:"schedule"`
 	Sample struct {
-		Prompt      string  `yaml:"prompt"`
+		Prompt      string  `yaml:"prompt,omitempty"`
 		MaxTokens   int     `yaml:"max_tokens"`
 		Temperature float64 `yaml:"temperature"`
 		TopK        int     `yaml:"top_k"`
@@ -94,6 +98,18 @@ func (c *Config) Blame(key string, err error) error {
 func (c *Config) Has(key string) bool {
 	_, ok := c.origins[key]
 	return ok
+}
+
+// Resolved returns the config as YAML with its overrides and defaults, which
+// describes the same run.
+func (c Config) Resolved() ([]byte, error) {
+	if !c.Has("model.lora") {
+		c.Model.LoRA = Config{}.Model.LoRA
+	}
+	if !c.Has("optimizer.betas") && c.Optimizer.Name == "lion" {
+		c.Optimizer.Betas = nil // it has a default of its own
+	}
+	return yaml.Marshal(c)
 }
 
 // A checker keeps the first fault.

@@ -89,3 +89,20 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+// Whatever is accepted must describe the same run once it has been resolved.
+func FuzzLoad(f *testing.F) {
+	f.Add(clean, "model.lora={targets: [a]}")
+	f.Add("data: &d {train: a}\nsample: *d", "sample.prompt=x")
+	f.Fuzz(func(t *testing.T, text, override string) {
+		c, err := Load(testutil.WriteFile(t, t.TempDir(), "run.yaml", text), []string{override})
+		if err != nil {
+			return
+		}
+		resolved, err := c.Resolved()
+		testutil.Must(t, err)
+		if again, err := load(t, string(resolved)); err != nil || again.Train != c.Train || again.Schedule != c.Schedule {
+			t.Errorf("%s came back as %+v, %v", resolved, again, err)
+		}
+	})
+}

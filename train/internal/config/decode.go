@@ -69,7 +69,7 @@ func (d *decoder) section(n *yaml.Node, into reflect.Value, prefix, flag string)
 func fieldsOf(section reflect.Value) map[string]reflect.Value {
 	fields := make(map[string]reflect.Value)
 	for i := range section.NumField() {
-		if name := section.Type().Field(i).Tag.Get("yaml"); name != "" {
+		if name, _, _ := strings.Cut(section.Type().Field(i).Tag.Get("yaml"), ","); name != "" {
 			fields[name] = section.Field(i)
 		}
 	}

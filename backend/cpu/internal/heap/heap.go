@@ -107,7 +107,7 @@ func reserve(bytes int) error {
 			return nil
 		}
 		if bytes > limit || try == 3 {
-			return fmt.Errorf("%w: %s more is needed, %s is in use, and the limit is %s (set by %s, or else all memory)",
+			return fmt.Errorf("%w: %s more is needed, %s is in use, and the limit is %s (%s, or else all memory)",
 				backend.ErrOutOfMemory, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(live)), humanize.IBytes(uint64(limit)), limitVariable)
 		}
 		Collect()

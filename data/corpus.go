@@ -1,0 +1,105 @@
+package data
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/edsrzf/mmap-go"
+
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/nn"
+)
+
+// A Corpus is tokenized data: one run of text, or prompt and completion pairs.
+// A large one is mapped from a file, so it takes little memory, and is valid
+// until Close.
+type Corpus struct {
+	// Tokens must not be modified.
+	Tokens []int32
+	// MaxID is the greatest of them.
+	MaxID int32
+	// Checksum is equal for corpora that have the same tokens and pairs.
+	Checksum uint32
+
+	pairs   []pair
+	mapping mmap.MMap
+}
+
+// A pair is Tokens[Start:][:Length], of which the first Prompt are not scored.
+type pair struct {
+	Start          int64
+	Prompt, Length int32
+}
+
+// A corpus is stored as its tokens, padded to 8 bytes, its pairs, and this.
+type footer struct {
+	Tokens, Pairs int64
+	MaxID         int32
+	Checksum      uint32
+}
+
+const footerBytes, pairBytes = 24, 16
+
+func parseCorpus(content []byte) (*Corpus, error) {
+	if len(content) >= footerBytes && len(content)%8 == 0 {
+		body, f := content[:len(content)-footerBytes], dtype.View[footer](content[len(content)-footerBytes:])[0]
+		size := int64(len(body))
+		if table := size - f.Pairs*pairBytes; min(f.Tokens, f.Pairs) >= 0 && max(f.Tokens, f.Pairs) <= size && table == (f.Tokens+1)/2*8 {
+			return &Corpus{Tokens: dtype.View[int32](body)[:f.Tokens], MaxID: f.MaxID, Checksum: f.Checksum, pairs: dtype.View[pair](body[table:])}, nil
+		}
+	}
+	return nil, errors.New("the token cache is damaged")
+}
+
+// Close releases the corpus, and those that were split from it.
+func (c *Corpus) Close() error {
+	if c == nil || c.mapping == nil {
+		return nil
+	}
+	return c.mapping.Unmap()
+}
+
+// Examples returns the corpus as sequences of that length: [Windows] of text, or
+// one padded sequence for each pair, whose targets are [nn.Ignore] outside the
+// completion.
+func (c *Corpus) Examples(length int) Dataset[Sequence] {
+	if c.pairs == nil {
+		return Windows{c.Tokens, length}
+	}
+	return pairs{c, length}
+}
+
+// Split cuts off a fraction of the end, but at least one example of that length.
+func (c *Corpus) Split(fraction float64, length int) (head, tail *Corpus) {
+	head, tail = new(*c), new(*c)
+	head.mapping, tail.mapping = nil, nil
+	cutOff := func(count, least int) int { return max(count-max(int(math.Round(fraction*float64(count))), least), 0) }
+	if c.pairs == nil {
+		cut := cutOff(len(c.Tokens), length+1)
+		head.Tokens, tail.Tokens = c.Tokens[:cut], c.Tokens[cut:]
+		return head, tail
+	}
+	cut := cutOff(len(c.pairs), 1)
+	head.pairs, tail.pairs = c.pairs[:cut], c.pairs[cut:]
+	return head, tail
+}
+
+type pairs struct {
+	*Corpus
+	length int
+}
+
+func (p pairs) Len() int { return len(p.pairs) }
+
+func (p pairs) At(i int) (Sequence, error) {
+	at := p.pairs[i]
+	tokens := p.Tokens[at.Start:][:at.Length]
+	if len(tokens) > p.length+1 {
+		return Sequence{}, errors.New("a pair is longer than a sequence")
+	}
+	s := Sequence{make([]int32, p.length), slices.Repeat([]int32{nn.Ignore}, p.length)}
+	copy(s.Inputs, tokens[:len(tokens)-1])
+	copy(s.Targets[at.Prompt-1:], tokens[at.Prompt:])
+	return s, nil
+}

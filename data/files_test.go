@@ -1,0 +1,147 @@
+package data
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/nn"
+)
+
+func filesOf(t *testing.T, field, name, content string) *Files {
+	t.Helper()
+	files, err := FindFiles(t.Context(), field, testutil.WriteFile(t, t.TempDir(), name, content))
+	testutil.Must(t, err)
+	return files
+}
+
+func gzipped(content string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = w.Write([]byte(content))
+	_ = w.Close()
+	return out.String()
+}
+
+func parquetOf(t *testing.T, texts ...*string) string {
+	type row struct {
+		ID   int64   `parquet:"id"`
+		Text *string `parquet:"text,optional"`
+	}
+	var rows []row
+	for _, text := range texts {
+		rows = append(rows, row{Text: text})
+	}
+	var out bytes.Buffer
+	testutil.Must(t, parquet.Write(&out, rows))
+	return out.String()
+}
+
+func littleEndian(values ...any) string {
+	var out []byte
+	for _, v := range values {
+		out, _ = binary.Append(out, binary.LittleEndian, v)
+	}
+	return string(out)
+}
+
+func TestEveryFormatGivesTheSameTokens(t *testing.T) {
+	tokenizer, err := changed(t, func(object) {})
+	testutil.Must(t, err)
+	const joined = "a, \"b\"\nc<|endoftext|>é"
+	want, err := tokenizer.Encode(joined)
+	testutil.Must(t, err)
+	var short []uint16
+	for _, id := range want {
+		short = append(short, uint16(id))
+	}
+	const lines, rows = `{"id": 1, "text": "a, \"b\"\nc"}` + "\n" + `{"text": "\u00e9"}`, "id,text\n1,\"a, \"\"b\"\"\nc\"\n2,é\n"
+	for name, content := range map[string]string{
+		"a.txt": joined, "a.txt.GZ": gzipped(joined), "a.jsonl": lines, "b.jsonl.gz": gzipped(lines),
+		"c.JSONL":     "\ufeff\r\n" + strings.ReplaceAll(lines, "}\n", "}\r\n  \r\n") + "\r\n\r\n",
+		"a.csv":       rows,
+		"b.csv":       "\ufeff\r\n" + strings.NewReplacer("\n2", "\r\n\r\n \r\n2", "\n", "\r\n", "text", " Text").Replace(strings.TrimSpace(rows)),
+		"c.csv":       strings.NewReplacer("id,", "id;", "1,", "1;", "2,", "2;").Replace(rows),
+		"a.tsv":       strings.NewReplacer("id,", "id\t", "1,", "1\t", "2,", "2\t").Replace(rows),
+		"a.parquet":   parquetOf(t, new("a, \"b\"\nc"), new("é")),
+		"nanogpt.bin": littleEndian(short),
+		"llmc.bin":    littleEndian([256]int32{20240520, 1, int32(len(want))}, short),
+		"wide.bin":    littleEndian([256]int32{20240801, 7, int32(len(want))}, want),
+	} {
+		corpus, err := filesOf(t, "", name, content).Tokenize(t.Context(), tokenizer, PairConfig{})
+		if err != nil || !slices.Equal(corpus.Tokens, want) || corpus.MaxID != slices.Max(want) {
+			t.Errorf("%s gave %+v, %v; want %v", name, corpus, err, want)
+		}
+	}
+}
+
+func TestPairsScoreOnlyTheCompletion(t *testing.T) {
+	const no = nn.Ignore
+	files := filesOf(t, "", "a.csv", "prompt,completion\nab,c\nd,efg\n")
+	corpus, err := files.Tokenize(t.Context(), ByteTokenizer(), PairConfig{End: new(int32(9)), MaxLength: 4})
+	testutil.Must(t, err)
+	head, tail := corpus.Split(0.1, 4)
+	for part, want := range map[*Corpus]Sequence{
+		head: {[]int32{'a', 'b', 'c', 0}, []int32{no, 'c', 9, no}}, tail: {[]int32{'d', 'e', 'f', 'g'}, []int32{'e', 'f', 'g', 9}},
+	} {
+		if got, err := part.Examples(4).At(0); err != nil || part.Examples(4).Len() != 1 || fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("got %v, %v; want %v", got, err, want)
+		}
+	}
+}
+
+var brokenFiles = []struct{ name, content, want string }{
+	{"a.jsonl", "{\"text\": \"a\"}\n\n{\"text\": ", "a.jsonl:3: not one JSON object"},
+	{"a.jsonl", `{"text": null}`, `a.jsonl:1: field "text" is not a string`},
+	{"a.jsonl", "{\"text\": \"a\"}\n{\"text\": \"\xe9\"}", "a.jsonl:2: byte 0xe9 is not UTF-8"},
+	{"a.jsonl", "{\"text\": \"a\"}\n{\"prompt\": \"a\", \"completion\": \"b\"}", "a.jsonl:2: prompt and completion pairs cannot be mixed"},
+	{"a.jsonl", `{"prompt": "abc", "completion": "defg"}`, "a.jsonl:1: the pair needs a sequence length of 6, not 4"},
+	{"a.jsonl", `{"prompt": "", "completion": "d"}`, "a.jsonl:1: the prompt is empty"},
+	{"a.csv", "id,body\n1,a", `a.csv:1: there is no field "text" among ["id" "body"]`},
+	{"a.csv", "text,text\na,b", "a.csv:1: more than one field"},
+	{"a.csv", "id,text\n1,a\n2,b,c", "a.csv:3: the row has 3 fields, and the header 2"},
+	{"a.csv", "text\n\"open\nmore", "a.csv:2: extraneous or missing"},
+	{"a.csv", "text\na\n\xff", "a.csv:3: byte 0xff"},
+	{"a.txt.gz", gzipped("some text")[:15], "a.txt.gz is cut short"},
+	{"a.bin.gz", gzipped("some text.")[:15], "a.bin.gz is cut short"},
+	{"a.bin", "odd", "not a whole number of 2-byte tokens"},
+	{"a.bin", littleEndian([256]int32{20240520, 1, 5}, uint16(1)), "has 1 tokens, and its header says 5"},
+	{"a.parquet", "PAR1 and so on", "not a whole Parquet file"},
+}
+
+func TestBrokenFilesAreNamed(t *testing.T) {
+	for _, c := range append(brokenFiles, struct{ name, content, want string }{"a.parquet", parquetOf(t, new("a"), nil), `a.parquet:2: field "text" is not`}) {
+		_, err := filesOf(t, "", c.name, c.content).Tokenize(t.Context(), ByteTokenizer(), PairConfig{MaxLength: 4})
+		testutil.Fails(t, err, c.want)
+	}
+}
+
+// Whatever a file holds, it gives usable examples or an error that names it.
+func FuzzFiles(f *testing.F) {
+	names := []string{"a.txt", "a.jsonl", "a.csv", "a.bin", "a.txt.gz", "a.bin.gz", "a.parquet"}
+	for _, c := range brokenFiles {
+		f.Add(uint8(slices.Index(names, c.name)), c.content)
+	}
+	f.Add(uint8(2), "prompt;completion\na;b\n")
+	tokenizer := ByteTokenizer()
+	f.Fuzz(func(t *testing.T, kind uint8, content string) {
+		name := names[int(kind)%len(names)]
+		corpus, err := filesOf(t, "", name, content).Tokenize(t.Context(), tokenizer, PairConfig{MaxLength: 8})
+		if err != nil {
+			testutil.Fails(t, err, name)
+			return
+		}
+		for i := range corpus.Examples(8).Len() {
+			if s, err := corpus.Examples(8).At(i); err != nil || len(s.Inputs) != 8 || slices.Min(s.Inputs) < 0 || slices.Max(s.Inputs) > corpus.MaxID {
+				t.Errorf("example %d is %v, %v", i, s, err)
+			}
+		}
+	})
+}

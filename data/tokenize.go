@@ -1,0 +1,219 @@
+package data
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/edsrzf/mmap-go"
+
+	"github.com/scree-ml/scree/data/internal/bpe"
+	"github.com/scree-ml/scree/data/internal/records"
+	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/dtype"
+)
+
+// PairConfig says how rows with a prompt and a completion become examples.
+type PairConfig struct {
+	// End closes each completion; nil means the tokenizer's end-of-text token.
+	End *int32
+	// MaxLength, if not 0, is the sequence that each must fit. One that does not is an error.
+	MaxLength int
+}
+
+// cacheFrom is the size of input from which tokens are kept on disk.
+const cacheFrom = 2 << 20
+
+// Tokenize returns the files' tokens, with the tokenizer's end-of-text token, if
+// it has one, between documents. It streams, on all cores. The tokens of more
+// than 2 MiB are cached by content, in scree/tokens under the user's cache folder.
+func (f *Files) Tokenize(ctx context.Context, t *Tokenizer, config PairConfig) (*Corpus, error) {
+	if end, ok := t.EndOfText(); ok && config.End == nil {
+		config.End = &end
+	}
+	write := func(w io.Writer) error { return (&encoding{Tokenizer: t, PairConfig: config}).run(ctx, f, w) }
+	if f.bytes < cacheFrom {
+		var content bytes.Buffer
+		if err := write(&content); err != nil {
+			return nil, err
+		}
+		return parseCorpus(content.Bytes())
+	}
+
+	path, err := f.cachePath(t, config)
+	if err != nil {
+		return nil, err
+	}
+	if corpus, err := mapCorpus(path); err == nil {
+		return corpus, nil
+	}
+	var inputErr error
+	err = cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), atomicfile.Write(path, func(w io.Writer) error {
+		inputErr = write(w)
+		return inputErr
+	}))
+	if err != nil {
+		return nil, cmp.Or(inputErr, err)
+	}
+	return mapCorpus(path)
+}
+
+func (f *Files) cachePath(t *Tokenizer, config PairConfig) (string, error) {
+	const formatVersion = 1
+	sum := sha256.New()
+	_, _ = fmt.Fprintln(sum, formatVersion, f.field, *cmp.Or(config.End, new(int32(-1))), config.MaxLength, t.codec.Files()) // a hash cannot fail
+	for _, path := range f.paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		size, err := io.Copy(sum, file)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return "", err
+		}
+		format, compressed := records.Kind(path)
+		_, _ = fmt.Fprintln(sum, size, format, compressed)
+	}
+	root, _ := os.UserCacheDir() // there may be no home
+	return filepath.Join(cmp.Or(root, os.TempDir()), "scree", "tokens", fmt.Sprintf("%x.tokens", sum.Sum(nil))), nil
+}
+
+func mapCorpus(path string) (*Corpus, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // the mapping outlives it
+	mapping, err := mmap.Map(file, mmap.RDONLY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	corpus, err := parseCorpus(mapping)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), mapping.Unmap())
+	}
+	corpus.mapping = mapping
+	return corpus, nil
+}
+
+// An encoding gathers records into batches that are worth sharing among cores,
+// and writes their tokens.
+type encoding struct {
+	*Tokenizer
+	PairConfig
+	out io.Writer
+
+	batch      []placed
+	batchBytes int
+	begun      bool // some document has been written
+	unpaired   bool
+	pairs      []pair
+	footer     footer
+}
+
+type placed struct {
+	records.Record
+	path string
+}
+
+func (p placed) fault(err error) error {
+	if p.Line == 0 {
+		return fmt.Errorf("%s: %w", p.path, err)
+	}
+	return fmt.Errorf("%s:%d: %w", p.path, p.Line, err)
+}
+
+func (e *encoding) run(ctx context.Context, f *Files, w io.Writer) error {
+	sum := crc32.NewIEEE()
+	e.out = io.MultiWriter(w, sum)
+	if err := f.read(ctx, "tokenizing", e.add); err != nil {
+		return err
+	}
+	if err := e.flush(); err != nil {
+		return err
+	}
+	_, err := e.out.Write(append(make([]byte, e.footer.Tokens%2*4), dtype.Bytes(e.pairs)...))
+	e.footer.Pairs, e.footer.Checksum = int64(len(e.pairs)), sum.Sum32()
+	_, footerErr := w.Write(dtype.Bytes([]footer{e.footer}))
+	return cmp.Or(err, footerErr)
+}
+
+func (e *encoding) add(path string, r records.Record) error {
+	const batchBytes, recordBytes = 4 << 20, 64
+	if last := len(e.batch) - 1; r.Continues {
+		// The parts were cut anywhere, so move the cut to where it changes no token.
+		text := e.batch[last].Text
+		cut := e.codec.LastCut(text)
+		e.batch[last].Text, r.Text = text[:cut], text[cut:]+r.Text
+	}
+	if e.batchBytes >= batchBytes {
+		if err := e.flush(); err != nil {
+			return err
+		}
+	}
+	e.batch = append(e.batch, placed{r, path})
+	e.batchBytes += len(r.Text) + len(r.Completion) + 4*len(r.Tokens) + recordBytes
+	return nil
+}
+
+func (e *encoding) flush() error {
+	var texts []string
+	for _, r := range e.batch {
+		texts = append(texts, r.Text, r.Completion)
+	}
+	ids, err := e.codec.EncodeAll(texts)
+	if fault, ok := errors.AsType[*bpe.TextError](err); ok {
+		return e.batch[fault.Text/2].fault(fault.Err)
+	}
+	for i, r := range e.batch {
+		tokens, err := e.arrange(r.Record, ids[2*i], ids[2*i+1])
+		if err != nil {
+			return r.fault(err)
+		}
+		if len(tokens) > 0 {
+			e.footer.Tokens, e.footer.MaxID = e.footer.Tokens+int64(len(tokens)), max(e.footer.MaxID, slices.Max(tokens))
+		}
+		if _, err := e.out.Write(dtype.Bytes(tokens)); err != nil {
+			return err
+		}
+	}
+	e.batch, e.batchBytes = nil, 0
+	return nil
+}
+
+// arrange returns the tokens that a record adds to the corpus.
+func (e *encoding) arrange(r records.Record, text, completion []int32) ([]int32, error) {
+	if e.unpaired = e.unpaired || !r.Pair; e.unpaired && (r.Pair || e.pairs != nil) {
+		return nil, errors.New("prompt and completion pairs cannot be mixed with other text")
+	}
+	if r.Tokens != nil {
+		return r.Tokens, nil
+	}
+	if !r.Pair {
+		if end, ok := e.EndOfText(); ok && e.begun && !r.Continues {
+			text = append([]int32{end}, text...)
+		}
+		e.begun = true
+		return text, nil
+	}
+	tokens := slices.Concat(text, completion)
+	if e.End != nil {
+		tokens = append(tokens, *e.End)
+	}
+	switch {
+	case len(text) == 0 || len(tokens) == len(text):
+		return nil, errors.New("the prompt is empty, or there is nothing to score")
+	case e.MaxLength > 0 && len(tokens) > e.MaxLength+1:
+		return nil, fmt.Errorf("the pair needs a sequence length of %d, not %d; raise that, or shorten the row", len(tokens)-1, e.MaxLength)
+	}
+	e.pairs = append(e.pairs, pair{e.footer.Tokens, int32(len(text)), int32(len(tokens))})
+	return tokens, nil
+}
