@@ -109,8 +109,27 @@ func (t *Tensor) AvgPool2d(config PoolConfig) *Tensor {
 }
 
 func (t *Tensor) maxPool(op string, axes int, config PoolConfig) *Tensor {
-	windows := t.pooled(op, axes, config, math.Inf(-1)).Flatten(2, 1+axes)
+	const maxUnrolled = 9
+	windows := t.pooled(op, axes, config, math.Inf(-1))
+	if layout.Size(windows.shape()[2:2+axes]) <= maxUnrolled {
+		return windows.firstGreatest(axes)
+	}
+	windows = windows.Flatten(2, 1+axes)
 	return windows.Gather(2, windows.ArgMax(2, KeepDims)).Squeeze(2)
+}
+
+// firstGreatest reduces that many axes, from axis 2 on, by comparisons that fuse
+// into one pass. For small windows that beats finding an index and gathering.
+func (t *Tensor) firstGreatest(axes int) *Tensor {
+	if axes == 0 {
+		return t
+	}
+	best := t.Index(2, 0).firstGreatest(axes - 1)
+	for i := 1; i < t.Dim(2); i++ {
+		next := t.Index(2, i).firstGreatest(axes - 1)
+		best = Where(next.Greater(best).Or(next.IsNaN()), next, best)
+	}
+	return best
 }
 
 func (t *Tensor) pooled(op string, axes int, config PoolConfig, border float64) *Tensor {

@@ -116,8 +116,9 @@ var table = map[string]op{
 	"max-pool1d": one(func(x T) T {
 		return x.MaxPool1d(tensor.PoolConfig{Size: []int{3}, Stride: []int{2}, Padding: []int{1}, Dilation: []int{2}})
 	}),
-	"max-pool2d": one(func(x T) T { return x.MaxPool2d(tensor.PoolConfig{Size: []int{2}}) }),
-	"avg-pool1d": one(func(x T) T { return x.AvgPool1d(tensor.PoolConfig{Size: []int{2}}) }),
+	"max-pool2d":       one(func(x T) T { return x.MaxPool2d(tensor.PoolConfig{Size: []int{2}}) }),
+	"max-pool2d-large": one(func(x T) T { return x.MaxPool2d(tensor.PoolConfig{Size: []int{4}, Stride: []int{1}}) }),
+	"avg-pool1d":       one(func(x T) T { return x.AvgPool1d(tensor.PoolConfig{Size: []int{2}}) }),
 	"avg-pool2d": one(func(x T) T {
 		return x.AvgPool2d(tensor.PoolConfig{Size: []int{3, 2}, Stride: []int{2, 1}, Padding: []int{1}})
 	}),

@@ -223,6 +223,8 @@ def products() -> None:
     row("max-pool1d", lambda x: F.max_pool1d(x, 3, 2, 1, 2), r(2, 2, 9))
     row("max-pool2d", lambda x: F.max_pool2d(x, 2), r(2, 2, 5, 4))
     row("max-pool2d/kink", lambda x: F.max_pool2d(x, 2), torch.ones(1, 1, 2, 4).double())
+    row("max-pool2d/special", lambda x: F.max_pool2d(x, 2), f([1, NAN, -INF, -INF], [3, 2, -INF, -INF])[None, None], grad=False)
+    row("max-pool2d-large", lambda x: F.max_pool2d(x, 4, 1), r(1, 2, 5, 6))
     row("avg-pool1d", lambda x: F.avg_pool1d(x, 2), r(2, 2, 7))
     row("avg-pool2d", lambda x: F.avg_pool2d(x, (3, 2), (2, 1), 1), r(1, 2, 5, 4))
 
