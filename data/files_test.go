@@ -82,6 +82,13 @@ func TestEveryFormatGivesTheSameTokens(t *testing.T) {
 	}
 }
 
+func TestANamedFieldWinsOverPairs(t *testing.T) {
+	files := filesOf(t, "Prompt", "a.jsonl", `{"prompt": "a", "completion": "b"}`)
+	if corpus, err := files.Tokenize(t.Context(), ByteTokenizer(), PairConfig{}); err != nil || !slices.Equal(corpus.Tokens, []int32{'a'}) {
+		t.Errorf("got %+v, %v", corpus, err)
+	}
+}
+
 func TestPairsScoreOnlyTheCompletion(t *testing.T) {
 	const no = nn.Ignore
 	files := filesOf(t, "", "a.csv", "prompt,completion\nab,c\nd,efg\n")
