@@ -5,7 +5,9 @@ package data
 import (
 	"errors"
 	"iter"
-	"math/rand/v2"
+	"math/bits"
+
+	"github.com/scree-ml/scree/internal/random"
 )
 
 // A Dataset is a numbered set of examples. A loader calls At from a goroutine of
@@ -76,16 +78,12 @@ func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
 func prefetch[T any](l Loader[T], forever bool, ready chan<- loaded[T], stop <-chan struct{}) {
 	defer close(ready)
 	size := l.Dataset.Len()
-	var order []int
 	for more := true; more; {
 		var next loaded[T]
 		for more && len(next.batch) < l.BatchSize {
 			i := l.Position % size
 			if l.Shuffle {
-				if order == nil || i == 0 {
-					order = rand.New(rand.NewPCG(l.Seed, uint64(l.Position/size))).Perm(size)
-				}
-				i = order[i]
+				i = shuffled(i, size, random.Bits(random.Bits(l.Seed, 0), l.Position/size))
 			}
 			example, err := l.Dataset.At(i)
 			next, l.Position = loaded[T]{append(next.batch, example), err}, l.Position+1
@@ -95,6 +93,24 @@ func prefetch[T any](l Loader[T], forever bool, ready chan<- loaded[T], stop <-c
 		case ready <- next:
 		case <-stop:
 			return
+		}
+	}
+}
+
+// shuffled returns where i goes in the permutation of [0, size) that key names.
+// It needs no table: a Feistel network permutes a power of two, and is applied
+// again until the result is in range.
+func shuffled(i, size int, key uint64) int {
+	const rounds = 8
+	half := max((bits.Len(uint(size))+1)/2, 3)
+	mask := 1<<half - 1
+	for {
+		left, right := i>>half, i&mask
+		for round := range rounds {
+			left, right = right, left^int(random.Bits(key, right*rounds+round))&mask
+		}
+		if i = left<<half | right; i < size {
+			return i
 		}
 	}
 }

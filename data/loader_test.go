@@ -47,6 +47,19 @@ func TestShufflingResumesFromAPosition(t *testing.T) {
 	}
 }
 
+func TestEveryOrderIsAboutEquallyLikely(t *testing.T) {
+	const epochs = 6000
+	l, counts := Loader[int]{Dataset: Slice[int]{0, 1, 2}, BatchSize: 3, Shuffle: true}, make(map[[3]int]int)
+	for _, order := range take(t, l.Forever(), epochs) {
+		counts[[3]int(order)]++
+	}
+	for order, count := range counts {
+		if len(counts) != 6 || count < 880 || count > 1120 {
+			t.Errorf("%v came %d times in %d, among %d orders", order, count, epochs, len(counts))
+		}
+	}
+}
+
 type failing struct{ Slice[int] }
 
 func (failing) At(int) (int, error) { return 0, errors.New("unreadable") }
