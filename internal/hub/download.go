@@ -31,8 +31,8 @@ func (c cache) unreachable(name string, cause error) error {
 		"or give a folder that holds the model", name, c.repo, errUnreachable, cause)
 }
 
-// get asks for a file at the cached commit, so that all of a model's files match.
-func (c cache) get(ctx context.Context, name string) (*http.Response, error) {
+// ask requests a file at the cached commit, so that all of a model's files match.
+func (c cache) ask(ctx context.Context, method, name string) (*http.Response, error) {
 	if slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))) {
 		return nil, c.unreachable(name, errors.New("HF_HUB_OFFLINE is set"))
 	}
@@ -41,7 +41,7 @@ func (c cache) get(ctx context.Context, name string) (*http.Response, error) {
 	if err != nil {
 		return nil, fmt.Errorf("HF_ENDPOINT: %w", err)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -67,8 +67,10 @@ func header(response *http.Response, name string) string {
 	return ""
 }
 
+// download learns the commit and the blob from a HEAD request, as Python's client
+// does: mirrors need not name them in answer to a GET.
 func (c cache) download(ctx context.Context, name string) (string, error) {
-	response, err := c.get(ctx, name)
+	response, err := c.ask(ctx, http.MethodHead, name)
 	if err != nil {
 		return "", err
 	}
@@ -90,7 +92,7 @@ func (c cache) download(ctx context.Context, name string) (string, error) {
 	}
 	blob := c.path("blobs", etag)
 	if !exists(blob) {
-		if err := save(ctx, blob, name, response); err != nil {
+		if err := c.save(ctx, blob, name); err != nil {
 			return "", fmt.Errorf("downloading %s of %s: %w", name, c.repo, err)
 		}
 	}
@@ -98,7 +100,15 @@ func (c cache) download(ctx context.Context, name string) (string, error) {
 }
 
 // save writes a blob. A large file's ETag is its SHA-256.
-func save(ctx context.Context, blob, name string, response *http.Response) error {
+func (c cache) save(ctx context.Context, blob, name string) error {
+	response, err := c.ask(ctx, http.MethodGet, name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return c.unreachable(name, errors.New(response.Status))
+	}
 	if err := os.MkdirAll(filepath.Dir(blob), 0o777); err != nil {
 		return err
 	}

@@ -27,12 +27,14 @@ func fakeHub(t *testing.T) (repo Repo, folder string, requests *atomic.Int32, se
 	mux := http.NewServeMux()
 	mux.HandleFunc("/org/model/resolve/{revision}/{file}", func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
-		w.Header().Set("X-Repo-Commit", "c0ffee")
+		if r.Method == http.MethodHead { // as on some mirrors
+			w.Header().Set("X-Repo-Commit", "c0ffee")
+			w.Header().Set("X-Linked-Etag", `"`+etag+`"`)
+		}
 		if r.PathValue("file") == "absent" || r.Header.Get("Authorization") != "Bearer secret" {
 			http.NotFound(w, r)
 			return
 		}
-		w.Header().Set("X-Linked-Etag", `"`+etag+`"`)
 		http.Redirect(w, r, "/storage/"+r.PathValue("file"), http.StatusFound)
 	})
 	mux.HandleFunc("/storage/", func(w http.ResponseWriter, r *http.Request) {
@@ -71,7 +73,7 @@ func TestDownloadsOnceIntoTheSharedLayout(t *testing.T) {
 			t.Errorf("%s holds %q, %v", name, got, err)
 		}
 	}
-	if requests.Load() != 2 || reported != int64(len(content)) {
+	if requests.Load() != 3 || reported != int64(len(content)) {
 		t.Errorf("%d requests, and %d bytes reported", requests.Load(), reported)
 	}
 }

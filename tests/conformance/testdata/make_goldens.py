@@ -223,8 +223,6 @@ def products() -> None:
     row("max-pool1d", lambda x: F.max_pool1d(x, 3, 2, 1, 2), r(2, 2, 9))
     row("max-pool2d", lambda x: F.max_pool2d(x, 2), r(2, 2, 5, 4))
     row("max-pool2d/kink", lambda x: F.max_pool2d(x, 2), torch.ones(1, 1, 2, 4).double())
-    row("max-pool2d/special", lambda x: F.max_pool2d(x, 2), f([1, NAN, -INF, -INF], [3, 2, -INF, -INF])[None, None], grad=False)
-    row("max-pool2d-large", lambda x: F.max_pool2d(x, 4, 1), r(1, 2, 5, 6))
     row("avg-pool1d", lambda x: F.avg_pool1d(x, 2), r(2, 2, 7))
     row("avg-pool2d", lambda x: F.avg_pool2d(x, (3, 2), (2, 1), 1), r(1, 2, 5, 4))
 
@@ -254,9 +252,14 @@ def fused() -> None:
     row("attention-mask/added", attend, r(2, 3, 4), r(2, 4, 4), r(2, 4, 4), r(3, 4))
 
 
+def pooling_paths() -> None:
+    row("max-pool2d/special", lambda x: F.max_pool2d(x, 2), f([1, NAN, -INF, -INF], [3, 2, -INF, -INF])[None, None], grad=False)
+    row("max-pool2d-large", lambda x: F.max_pool2d(x, 4, 1), r(1, 2, 5, 6))
+
+
 def main() -> None:
     torch.manual_seed(0)
-    for family in (elementwise, reductions, shapes, products, fused):
+    for family in (elementwise, reductions, shapes, products, fused, pooling_paths):
         family()
     save_file(stored, Path(__file__).with_name("goldens.safetensors"), {"torch": torch.__version__})
 
