@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/peers"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
@@ -42,6 +43,7 @@ type Program interface {
 type Args struct {
 	Bindings []Binding
 	Scalars  []dtype.Scalar
+	Group    *peers.Group // of a plan with exchanges
 
 	// AfterStep, if not nil, is told of each finished step, and can read its
 	// operands. An error from it ends the run.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math/bits"
 
+	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/internal/random"
 )
 
@@ -37,17 +38,22 @@ type Loader[T any] struct {
 	// Position counts the examples handed out so far. A loader that is given it
 	// goes on exactly where this one stopped.
 	Position int
+	// Processes, if not nil, share each batch of Size·BatchSize examples, in the
+	// order of their ranks. Position then counts the examples of all.
+	Processes *dist.Group
 }
 
-// Epoch yields the rest of the current epoch. Its last batch may be short.
+// Epoch yields the rest of the current epoch. Its last batch may be short,
+// and some processes may get none of it, so they must train from Forever.
 func (l *Loader[T]) Epoch() iter.Seq2[[]T, error] { return l.batches(false) }
 
 // Forever yields full batches without end, running on from one epoch into the next.
 func (l *Loader[T]) Forever() iter.Seq2[[]T, error] { return l.batches(true) }
 
 type loaded[T any] struct {
-	batch []T
-	err   error
+	batch    []T
+	position int // after it
+	err      error
 }
 
 func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
@@ -68,7 +74,7 @@ func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
 				yield(nil, next.err)
 				return
 			}
-			if l.Position += len(next.batch); !yield(next.batch, nil) {
+			if l.Position = next.position; len(next.batch) > 0 && !yield(next.batch, nil) {
 				return
 			}
 		}
@@ -79,16 +85,20 @@ func prefetch[T any](l Loader[T], forever bool, ready chan<- loaded[T], stop <-c
 	defer close(ready)
 	size := l.Dataset.Len()
 	for more := true; more; {
-		var next loaded[T]
-		for more && len(next.batch) < l.BatchSize {
-			i := l.Position % size
+		first, end := l.Position+l.Processes.Rank()*l.BatchSize, l.Position+l.Processes.Size()*l.BatchSize
+		if epochEnd := (l.Position/size + 1) * size; !forever && end >= epochEnd {
+			end, more = epochEnd, false
+		}
+		next := loaded[T]{position: end}
+		for at := first; at < min(first+l.BatchSize, end) && next.err == nil; at++ {
+			i := at % size
 			if l.Shuffle {
-				i = shuffled(i, size, random.Bits(random.Bits(l.Seed, 0), l.Position/size))
+				i = shuffled(i, size, random.Bits(random.Bits(l.Seed, 0), at/size))
 			}
 			example, err := l.Dataset.At(i)
-			next, l.Position = loaded[T]{append(next.batch, example), err}, l.Position+1
-			more = err == nil && (forever || l.Position%size != 0)
+			next.batch, next.err = append(next.batch, example), err
 		}
+		l.Position, more = end, more && next.err == nil
 		select {
 		case ready <- next:
 		case <-stop:

@@ -11,6 +11,7 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -27,7 +28,14 @@ type Optimizer struct {
 	// ClipNorm, if positive, scales the gradients down to at most that global
 	// norm. With +Inf the norm is only measured.
 	ClipNorm float64
+	// Processes, if not nil, make each update together, from the weighted mean of
+	// all their losses. They must start with equal parameters.
+	Processes *dist.Group
+	// Sharded has only one of the processes keep each parameter's state and
+	// compute its updates. Results are the same. Set it before Load or an update.
+	Sharded bool
 
+	owners []int // of each parameter, once they are sharded
 	params []*tensor.Variable
 	slots  []*slot // for each parameter
 	steps  int
@@ -65,13 +73,9 @@ func (o *Optimizer) GradNorm() *tensor.Tensor { return o.norm }
 // the error is an [*autograd.UnreachedError].
 func (o *Optimizer) Minimize(loss *tensor.Tensor, outputs ...*tensor.Tensor) error {
 	if o.weight > 0 {
-		return errors.New("minimize: gradients have been accumulated; call Step first")
+		return errors.New("minimize: gradients have been accumulated; call Step or StepWith")
 	}
-	grads, err := autograd.ParamGrads(loss, o.params)
-	if err != nil {
-		return err
-	}
-	return o.update(grads, 1, append([]*tensor.Tensor{loss}, outputs...))
+	return o.StepWith(loss, 1, outputs...)
 }
 
 // Accumulate evaluates loss and outputs, and keeps the gradient for Step, which
@@ -81,25 +85,18 @@ func (o *Optimizer) Accumulate(loss *tensor.Tensor, weight float64, outputs ...*
 	if !(weight > 0) || math.IsInf(weight, 1) {
 		return fmt.Errorf("accumulate: weight %v is not a positive number", weight)
 	}
-	grads, err := autograd.ParamGrads(loss.Mul(weight), o.params)
+	sums, err := o.gradients(loss.Mul(weight))
 	if err != nil {
 		return err
 	}
-	var sums []tensor.Assignment
-	for i, grad := range grads {
-		s := o.slots[i]
-		switch {
-		case grad == nil:
+	for i, s := range o.slots {
+		if sums[i] == nil {
 			s.sum = nil
-			continue
-		case s.sum == nil:
-			s.sum = tensor.NewState(tensor.ZerosLike(grad.FullPrecision()))
-		case o.weight > 0:
-			grad = s.sum.Value().Add(grad)
+		} else if s.sum == nil {
+			s.sum = tensor.NewState(tensor.ZerosLike(sums[i]))
 		}
-		sums = append(sums, s.sum.Assign(grad))
 	}
-	if err := tensor.Commit(sums, append([]*tensor.Tensor{loss}, outputs...)...); err != nil {
+	if err := tensor.Commit(o.keep(sums), append([]*tensor.Tensor{loss}, outputs...)...); err != nil {
 		return err
 	}
 	o.weight += weight
@@ -107,55 +104,72 @@ func (o *Optimizer) Accumulate(loss *tensor.Tensor, weight float64, outputs ...*
 }
 
 // Step makes one update from the gradients that Accumulate has kept.
-func (o *Optimizer) Step() error {
-	if o.weight == 0 {
-		return errors.New("step: no gradients have been accumulated")
-	}
-	grads := make([]*tensor.Tensor, len(o.params))
-	for i, s := range o.slots {
-		if s.sum != nil && o.params[i].Trainable() {
-			grads[i] = s.sum.Value()
-		}
-	}
-	factor := 1 / o.weight
-	o.weight = 0
-	return o.update(grads, factor, nil)
-}
+func (o *Optimizer) Step() error { return o.StepWith(nil, 0) }
 
-// update descends factor·grads. The factor joins the clipping in one scalar, so
-// neither costs a pass over the gradients.
-func (o *Optimizer) update(grads []*tensor.Tensor, factor float64, outputs []*tensor.Tensor) error {
-	var squares []*tensor.Tensor
-	for _, grad := range grads {
-		if grad != nil && o.ClipNorm > 0 {
-			squares = append(squares, grad.FullPrecision().Square().Sum())
-		}
+// StepWith is Accumulate and then Step, in one plan, so that processes exchange
+// gradients while the last backward pass runs. With weight 0, loss may be nil.
+func (o *Optimizer) StepWith(loss *tensor.Tensor, weight float64, outputs ...*tensor.Tensor) error {
+	if !(weight >= 0) || math.IsInf(weight, 1) {
+		return fmt.Errorf("step: weight %v must be finite and not negative", weight)
 	}
-	scale := tensor.Scalar(factor)
-	var norm *tensor.Tensor
-	if squares != nil {
-		norm = tensor.Stack(0, squares...).Sum().Sqrt().Mul(factor)
-		outputs = append(outputs, norm)
-		if !math.IsInf(o.ClipNorm, 1) {
-			scale = scale.Mul(norm.Add(1e-6).Reciprocal().Mul(o.ClipNorm).Minimum(1))
-		}
-	}
-
-	var assignments []tensor.Assignment
-	for i, grad := range grads {
-		if grad == nil {
-			continue
-		}
-		u := &Update{optimizer: o, slot: o.slots[i], param: o.params[i], grad: grad.FullPrecision(), scale: scale}
-		next := u.slot.rule.Update(u)
-		assignments = append(append(assignments, u.assignments...), u.param.Assign(next))
-	}
-	if assignments == nil {
-		return errors.New("there are no trainable parameters")
-	}
-	if err := tensor.Commit(assignments, outputs...); err != nil {
+	total := []float64{o.weight + weight}
+	if err := o.group().Sum(total); err != nil {
 		return err
 	}
-	o.steps, o.norm = o.steps+1, norm
-	return nil
+	var weighted *tensor.Tensor
+	switch {
+	case total[0] == 0:
+		return errors.New("step: there is no loss to descend, since every weight is 0")
+	case weight == 0:
+	case o.weight == 0 && o.group() == nil:
+		weighted, total[0], outputs = loss, 1, append([]*tensor.Tensor{loss}, outputs...)
+	default:
+		weighted, outputs = loss.Mul(weight), append([]*tensor.Tensor{loss}, outputs...)
+	}
+	grads, err := o.gradients(weighted)
+	if err != nil {
+		return err
+	}
+	s := &step{Optimizer: o, outputs: outputs}
+	grads = s.reduce(grads)
+	if weighted != nil && o.weight > 0 {
+		s.assignments = o.keep(grads) // so that the totals need no memory of their own
+	}
+	o.weight = 0
+	return s.descend(grads, 1/total[0])
+}
+
+// gradients returns those of loss, which may be nil, plus what has been
+// accumulated. A frozen parameter has none.
+func (o *Optimizer) gradients(loss *tensor.Tensor) (grads []*tensor.Tensor, err error) {
+	grads = make([]*tensor.Tensor, len(o.params))
+	if loss != nil {
+		if grads, err = autograd.ParamGrads(loss, o.params); err != nil {
+			return nil, err
+		}
+	}
+	for i, p := range o.params {
+		switch sum := o.slots[i].sum; {
+		case !p.Trainable():
+		case o.weight > 0 && sum != nil && loss != nil:
+			grads[i] = sum.Value().Add(grads[i])
+		case o.weight > 0 && sum != nil:
+			grads[i] = sum.Value()
+		case loss != nil:
+			grads[i] = grads[i].FullPrecision()
+		default:
+			grads[i] = tensor.ZerosLike(p.Value()).FullPrecision()
+		}
+	}
+	return grads, nil
+}
+
+// keep returns the assignments that store the sums of gradients.
+func (o *Optimizer) keep(sums []*tensor.Tensor) (assignments []tensor.Assignment) {
+	for i, s := range o.slots {
+		if s.sum != nil && sums[i] != nil {
+			assignments = append(assignments, s.sum.Assign(sums[i]))
+		}
+	}
+	return assignments
 }

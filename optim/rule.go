@@ -17,11 +17,10 @@ func (f RuleFunc) Update(u *Update) *tensor.Tensor { return f(u) }
 // An Update is what a rule knows of one parameter in one step. Its tensors are
 // in full precision.
 type Update struct {
-	optimizer   *Optimizer
+	step        *step
 	slot        *slot
 	param       *tensor.Variable
 	grad, scale *tensor.Tensor
-	assignments []tensor.Assignment
 }
 
 // Param returns the parameter's value.
@@ -31,10 +30,10 @@ func (u *Update) Param() *tensor.Tensor { return u.param.Value().FullPrecision()
 func (u *Update) Grad() *tensor.Tensor { return u.grad.Mul(u.scale.CastLike(u.grad)) }
 
 // Step returns the number of this update, counted from 1.
-func (u *Update) Step() int { return u.optimizer.steps + 1 }
+func (u *Update) Step() int { return u.step.steps + 1 }
 
 // Rate returns what the schedule makes of a learning rate at this update.
-func (u *Update) Rate(peak float64) float64 { return u.optimizer.Schedule.Rate(peak, u.Step()) }
+func (u *Update) Rate(peak float64) float64 { return u.step.Schedule.Rate(peak, u.Step()) }
 
 // State returns what SetState last stored under name for this parameter, or
 // zeros of the parameter's shape.
@@ -47,7 +46,7 @@ func (u *Update) StateLike(name string, like *tensor.Tensor) *tensor.Tensor {
 
 // SetState stores value for the next update.
 func (u *Update) SetState(name string, value *tensor.Tensor) {
-	u.assignments = append(u.assignments, u.state(name, value).Assign(value))
+	u.step.assignments = append(u.step.assignments, u.state(name, value).Assign(value))
 }
 
 func (u *Update) state(name string, like *tensor.Tensor) *tensor.Variable {

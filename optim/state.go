@@ -20,17 +20,25 @@ func (o *Optimizer) describe() []string {
 
 // Save writes the number of steps and the state of every parameter to a
 // safetensors file. Gradients that have been accumulated are not part of that.
-func (o *Optimizer) Save(path string) error {
+// Of several processes all must call it, and the first writes.
+func (o *Optimizer) Save(path string) (err error) {
 	tensors := make(map[string]*tensor.Tensor)
 	for i, s := range o.slots {
 		for name, v := range s.state {
 			tensors[fmt.Sprint(i, ".", name)] = v.Value()
 		}
 	}
+	if o.sharded() {
+		tensors, err = o.collect(tensors)
+	}
+	if err != nil || o.Processes.Rank() > 0 {
+		return err
+	}
 	return tensor.Save(path, tensors, map[string]string{"steps": strconv.Itoa(o.steps), "params": strings.Join(o.describe(), "\n")})
 }
 
-// Load continues from what Save wrote for the same parameters and rules.
+// Load continues from what Save wrote for the same parameters and rules, with
+// any number of processes, sharded or not.
 func (o *Optimizer) Load(path string) error {
 	file, err := tensor.Open(path)
 	if err != nil {
@@ -61,6 +69,9 @@ func (o *Optimizer) load(file *tensor.File) error {
 		i, err := strconv.Atoi(number)
 		if err != nil || i < 0 || i >= len(o.slots) {
 			return fmt.Errorf("tensor %q belongs to no parameter", key)
+		}
+		if !o.owns(i) {
+			continue
 		}
 		value, err := file.Tensor(key)
 		if err != nil {

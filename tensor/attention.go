@@ -49,7 +49,7 @@ func Attention(q, k, v *Tensor, config AttentionConfig) *Tensor {
 		settings[1] = 1
 	}
 	if config.Dropout > 0 {
-		key = config.RNG.nextKey()
+		key = config.RNG.nextKey(layout.With(q.shape(), rank-1, k.Dim(-2)))
 	}
 	if config.Mask != nil {
 		mask = config.Mask.expand(graph.Attention, layout.With(q.shape(), rank-1, k.Dim(-2))).fourAxes()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/random"
 )
 
@@ -16,6 +17,7 @@ import (
 // The zero RNG has seed 0. A nil *RNG stands for the one that [Seed] seeds.
 type RNG struct {
 	seed, draws atomic.Uint64
+	part        atomic.Int64
 }
 
 var sharedRNG RNG
@@ -52,10 +54,21 @@ func (r *RNG) SetState(seed, draws uint64) {
 	r.orShared().draws.Store(draws)
 }
 
-// nextKey names a new stream of random bits.
-func (r *RNG) nextKey() *Tensor {
+// SetPart makes each draw that part, counted from 0, of a draw that is longer along
+// the first axis. Processes that share a batch in the order of their ranks then
+// drop out what one process would from the whole batch.
+func (r *RNG) SetPart(part int) { r.orShared().part.Store(int64(part)) }
+
+// nextKey names a new stream of random bits, for a tensor of that shape.
+func (r *RNG) nextKey(shape []int) *Tensor {
 	r = r.orShared()
-	return Scalar(int64(random.Bits(random.Bits(r.seed.Load(), 0), int(r.draws.Add(1)))))
+	key := random.Bits(random.Bits(r.seed.Load(), 0), int(r.draws.Add(1)))
+	return Scalar(int64(random.Skip(key, int(r.part.Load())*layout.Size(shape))))
+}
+
+func (r *RNG) uniform(u usage, d DType, shape ...int) *Tensor {
+	shape = u.checkShape(shape)
+	return uniform(r.nextKey(shape), d, shape)
 }
 
 func uniform(key *Tensor, d DType, shape []int) *Tensor {
@@ -64,14 +77,14 @@ func uniform(key *Tensor, d DType, shape []int) *Tensor {
 
 // Uniform returns Float32 numbers that are uniform in [0, 1).
 func (r *RNG) Uniform(shape ...int) *Tensor {
-	return uniform(r.nextKey(), Float32, use("uniform").checkShape(shape))
+	return r.uniform(use("uniform"), Float32, shape...)
 }
 
 // UniformLike is Uniform with the shape, float type and device of t.
 func (r *RNG) UniformLike(t *Tensor) *Tensor {
 	t.needFloat("uniform")
 	if !dtype.IsHalf(t.DType()) {
-		return uniform(r.nextKey().besides(t), t.DType(), t.shape())
+		return uniform(r.nextKey(t.shape()).besides(t), t.DType(), t.shape())
 	}
 	// Rounding to nearest could give 1.
 	levels := map[DType]int{Float16: 1 << 11, BFloat16: 1 << 8}[t.DType()]
@@ -106,12 +119,12 @@ func (r *RNG) Integers(lo, hi int64, shape ...int) *Tensor {
 	if hi <= lo || uint64(hi)-uint64(lo) > 1<<32 {
 		u.fail("[%d, %d) must hold between 1 and 2³² values", lo, hi)
 	}
-	return uniform(r.nextKey(), Float64, u.checkShape(shape)).Mul(hi - lo).Cast(Int64).Add(lo)
+	return r.uniform(u, Float64, shape...).Mul(hi - lo).Cast(Int64).Add(lo)
 }
 
 // Permutation returns 0, 1, …, n-1 in a random order, as Int64.
 func (r *RNG) Permutation(n int) *Tensor {
-	return uniform(r.nextKey(), Int64, use("permutation").checkShape([]int{n})).ArgSort(0, Ascending)
+	return r.uniform(use("permutation"), Int64, n).ArgSort(0, Ascending)
 }
 
 // Dropout zeroes each element of t with probability p, and divides the others by
@@ -126,7 +139,7 @@ func (t *Tensor) Dropout(p float64, r *RNG) *Tensor {
 	case p == 1:
 		return t.Mul(0)
 	}
-	return t.dropWith(r.nextKey(), p)
+	return t.dropWith(r.nextKey(t.shape()), p)
 }
 
 func (t *Tensor) dropWith(key *Tensor, p float64) *Tensor {

@@ -12,7 +12,7 @@ import (
 // is not listed counts as the nearest folder above it that is.
 var rows = []string{
 	"internal", "internal/graph", "internal/plan", "backend", "backend/cpu", "internal/eval", "tensor",
-	"autograd", "nn backend/cuda", "optim data", "models", "models/gpt2 models/llama configs", "train", "train/cli", "cmd examples bench tests internal/testutil",
+	"autograd dist", "nn backend/cuda dist/mpi", "optim data", "models", "models/gpt2 models/llama configs", "train", "train/cli", "cmd examples bench tests internal/testutil",
 }
 
 func rowOf(pkg string) (row int, owner string) {
@@ -54,7 +54,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestTheCoreStaysLight(t *testing.T) {
 	dependencies := goList(t, "-deps", "./tensor", "./autograd", "./nn", "./optim")
-	for _, heavy := range []string{"yaml", "regexp2", "net/http", "progressbar", "internal/hub"} {
+	for _, heavy := range []string{"yaml", "regexp2", "net/http", "progressbar", "internal/hub", "purego"} {
 		if strings.Contains(dependencies, heavy) {
 			t.Errorf("the core packages depend on %s", heavy)
 		}

@@ -36,6 +36,9 @@ type Checkpoints struct {
 	Position *int
 	// Identity describes the run. Resuming is refused if an entry has changed.
 	Identity map[string]string
+	// BeforeSave, if not nil, is called before each is written, to flush logs that
+	// it must not outlive. An error ends the loop.
+	BeforeSave func() error
 }
 
 const (
@@ -101,6 +104,14 @@ func (c *Checkpoints) readState(step int) (s savedState, err error) {
 
 func (l *Loop[B]) save(valLoss *float64) error {
 	c := l.Checkpoints
+	if l.Optimizer.Processes.Rank() > 0 {
+		return l.Optimizer.Save("") // which only sends its share to the first
+	}
+	if c.BeforeSave != nil {
+		if err := c.BeforeSave(); err != nil {
+			return err
+		}
+	}
 	s := savedState{
 		Version: formatVersion, Step: l.Optimizer.Steps(), Position: *cmp.Or(c.Position, new(int)), ValLoss: valLoss,
 		Identity: c.Identity, Checksums: make(map[string]uint32),
@@ -153,6 +164,13 @@ func (l *Loop[B]) Resume() (damaged []error, err error) {
 	if c == nil || l.Optimizer == nil {
 		return nil, errors.New("resuming needs Checkpoints and an Optimizer")
 	}
+	if damaged, err = l.restore(c); err != nil {
+		return damaged, err
+	}
+	return damaged, l.Optimizer.Processes.Agree(map[string]string{"the latest checkpoint (all must share its folder)": fmt.Sprint("step ", l.Optimizer.Steps())})
+}
+
+func (l *Loop[B]) restore(c *Checkpoints) (damaged []error, err error) {
 	for _, step := range c.steps() {
 		folder := c.folderOf(step)
 		s, err := c.readState(step)

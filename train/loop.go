@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 	"time"
 
 	"github.com/scree-ml/scree/nn"
@@ -20,6 +19,10 @@ import (
 type LossFunc[B any] func(batch B) (loss *tensor.Tensor, count int)
 
 // A Loop trains a model on batches of type B.
+//
+// If the optimizer has Processes, each of them runs the loop on its own share of
+// the batches. They start from the first one's model, all see the same metrics,
+// and the first writes the checkpoints, to a folder that all can read.
 type Loop[B any] struct {
 	Model     nn.Module
 	Loss      LossFunc[B]
@@ -64,7 +67,12 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	defer stop()
 	nn.SetTraining(l.Model, true)
 	defer nn.SetTraining(l.Model, false)
-	stopped := ctx.Err()
+	if err := l.join(); err != nil {
+		return err
+	}
+	tensor.SharedRNG().SetPart(l.Optimizer.Processes.Rank())
+	defer tensor.SharedRNG().SetPart(0)
+	stopped := l.stopped(ctx)
 	for step := l.Optimizer.Steps() + 1; step <= l.Steps; step++ {
 		if stopped != nil {
 			return stopped
@@ -76,7 +84,7 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 		if err := l.report(context.WithoutCancel(ctx), &m); err != nil { // so that resuming misses nothing
 			return err
 		}
-		if stopped = ctx.Err(); l.Checkpoints != nil && (stopped != nil || l.due(step, l.Checkpoints.Every)) {
+		if stopped = l.stopped(ctx); l.Checkpoints != nil && (stopped != nil || l.due(step, l.Checkpoints.Every)) {
 			if err := l.save(m.ValLoss); err != nil {
 				return err
 			}
@@ -90,7 +98,7 @@ func (l *Loop[B]) due(step, every int) bool { return step == l.Steps || every > 
 // report validates, if that is due, and calls OnStep.
 func (l *Loop[B]) report(ctx context.Context, m *Metrics) error {
 	if l.Validation != nil && l.due(m.Step, l.EvalEvery) {
-		loss, _, err := Evaluate(ctx, l.Model, l.Loss, l.Validation)
+		loss, err := l.Validate(ctx)
 		if err != nil {
 			return fmt.Errorf("validation after step %d: %w", m.Step, err)
 		}
@@ -104,9 +112,9 @@ func (l *Loop[B]) report(ctx context.Context, m *Metrics) error {
 }
 
 func (l *Loop[B]) step(next func() (B, error, bool)) (m Metrics, err error) {
-	start := time.Now()
+	start, passes := time.Now(), max(l.GradAccum, 1)
 	var mean weightedMean
-	for range max(l.GradAccum, 1) {
+	for pass := 1; pass <= passes; pass++ {
 		batch, err, ok := next()
 		if !ok {
 			err = errors.New("the batches ran out")
@@ -115,13 +123,11 @@ func (l *Loop[B]) step(next func() (B, error, bool)) (m Metrics, err error) {
 			return m, err
 		}
 		loss, count := l.Loss(batch)
-		switch {
-		case count <= 0:
-			continue
-		case l.GradAccum > 1:
+		switch count = max(count, 0); {
+		case pass == passes:
+			err = l.Optimizer.StepWith(loss, float64(count))
+		case count > 0:
 			err = l.Optimizer.Accumulate(loss, float64(count))
-		default:
-			err = l.Optimizer.Minimize(loss)
 		}
 		if err != nil {
 			return m, err
@@ -130,60 +136,12 @@ func (l *Loop[B]) step(next func() (B, error, bool)) (m Metrics, err error) {
 			return m, err
 		}
 	}
-	if m.Loss, err = mean.value(); err == nil && l.GradAccum > 1 {
-		err = l.Optimizer.Step()
-	}
+	m.Loss, m.Count, err = mean.over(l.Optimizer.Processes)
 	if norm := l.Optimizer.GradNorm(); err == nil && norm != nil {
 		if m.GradNorm, err = tensor.Item[float64](norm); err == nil {
 			err = checkFinite("gradient norm", m.GradNorm)
 		}
 	}
-	m.Step, m.Count, m.Duration = l.Optimizer.Steps(), mean.count, time.Since(start)
+	m.Step, m.Duration = l.Optimizer.Steps(), time.Since(start)
 	return m, err
-}
-
-// Evaluate puts the model in evaluation mode, and returns the mean loss over all
-// the batches and the count that it is the mean of.
-func Evaluate[B any](ctx context.Context, model nn.Module, loss LossFunc[B], batches iter.Seq2[B, error]) (float64, int, error) {
-	nn.SetTraining(model, false)
-	var mean weightedMean
-	for batch, err := range batches {
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return 0, 0, err
-		}
-		if err := mean.add(loss(batch)); err != nil {
-			return 0, 0, err
-		}
-	}
-	value, err := mean.value()
-	return value, mean.count, err
-}
-
-type weightedMean struct {
-	sum   float64
-	count int
-}
-
-func (m *weightedMean) add(loss *tensor.Tensor, count int) error {
-	if count <= 0 {
-		return nil
-	}
-	value, err := tensor.Item[float64](loss)
-	m.sum, m.count = m.sum+value*float64(count), m.count+count
-	return err
-}
-
-func (m *weightedMean) value() (float64, error) {
-	if m.count == 0 {
-		return 0, errors.New("there is nothing to score")
-	}
-	mean := m.sum / float64(m.count)
-	return mean, checkFinite("loss", mean)
-}
-
-func checkFinite(what string, x float64) error {
-	if math.IsNaN(x) || math.IsInf(x, 0) {
-		return fmt.Errorf("the %s is %v; if training diverged, lower the learning rate", what, x)
-	}
-	return nil
 }

@@ -19,6 +19,8 @@ var composites = map[string]func(*plan.Step) kernel{
 	graph.AdamW:            adamWKernel,
 	graph.Attention:        attentionKernel,
 	graph.AttentionGrad:    attentionGradKernel,
+	graph.Exchange:         exchangeKernel,
+	plan.Await:             awaitKernel,
 }
 
 func (d *device) HasKernel(name string, _ []graph.Type) bool { return composites[name] != nil }

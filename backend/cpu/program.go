@@ -12,6 +12,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/peers"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
@@ -68,6 +69,10 @@ type run struct {
 	bindings []backend.Binding
 	scalars  []byte
 	arena    []byte
+
+	group     *peers.Group
+	exchanges []func() error // each waits for one that was started
+	awaited   int
 }
 
 // memory returns the bytes of a slot.
@@ -97,7 +102,11 @@ func (p *program) Run(args backend.Args) (int, error) {
 		return 0, err
 	}
 	defer p.device.checkIn(ws)
-	r := &run{&ws.worker, p.device.kernels, p.plan.Slots, args.Bindings, dtype.Bytes(args.Scalars), ws.arena.Bytes}
+	r := &run{
+		Worker: &ws.worker, simd: p.device.kernels, slots: p.plan.Slots, bindings: args.Bindings,
+		scalars: dtype.Bytes(args.Scalars), arena: ws.arena.Bytes, group: args.Group,
+	}
+	defer func() { _ = r.await(len(r.exchanges)) }() // some are left only if a step has failed
 	for i, kernel := range p.kernels {
 		var start time.Time
 		if args.AfterStep != nil {
@@ -107,7 +116,10 @@ func (p *program) Run(args backend.Args) (int, error) {
 			return i, err
 		}
 		if args.AfterStep != nil {
-			read := func(slot int) ([]byte, error) { return slices.Clone(r.memory(slot)), nil }
+			read := func(slot int) ([]byte, error) {
+				err := r.await(len(r.exchanges))
+				return slices.Clone(r.memory(slot)), err
+			}
 			if err := args.AfterStep(i, time.Since(start), read); err != nil {
 				return i + 1, err
 			}

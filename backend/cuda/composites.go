@@ -16,6 +16,8 @@ var composites = map[string]func(*builder, *plan.Step){
 	graph.CrossEntropyGrad: (*builder).crossEntropyGrad,
 	graph.Attention:        (*builder).attention,
 	graph.AttentionGrad:    (*builder).attentionGrad,
+	graph.Exchange:         (*builder).exchange,
+	plan.Await:             (*builder).await,
 }
 
 func (d *device) HasKernel(name string, inputs []graph.Type) bool {

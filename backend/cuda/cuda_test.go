@@ -140,12 +140,7 @@ func parityArgs(t *testing.T, overrides ...string) []string {
 	return args
 }
 
-func TestTheCommandMatchesPyTorchAndItsModelMoves(t *testing.T) {
-	open(t, cuda.Config{})
-	output := t.TempDir()
-	if _, log, status := command(t, parityArgs(t, "output="+output)...); status != 0 || !strings.Contains(log, "using cuda:0") {
-		t.Fatalf("got status %d and %q", status, log)
-	}
+func checkAgainstPyTorch(t *testing.T, output string) {
 	var golden struct {
 		Runs map[string]map[string]json.RawMessage
 	}
@@ -162,6 +157,15 @@ func TestTheCommandMatchesPyTorchAndItsModelMoves(t *testing.T) {
 		}
 		testutil.Close(t, key, tensor.FromSlice(got), tensor.FromSlice(want), 1e-5)
 	}
+}
+
+func TestTheCommandMatchesPyTorchAndItsModelMoves(t *testing.T) {
+	open(t, cuda.Config{})
+	output := t.TempDir()
+	if _, log, status := command(t, parityArgs(t, "output="+output)...); status != 0 || !strings.Contains(log, "using cuda:0") {
+		t.Fatalf("got status %d and %q", status, log)
+	}
+	checkAgainstPyTorch(t, output)
 	generate := func(device string) string {
 		text, log, _ := command(t, "generate", "-model", output, "-prompt", "Stones", "-temperature", "0", "-max-tokens", "12", "-device", device)
 		return text + log

@@ -43,6 +43,7 @@ type device struct {
 	context, stream, blasHandle nvidia.Handle
 	memory                      allocator
 	workspace                   *buffer
+	comm                        *communicator // nil before the first exchange
 
 	// Cleanups leave here what must be released, since they cannot wait for mu.
 	garbageMu sync.Mutex

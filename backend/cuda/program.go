@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"runtime"
+	"sort"
 	"time"
 
 	"github.com/scree-ml/scree/backend"
@@ -18,6 +19,7 @@ type program struct {
 	faults       map[int]backend.IndexError // what each step that checks indices would report
 	layoutTable  *buffer
 	scratchBytes int
+	exchanges    []int // the steps that start one
 	replay       *replay
 }
 
@@ -44,6 +46,7 @@ type run struct {
 	program                         *program
 	bindings                        []nvidia.Address
 	header, arena, scratch, staging nvidia.Address
+	awaited                         int // exchanges
 }
 
 func (r *run) slotAddress(slot int) nvidia.Address {
@@ -76,6 +79,11 @@ func (p *program) Run(args backend.Args) (finished int, err error) {
 		r := &run{device: p.device, program: p}
 		for i, b := range args.Bindings {
 			r.bindings = append(r.bindings, b.Buffer.(*buffer).place(b.Offset, p.plan.Bindings[i]))
+		}
+		if len(p.exchanges) > 0 {
+			if err := r.connect(args.Group, len(p.exchanges)); err != nil {
+				return err
+			}
 		}
 		replaying := args.AfterStep == nil && p.replay.observe(r)
 		if err := r.prepare(append(make([]dtype.Scalar, faultWords), args.Scalars...)); err != nil {
@@ -113,7 +121,9 @@ func (r *run) prepare(header []dtype.Scalar) (err error) {
 	return r.upload(r.header, dtype.Bytes(header))
 }
 
+// enqueue leaves no exchange running on its own, as the end of a graph requires.
 func (r *run) enqueue(first, end int) error {
+	r.awaited = sort.SearchInts(r.program.exchanges, first)
 	for _, commands := range r.program.commands[first:end] {
 		for _, c := range commands {
 			if err := c(r); err != nil {
@@ -121,7 +131,7 @@ func (r *run) enqueue(first, end int) error {
 			}
 		}
 	}
-	return nil
+	return r.await(sort.SearchInts(r.program.exchanges, end))
 }
 
 // inTwoParts waits for the indices to be checked before any variable is written.

@@ -19,6 +19,7 @@ import (
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/tensor"
+	"github.com/scree-ml/scree/train/cli"
 )
 
 // toolkit holds NVIDIA's include and lib folders. If it is set, the tests run on
@@ -38,7 +39,12 @@ const (
 	bytesDownloaded
 )
 
+const asCommand = "SCREE_TEST_AS_COMMAND"
+
 func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		cli.Main()
+	}
 	if toolkit == "" {
 		os.Exit(m.Run())
 	}
@@ -72,6 +78,7 @@ func installStandIn(folder string) error {
 	standInFolder = folder
 	return cmp.Or(
 		os.Symlink(library, filepath.Join(folder, "libnvrtc.so.12")), os.Symlink(library, filepath.Join(folder, "libcublasLt.so.12")),
+		os.Symlink(library, filepath.Join(folder, "libnccl.so.2")),
 		os.Setenv("SCREE_CUDA_PATH", folder), os.Setenv("STANDIN_VERSION", "12040"), os.Setenv("XDG_CACHE_HOME", folder),
 		os.Setenv("STANDIN_BUILD", cmp.Or(os.Getenv("STANDIN_BUILD"), folder)))
 }
@@ -91,6 +98,21 @@ func TestAWarmStepIsGraphsAndABatch(t *testing.T) {
 		// and two numbers and the fault record come out.
 		if step > 2 && (kernels > 0 || graphs != 2 || in > 8<<10 || out > 64) {
 			t.Errorf("step %d launched %d kernels and %d graphs, and copied %d bytes in and %d out", step, kernels, graphs, in, out)
+		}
+	})
+}
+
+func TestProcessesMatchPyTorchOverNCCL(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("STANDIN_GPUS", "3")
+	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
+		for _, sharded := range []string{"optimizer.sharded=false", "optimizer.sharded=true"} {
+			output := t.TempDir()
+			args := parityArgs(t, "output="+output, "train.device=cuda", "train.batch_size=1", sharded)
+			if log, err := testutil.Launch(t, mpirun, 3, asCommand+"=1", args...).CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, log)
+			}
+			checkAgainstPyTorch(t, output)
 		}
 	})
 }

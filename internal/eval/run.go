@@ -37,7 +37,7 @@ func (r *run) execute() error {
 
 	finished := 0
 	if err = r.bind(); err == nil {
-		args := backend.Args{Bindings: r.bindings, Scalars: append(r.request.Scalars(), r.plan.Constants...)}
+		args := backend.Args{Bindings: r.bindings, Scalars: append(r.request.Scalars(), r.plan.Constants...), Group: r.request.Group}
 		args.AfterStep = watch.hook(r.plan)
 		finished, err = c.program.Run(args)
 	}

@@ -1,6 +1,9 @@
 package graph
 
-import "github.com/scree-ml/scree/internal/dtype"
+import (
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/peers"
+)
 
 // A Composite is an operation defined by simpler ones. A back end with a kernel
 // of its Name runs that; any other runs the definition.
@@ -14,6 +17,9 @@ type Composite struct {
 	// Backward, if not nil, gives each input's gradient (nil for none) from that
 	// of the first result. Otherwise the definition is differentiated.
 	Backward func(settings []float64, inputs, results []*Node, grad *Node) []*Node
+
+	// Group is the processes of an [Exchange], and otherwise nil.
+	Group *peers.Group
 }
 
 // NewComposite returns a composite that is written with T, a type defined as Node.

@@ -15,6 +15,7 @@ func (b *builder) mayOverwrite(step *Step, out, slot int) bool {
 			continue
 		}
 		allowed := step.Op == Map || slices.Contains(conventions[step.Kernel].reusable, [2]int{out, i}) ||
+			i == out && step.Kernel == graph.Exchange ||
 			i == 0 && (step.Op == graph.ScatterAdd || step.Op == graph.SetSlice || step.Op == graph.Fold)
 		if !allowed || in.DType.Size() != result.DType.Size() || !in.Equal(result.Layout) {
 			return false
@@ -132,12 +133,20 @@ func (b *builder) expandCopies() {
 			step.In = step.In[1:]
 			steps = append(steps, step)
 		default:
+			if step.Kernel == graph.Exchange {
+				for i, in := range step.In {
+					copyTo(step.Out[i], in)
+				}
+				step.In = nil
+			}
 			steps = append(steps, step)
 		}
 	}
 	b.Steps = steps
+}
 
-	b.FirstUpdate = len(steps)
+func (b *builder) findFirstUpdate() {
+	b.FirstUpdate = len(b.Steps)
 	writers := b.writers()
 	for _, u := range b.updates {
 		if at := writers[u.variable]; at >= 0 {

@@ -175,6 +175,9 @@ func (l *lowering) node(n *graph.Node, inputs []*graph.Node) []lowered {
 		k.int(x.Slot, x.tag, int(x.DType))
 		k.layout(x.Layout)
 	}
+	if n.Op() == graph.Call && n.Invocation().Name == graph.Exchange {
+		return l.exchange(n.Invocation(), in) // never shared, since other processes may not see it twice
+	}
 	if results, ok := l.shared[string(k)]; ok {
 		return results
 	}

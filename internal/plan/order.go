@@ -70,7 +70,8 @@ func (b *builder) prune() {
 	reads := b.exits()
 	needed := make([]bool, len(b.Steps))
 	for i, step := range slices.Backward(b.Steps) {
-		needed[i] = slices.ContainsFunc(step.Out, func(o Operand) bool { return reads[o.Slot] > 0 && o.Size() > 0 })
+		needed[i] = step.Kernel == graph.Exchange ||
+			slices.ContainsFunc(step.Out, func(o Operand) bool { return reads[o.Slot] > 0 && o.Size() > 0 })
 		if needed[i] {
 			for _, in := range step.In {
 				reads[in.Slot]++
@@ -97,21 +98,31 @@ func (b *builder) fallible() []bool {
 	return marked
 }
 
-// hoist runs two kinds of step as early as they can: reductions, which then
-// read their input from cache, and updates, which then free their gradient
-// before the next one is made. All else stays in the order it was written.
+// hoist runs three kinds of step as early as they can: reductions, which then
+// read their input from cache; updates, which then free their gradient before
+// the next one is made; and exchanges, which then travel while the rest is
+// computed. All else stays in the order it was written.
 func (b *builder) hoist() {
 	variableOf := make(map[int]int) // by the slot of its new value
 	for _, u := range b.updates {
 		variableOf[u.value.Slot] = u.variable
 	}
+	exchanged := make([]bool, len(b.Slots))
+	for _, step := range b.Steps {
+		for _, in := range step.In {
+			exchanged[in.Slot] = exchanged[in.Slot] || step.Kernel == graph.Exchange
+		}
+	}
 	// A step's turn is the unmoved step that it is, or follows.
 	written := slices.Repeat([]int{-1}, len(b.Slots))
 	read := slices.Clone(written)
 	turns := make([][]Step, len(b.Steps)+1)
-	lastCheck, fallible := -1, b.fallible()
+	lastCheck, lastExchange, fallible := -1, -1, b.fallible()
 	for i, step := range b.Steps {
-		earliest, movable := -1, step.Op.IsReduction()
+		earliest, movable := -1, step.Op.IsReduction() || step.Op == Map && exchanged[step.Out[0].Slot]
+		if step.Kernel == graph.Exchange { // all processes keep these in one order
+			earliest, movable = lastExchange, true
+		}
 		for _, in := range step.In {
 			earliest = max(earliest, written[in.Slot])
 		}
@@ -128,8 +139,12 @@ func (b *builder) hoist() {
 		for _, in := range step.In {
 			read[in.Slot] = max(read[in.Slot], turn)
 		}
+		ready := turn
+		if step.Kernel == graph.Exchange {
+			ready, lastExchange = i, turn // what reads it would have to wait for it
+		}
 		for _, out := range step.Out {
-			written[out.Slot] = turn
+			written[out.Slot] = ready
 		}
 		if fallible[i] {
 			lastCheck = max(lastCheck, turn)

@@ -138,6 +138,8 @@ func Build(r *Request, target Target) *Plan {
 		b.reuseInputs()
 	}
 	b.expandCopies()
+	b.awaitExchanges()
+	b.findFirstUpdate()
 	b.assignArena()
 	b.verify()
 	return b.Plan

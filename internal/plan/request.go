@@ -9,6 +9,7 @@ import (
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/peers"
 )
 
 // An Update asks that the variable whose current version is Old take Value.
@@ -31,6 +32,8 @@ type Request struct {
 	Updates []Update
 	// Unfused asks for one step for each primitive, and none in place.
 	Unfused bool
+	// Group is the processes that it exchanges tensors with, or nil.
+	Group *peers.Group
 
 	index map[*graph.Node]int32
 }
@@ -81,6 +84,9 @@ func (r *Request) add(n *graph.Node) bool {
 	}
 	if e.Value != nil || n.Op() == graph.Transfer {
 		e.inputs = nil
+	}
+	if n.Op() == graph.Call {
+		r.Group = cmp.Or(r.Group, n.Invocation().Group)
 	}
 	r.index[n] = 0
 	r.Entries = append(r.Entries, e)

@@ -4,13 +4,16 @@ package random
 
 // Bits returns output number index of the stream that key names.
 func Bits(key uint64, index int) uint64 {
-	z := key + (uint64(index)+1)*0x9e3779b97f4a7c15
+	z := Skip(key, index+1)
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
 	z = (z ^ z>>27) * 0x94d049bb133111eb
 	return z ^ z>>31
 }
 
-// Float32 returns that output as a multiple of 2⁻²⁴ in [0, 1).
+// Skip returns the key of the same stream without its first count outputs.
+func Skip(key uint64, count int) uint64 { return key + uint64(count)*0x9e3779b97f4a7c15 }
+
+// Float32 returns an output as a multiple of 2⁻²⁴ in [0, 1).
 func Float32(key uint64, index int) float32 { return float32(int32(Bits(key, index)>>40)) * 0x1p-24 }
 
 // Float64 returns that output as a multiple of 2⁻⁵³ in [0, 1).

@@ -9,7 +9,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/plan"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -71,6 +74,13 @@ func WriteFile(t testing.TB, folder, name, content string) string {
 	Must(t, os.MkdirAll(filepath.Dir(path), 0o777))
 	Must(t, os.WriteFile(path, []byte(content), 0o666))
 	return path
+}
+
+// Steps returns the names of the steps that f runs, in order.
+func Steps(f func()) (names []string) {
+	defer eval.Observe(func(p *plan.Plan, step int, _ time.Duration) { names = append(names, p.Steps[step].Name()) })()
+	f()
+	return names
 }
 
 // HeapInUse returns the bytes that are reachable on Go's heap.

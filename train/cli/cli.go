@@ -4,6 +4,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -15,7 +16,10 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/scree-ml/scree/dist"
+	"github.com/scree-ml/scree/dist/mpi"
 	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/suggest"
 	_ "github.com/scree-ml/scree/models/gpt2"  // a bundled model type
@@ -42,6 +46,9 @@ type usageError struct{ error }
 
 func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// errStoppedTogether is an interruption that every process has stopped for.
+var errStoppedTogether = fmt.Errorf("%w", context.Canceled)
+
 // Main runs the program's command line and exits. The first Ctrl-C stops it
 // after the current step, and a second one at once.
 func Main() {
@@ -52,9 +59,24 @@ func Main() {
 
 // Run runs a command line, without the program's name, and returns the exit
 // status: 0, 1 for a fault, 2 for a wrong command line, or 130 if ctx ended.
+// Under an MPI launcher it can be called once, and the program must then exit.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	c := newConsole(stdout, stderr)
-	err := dispatch(progress.With(ctx, c.bytesDone), args, c)
+	var interrupted error
+	err := mpi.Run(func(processes *dist.Group) error {
+		c.join(processes)
+		err := dispatch(progress.With(ctx, c.bytesDone), args, c)
+		if errors.Is(err, errStoppedTogether) { // so that the others wait for the checkpoint
+			interrupted, err = err, nil
+		}
+		return err
+	})
+	if rank := c.processes.Rank(); rank > 0 && err != nil {
+		// A fault that all have met is told by the first, whose exit ends the rest.
+		time.Sleep(2 * time.Second)
+		c, err = newConsole(stdout, stderr), fmt.Errorf("process %d: %w", rank, err)
+	}
+	err = cmp.Or(err, interrupted)
 	switch _, wrongUsage := errors.AsType[usageError](err); {
 	case err == nil:
 		return 0

@@ -11,6 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/scree-ml/scree/dist"
 )
 
 // A console sends results to standard output, and progress and logs to standard
@@ -19,9 +21,34 @@ type console struct {
 	stdout, stderr io.Writer
 	bar            *progressbar.ProgressBar
 	lastLine       time.Time
+	processes      *dist.Group
 }
 
 func newConsole(stdout, stderr io.Writer) *console { return &console{stdout: stdout, stderr: stderr} }
+
+// join leaves the talking to the first process.
+func (c *console) join(processes *dist.Group) {
+	if c.processes = processes; !c.leads() {
+		c.stdout, c.stderr = io.Discard, io.Discard
+	}
+}
+
+func (c *console) leads() bool { return c.processes.Rank() == 0 }
+
+// firstOnEachMachine lets one process fill a machine's caches before the rest call f.
+func (c *console) firstOnEachMachine(f func() error) error {
+	for _, turn := range []bool{c.processes.LocalRank() == 0, c.processes.LocalRank() > 0} {
+		if turn {
+			if err := f(); err != nil {
+				return err
+			}
+		}
+		if err := c.processes.Agree(nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
@@ -13,11 +14,15 @@ import (
 // openDevice says why, if it passes over a GPU.
 func (c *console) openDevice(name, precision string) (backend.Device, error) {
 	low := precision == "bf16"
+	config := cuda.Config{Ordinal: c.processes.LocalRank(), BFloat16: low}
+	if visible := os.Getenv("CUDA_VISIBLE_DEVICES"); visible != "" && !strings.Contains(visible, ",") {
+		config.Ordinal = 0 // the launcher has given each process its own
+	}
 	switch name {
 	case "cuda":
-		return cuda.Open(cuda.Config{BFloat16: low})
+		return cuda.Open(config)
 	case "auto":
-		gpu, err := cuda.Open(cuda.Config{BFloat16: low})
+		gpu, err := cuda.Open(config)
 		if err == nil {
 			c.logf("using %v", gpu)
 			return gpu, nil

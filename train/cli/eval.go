@@ -44,8 +44,11 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 			return err
 		}
 		defer func() { _ = corpus.Close() }() // it was only read
+		if err := c.processes.Agree(map[string]string{"-model": source.model, "-data": describeCorpus(corpus, corpus.Examples(*seqLen))}); err != nil {
+			return err
+		}
 		batches := c.scoring(corpus.Examples(*seqLen), max(evalTokens / *seqLen, 1))
-		loss, tokens, err := train.Evaluate(ctx, model, train.NextTokenLoss(model), batches)
+		loss, tokens, err := train.Evaluate(ctx, model, train.NextTokenLoss(model), batches, c.processes)
 		if err != nil {
 			return err
 		}
@@ -62,7 +65,7 @@ func (c *console) scoring(windows data.Dataset[data.Sequence], rows int) iter.Se
 	return func(yield func([]data.Sequence, error) bool) {
 		defer c.endBar()
 		c.endBar()
-		loader := data.Loader[data.Sequence]{Dataset: windows, BatchSize: rows}
+		loader := data.Loader[data.Sequence]{Dataset: windows, BatchSize: rows, Processes: c.processes}
 		for batch, err := range loader.Epoch() {
 			if !yield(batch, err) {
 				return

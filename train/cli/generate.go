@@ -21,7 +21,7 @@ func generateCommand(flags *flag.FlagSet) func(context.Context, *console) error 
 	flags.Float64Var(&sampling.TopP, "top-p", 1, "sample from the fewest tokens that have this much probability")
 	seed := flags.Int64("seed", 0, "the same seed gives the same text")
 	return func(ctx context.Context, c *console) error {
-		if err := requireFlags(flags, 0, "model", "prompt"); err != nil {
+		if err := requireFlags(flags, 0, "model", "prompt"); err != nil || !c.leads() {
 			return err
 		}
 		if sampling.Seed = uint64(*seed); sampling.TopP == 0 {

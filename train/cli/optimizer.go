@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
@@ -26,7 +27,7 @@ func (j *job) rule(name string, decay float64) optim.Rule {
 	}[name]
 }
 
-func (j *job) optimizer() *optim.Optimizer {
+func (j *job) optimizer(processes *dist.Group) *optim.Optimizer {
 	tables := make(map[*tensor.Variable]bool)
 	for _, embedding := range nn.Find[nn.Embedding](j.model) {
 		tables[embedding.Weight] = true
@@ -44,6 +45,7 @@ func (j *job) optimizer() *optim.Optimizer {
 	}
 	optimizer, s := optim.New(groups...), &j.Schedule
 	optimizer.ClipNorm = cmp.Or(j.Train.ClipNorm, math.Inf(1)) // the norm is logged even so
+	optimizer.Processes, optimizer.Sharded = processes, j.Optimizer.Sharded
 	optimizer.Schedule = map[string]optim.Schedule{
 		"constant": optim.Constant(s.WarmupSteps),
 		"linear":   optim.Linear(s.WarmupSteps, j.Train.Steps, s.MinLR),

@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 
 	"github.com/gofrs/flock"
 
+	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/models"
 )
@@ -65,10 +68,25 @@ func (j *job) saveConfig() error {
 	return atomicfile.WriteBytes(filepath.Join(j.Output, "resolved.yaml"), resolved)
 }
 
+func describeCorpus(corpus *data.Corpus, examples data.Dataset[data.Sequence]) string {
+	return fmt.Sprintf("%d examples from %d tokens with checksum %08x", examples.Len(), len(corpus.Tokens), corpus.Checksum)
+}
+
+// agree refuses processes whose config or data differ. Data is compared by its
+// content, since machines may keep it in different places.
+func (j *job) agree(processes *dist.Group) error {
+	facts := j.Values()
+	delete(facts, "data.val")
+	if maps.Copy(facts, j.identity()); j.heldOut != nil {
+		facts["data.val"] = describeCorpus(j.heldOut, j.validation)
+	}
+	return processes.Agree(facts)
+}
+
 // identity is what must not change when a run is resumed.
 func (j *job) identity() map[string]string {
 	identity := map[string]string{
-		"data.train":     fmt.Sprintf("%d examples from %d tokens with checksum %08x", j.training.Len(), len(j.corpus.Tokens), j.corpus.Checksum),
+		"data.train":     describeCorpus(j.corpus, j.training),
 		"data.seq_len":   fmt.Sprint(j.Data.SeqLen),
 		"data.shuffle":   fmt.Sprint(j.Data.Shuffle),
 		"train.seed":     fmt.Sprint(j.Train.Seed),

@@ -70,7 +70,7 @@ func prepare(ctx context.Context, c *config.Config, out *console) (*job, error) 
 			return nil, c.Blame("model.lora", err)
 		}
 	}
-	if err := j.split(ctx, trainText, valText); err != nil {
+	if err := j.split(ctx, trainText, valText, out.processes.Size()); err != nil {
 		return nil, errors.Join(err, j.close())
 	}
 	return j, nil
@@ -114,7 +114,7 @@ func (j *job) blameModel(key string, err error) error {
 
 func (j *job) close() error { return errors.Join(j.corpus.Close(), j.heldOut.Close()) }
 
-func (j *job) split(ctx context.Context, trainText, valText *data.Files) (err error) {
+func (j *job) split(ctx context.Context, trainText, valText *data.Files, processes int) (err error) {
 	length := j.Data.SeqLen
 	if j.corpus, err = corpusFor(ctx, trainText, j.tokenizer, j.model, length); err != nil {
 		return j.Blame("data.train", err)
@@ -133,7 +133,7 @@ func (j *job) split(ctx context.Context, trainText, valText *data.Files) (err er
 				"add text, lower data.seq_len, or set this to 0", len(j.corpus.Tokens), length+1))
 		}
 	}
-	if most := j.Train.EvalBatches * j.Train.BatchSize; most > 0 && j.validation != nil {
+	if most := j.Train.EvalBatches * j.Train.BatchSize * processes; most > 0 && j.validation != nil {
 		j.validation = firstExamples{j.validation, most}
 	}
 	return nil

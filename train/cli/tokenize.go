@@ -13,7 +13,7 @@ func tokenizeCommand(flags *flag.FlagSet) func(context.Context, *console) error 
 	name := flags.String("tokenizer", "", "`name`: bytes, chars, a tokenizer.json, a folder or a hub name")
 	field := fieldFlag(flags)
 	return func(ctx context.Context, c *console) error {
-		if err := requireFlags(flags, 1, "tokenizer"); err != nil {
+		if err := requireFlags(flags, 1, "tokenizer"); err != nil || !c.leads() {
 			return err
 		}
 		files, err := data.FindFiles(ctx, *field, flags.Arg(0))

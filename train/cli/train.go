@@ -6,10 +6,12 @@ import (
 	"flag"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/data"
@@ -35,10 +37,16 @@ func trainCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 		if err != nil {
 			return err
 		}
-		if err := checkOutput(settings.Output, *resume); err != nil {
-			return settings.Blame("output", err)
+		if c.leads() {
+			if err := checkOutput(settings.Output, *resume); err != nil {
+				return settings.Blame("output", err)
+			}
 		}
-		j, err := prepare(ctx, settings, c)
+		var j *job
+		err = c.firstOnEachMachine(func() (err error) {
+			j, err = prepare(ctx, settings, c)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -65,9 +73,11 @@ func keyList() string {
 type languageLoop = train.Loop[[]data.Sequence]
 
 func (j *job) loop(c *console) *languageLoop {
-	loader := &data.Loader[data.Sequence]{Dataset: j.training, BatchSize: j.Train.BatchSize, Shuffle: j.Data.Shuffle, Seed: uint64(j.Train.Seed)}
+	loader := &data.Loader[data.Sequence]{
+		Dataset: j.training, BatchSize: j.Train.BatchSize, Shuffle: j.Data.Shuffle, Seed: uint64(j.Train.Seed), Processes: c.processes,
+	}
 	loop := &languageLoop{
-		Model: j.model, Loss: train.NextTokenLoss(j.model), Optimizer: j.optimizer(),
+		Model: j.model, Loss: train.NextTokenLoss(j.model), Optimizer: j.optimizer(c.processes),
 		Batches: loader.Forever(), Steps: j.Train.Steps, GradAccum: j.Train.GradAccum, EvalEvery: j.Train.EvalEvery,
 		Checkpoints: &train.Checkpoints{
 			Folder: filepath.Join(j.Output, checkpointsFolder), Every: j.Train.SaveEvery, Keep: j.Train.KeepCheckpoints,
@@ -81,16 +91,34 @@ func (j *job) loop(c *console) *languageLoop {
 }
 
 func (j *job) run(ctx context.Context, c *console, resume bool) (err error) {
-	lock, err := claimOutput(j.Output, resume)
-	if err != nil {
-		return j.Blame("output", err)
+	if c.leads() {
+		lock, claimErr := claimOutput(j.Output, resume)
+		if claimErr != nil {
+			return j.Blame("output", claimErr)
+		}
+		defer func() { err = errors.Join(err, lock.Unlock()) }()
 	}
-	defer func() { err = errors.Join(err, lock.Unlock()) }()
+	if err := j.agree(c.processes); err != nil {
+		return err
+	}
 	j.describe(c)
 	loop := j.loop(c)
 	if err := j.begin(ctx, c, loop); err != nil {
 		return err
 	}
+	if c.leads() {
+		err = j.lead(ctx, c, loop)
+	} else {
+		err = loop.Run(ctx)
+	}
+	if errors.Is(err, context.Canceled) {
+		return errStoppedTogether
+	}
+	return err
+}
+
+// lead runs the loop in the one process that writes.
+func (j *job) lead(ctx context.Context, c *console, loop *languageLoop) (err error) {
 	first, start, sample := loop.Optimizer.Steps(), time.Now(), ""
 	metrics, err := openMetrics(j.Output, first)
 	if err != nil {
@@ -100,12 +128,10 @@ func (j *job) run(ctx context.Context, c *console, resume bool) (err error) {
 	if err := j.saveConfig(); err != nil {
 		return err
 	}
+	loop.Checkpoints.BeforeSave = metrics.lines.Sync
 	loop.OnStep = func(m train.Metrics) error {
 		r := newRecord(m, loop.Optimizer.Schedule.Rate(j.Optimizer.LR, m.Step))
 		err := errors.Join(metrics.add(r), j.report(c, r, time.Since(start)/time.Duration(m.Step-first)))
-		if every := j.Train.SaveEvery; err == nil && (m.Step == j.Train.Steps || every > 0 && m.Step%every == 0 || ctx.Err() != nil) {
-			err = metrics.lines.Sync() // a checkpoint follows, and must not outlive its metrics
-		}
 		if err == nil && j.Sample.MaxTokens > 0 && (m.ValLoss != nil || m.Step == j.Train.Steps) {
 			var fault error
 			if sample, fault = j.sample(ctx, m.Step); fault != nil && ctx.Err() == nil {
@@ -142,7 +168,7 @@ func (j *job) begin(ctx context.Context, c *console, loop *languageLoop) error {
 	case done > 0:
 		c.logf("resuming after step %d", done)
 	case loop.Validation != nil:
-		loss, _, err := train.Evaluate(ctx, j.model, loop.Loss, loop.Validation)
+		loss, err := loop.Validate(ctx)
 		if err != nil {
 			return err
 		}
@@ -158,7 +184,11 @@ func (j *job) describe(c *console) {
 			size += p.Value().Size()
 		}
 	}
-	c.logf("training %s parameters on %v, from %s examples of %d tokens", humanize.Comma(int64(size)), params[0].Value().Device(),
+	where := params[0].Value().Device().String()
+	if c.processes != nil {
+		where += fmt.Sprintf(", in %d processes of %s", c.processes.Size(), english.Plural(runtime.GOMAXPROCS(0), "thread", ""))
+	}
+	c.logf("training %s parameters on %s, from %s examples of %d tokens", humanize.Comma(int64(size)), where,
 		humanize.Comma(int64(j.training.Len())), j.Data.SeqLen)
 }
 

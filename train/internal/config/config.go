@@ -55,6 +55,7 @@ type Config struct {
 		Momentum    float64   `yaml:"momentum,omitempty"`
 		Nesterov    bool      `yaml:"nesterov,omitempty"`
 		Alpha       float64   `yaml:"alpha,omitempty"`
+		Sharded     bool      `yaml:"sharded,omitempty"`
 	} `yaml:"optimizer"`
 	Schedule struct {
 		Name        string  `yaml:"name"`

@@ -77,18 +77,23 @@ func fieldsOf(section reflect.Value) map[string]reflect.Value {
 }
 
 // Keys returns the dotted path of every key.
-func Keys() []string { return keysOf(reflect.ValueOf(Config{}), "") }
+func Keys() []string { return slices.Sorted(maps.Keys(Config{}.Values())) }
 
-func keysOf(section reflect.Value, prefix string) (keys []string) {
-	for name, field := range fieldsOf(section) {
-		if field.Kind() == reflect.Struct {
-			keys = append(keys, keysOf(field, prefix+name+".")...)
-		} else {
-			keys = append(keys, prefix+name)
+// Values returns the value of each key, as text.
+func (c Config) Values() map[string]string {
+	values := make(map[string]string)
+	var add func(section reflect.Value, prefix string)
+	add = func(section reflect.Value, prefix string) {
+		for name, field := range fieldsOf(section) {
+			if field.Kind() == reflect.Struct {
+				add(field, prefix+name+".")
+			} else {
+				values[prefix+name] = fmt.Sprint(field)
+			}
 		}
 	}
-	slices.Sort(keys)
-	return keys
+	add(reflect.ValueOf(c), "")
+	return values
 }
 
 // unknownKey suggests the same key in another section, or else the nearest in this one.

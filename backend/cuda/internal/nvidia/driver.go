@@ -1,4 +1,4 @@
-// Package nvidia binds the CUDA driver, NVRTC and cuBLASLt at run time.
+// Package nvidia binds the CUDA driver, NVRTC, cuBLASLt and NCCL at run time.
 //
 // Each function is a field tagged with its C symbol, and each constant has its C
 // name as a comment. A test checks both against NVIDIA's headers.
@@ -29,6 +29,7 @@ const (
 
 	FunctionSharedMemory = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 	StreamNonBlocking    = 1 // CU_STREAM_NON_BLOCKING
+	EventNoTiming        = 2 // CU_EVENT_DISABLE_TIMING
 	CaptureThreadLocal   = 1 // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 
 	launchEnd     = 0 // CU_LAUNCH_PARAM_END_AS_INT
@@ -55,8 +56,11 @@ type Driver struct {
 	ToHost     func(dst *byte, src Address, bytes uint64, stream Handle) Result `c:"cuMemcpyDtoHAsync_v2"`
 	CopyWithin func(dst, src Address, bytes uint64, stream Handle) Result       `c:"cuMemcpyDtoDAsync_v2"`
 
-	CreateStream func(stream *Handle, flags uint32) Result `c:"cuStreamCreate"`
-	Synchronize  func(stream Handle) Result                `c:"cuStreamSynchronize"`
+	CreateStream func(stream *Handle, flags uint32) Result       `c:"cuStreamCreate"`
+	Synchronize  func(stream Handle) Result                      `c:"cuStreamSynchronize"`
+	CreateEvent  func(event *Handle, flags uint32) Result        `c:"cuEventCreate"`
+	Record       func(event, stream Handle) Result               `c:"cuEventRecord"`
+	WaitFor      func(stream, event Handle, flags uint32) Result `c:"cuStreamWaitEvent"`
 
 	LoadModule           func(module *Handle, image *byte) Result                  `c:"cuModuleLoadData"`
 	GetFunction          func(function *Handle, module Handle, name string) Result `c:"cuModuleGetFunction"`

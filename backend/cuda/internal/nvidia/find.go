@@ -6,9 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"runtime"
 	"slices"
+
+	"github.com/scree-ml/scree/internal/dynlib"
 )
 
 // ErrNoDriver means that the machine has no NVIDIA driver.
@@ -39,14 +40,25 @@ func LoadBLAS(newest int) (*BLAS, error) {
 	return b, loadToolkit(b, newest, "cuBLASLt", "libcublasLt.so.%d", "cublasLt64_%d.dll", "nvidia-cublas", "libcublas")
 }
 
+// LoadNCCL loads NCCL.
+func LoadNCCL() (*NCCL, error) {
+	n := new(NCCL)
+	if err := load(n, "libnccl.so.2", chosenFolders(), toolkitFolders()); err != nil {
+		return nil, fmt.Errorf("several GPUs need NCCL 2.23 or later (%w); install it with `pip install nvidia-nccl-cu12` or `conda install -c conda-forge nccl`", err)
+	}
+	return n, nil
+}
+
+// chosenFolders are those that the user has named.
+func chosenFolders() []string {
+	return slices.Concat(filepath.SplitList(os.Getenv(pathVariable)), within(os.Getenv("CUDA_HOME")), within(os.Getenv("CUDA_PATH")))
+}
+
 func loadToolkit(api any, newest int, title, unixName, windowsName, wheel, conda string) error {
 	const oldest, latest = 12, 13
 	format := map[bool]string{false: unixName, true: windowsName}[runtime.GOOS == "windows"]
 	newest = min(newest, latest)
-	first, others := filepath.SplitList(os.Getenv(pathVariable)), toolkitFolders()
-	for _, root := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH")} {
-		first = append(first, within(root)...)
-	}
+	first, others := chosenFolders(), toolkitFolders()
 	var failures []error
 	for major := newest; major >= oldest; major-- {
 		err := load(api, fmt.Sprintf(format, major), first, others)
@@ -107,22 +119,13 @@ func load(api any, name string, first, others []string) (err error) {
 			// NVRTC asks the system for this by name, and would not find it here.
 			builtins, _ := filepath.Glob(filepath.Join(folder, "*nvrtc-builtins*"))
 			for _, path := range builtins {
-				_, _ = open(path) // if it is needed and missing, NVRTC says so
+				_, _ = dynlib.Open(path, false) // if it is needed and missing, NVRTC says so
 			}
 		}
-		var library uintptr
-		if library, err = open(path); err == nil {
-			return bind(api, library, path)
+		var library *dynlib.Library
+		if library, err = dynlib.Open(path, false); err == nil {
+			return library.Bind(api)
 		}
 	}
 	return err
-}
-
-func bind(api any, library uintptr, path string) error {
-	for field, function := range reflect.ValueOf(api).Elem().Fields() {
-		if err := register(function.Addr().Interface(), library, field.Tag.Get("c")); err != nil {
-			return fmt.Errorf("%s is too old: %w", path, err)
-		}
-	}
-	return nil
 }

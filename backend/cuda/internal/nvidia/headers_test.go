@@ -19,6 +19,7 @@ const checks = `
 #include <cuda.h>
 #include <nvrtc.h>
 #include <cublasLt.h>
+#include <nccl.h>
 #include <cstddef>
 #include <type_traits>
 
@@ -56,7 +57,7 @@ func code(t reflect.Type) int {
 }
 
 func signatures() (assertions []string) {
-	for _, api := range []reflect.Type{reflect.TypeFor[Driver](), reflect.TypeFor[NVRTC](), reflect.TypeFor[BLAS]()} {
+	for _, api := range []reflect.Type{reflect.TypeFor[Driver](), reflect.TypeFor[NVRTC](), reflect.TypeFor[BLAS](), reflect.TypeFor[NCCL]()} {
 		for field := range api.Fields() {
 			codes := []string{fmt.Sprint(code(field.Type.Out(0)))}
 			for param := range field.Type.Ins() {
@@ -73,7 +74,7 @@ func signatures() (assertions []string) {
 func layouts() []string {
 	const name = "cublasLtMatmulHeuristicResult_t"
 	heuristic := reflect.TypeFor[Heuristic]()
-	assertions := []string{fmt.Sprintf("sizeof(%s) == %d", name, heuristic.Size())}
+	assertions := []string{fmt.Sprintf("sizeof(%s) == %d", name, heuristic.Size()), fmt.Sprint("sizeof(ncclUniqueId) == ", CommIDBytes)}
 	for field := range heuristic.Fields() {
 		assertions = append(assertions, fmt.Sprintf("offsetof(%[1]s, %[2]s) == %[3]d && sizeof(%[1]s::%[2]s) == %[4]d", name, field.Tag.Get("c"), field.Offset, field.Type.Size()))
 	}
@@ -81,7 +82,7 @@ func layouts() []string {
 }
 
 func constants(t *testing.T) (assertions []string) {
-	for _, name := range []string{"driver.go", "nvrtc.go", "cublas.go"} {
+	for _, name := range []string{"driver.go", "nvrtc.go", "cublas.go", "nccl.go"} {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ParseComments)
 		if err != nil {
 			t.Fatal(err)

@@ -1,4 +1,4 @@
-// The driver: one GPU, whose stream runs work as soon as it is given.
+// The driver: GPUs that are all alike, whose first stream runs work as soon as it is given.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -27,6 +27,8 @@ std::map<char*, size_t> allocations;
 size_t allocated;
 thread_local CUcontext current;
 thread_local CUgraph capturing;
+thread_local long given, captures;
+char contexts[64];
 long counts[4];
 enum { KERNELS, GRAPHS, BYTES_IN, BYTES_OUT };
 
@@ -74,8 +76,14 @@ void check_range(const void* start, size_t bytes) {
 
 void check_context() { REQUIRE(current); }
 
+CUstream first_stream() { return (CUstream)&lock; }
+long work_given() { return given; }
+long capture_epoch() { return capturing ? captures : 0; }
+int current_gpu() { return check_context(), (char*)current - contexts; }
+
 void enqueue(std::function<void()> work) {
   check_context();
+  given++;
   if (capturing) return capturing->work.push_back(work);
   std::lock_guard hold(lock);
   work();
@@ -91,13 +99,15 @@ CUresult cuInit(unsigned) {
 
 CUresult cuDriverGetVersion(int* version) { return *version = setting("STANDIN_VERSION", CUDA_VERSION), CUDA_SUCCESS; }
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "the stand-in failed", CUDA_SUCCESS; }
-CUresult cuDeviceGetCount(int* count) { return *count = 1, CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) { return *count = setting("STANDIN_GPUS", 1), CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) { return strncpy(name, "stand-in", size), CUDA_SUCCESS; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return *context = (CUcontext)&lock, CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return *context = (CUcontext)&contexts[device], CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
-CUresult cuStreamCreate(CUstream* stream, unsigned) { return *stream = (CUstream)&lock, outside_capture(); }
-CUresult cuStreamSynchronize(CUstream) { return outside_capture(); }
+CUresult cuStreamSynchronize(CUstream) { return check_streams_joined(), outside_capture(); }
+
+// A device makes its second stream just after it has joined NCCL.
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return *stream = has_joined() ? (CUstream)counts : first_stream(), outside_capture(); }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   switch (attribute) {
@@ -176,11 +186,12 @@ CUresult cuLaunchKernel(CUfunction f, unsigned blocks, unsigned gridY, unsigned 
 
 CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode mode) {
   REQUIRE(outside_capture() == CUDA_SUCCESS && mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
-  return capturing = new CUgraph_st, CUDA_SUCCESS;
+  return captures++, capturing = new CUgraph_st, CUDA_SUCCESS;
 }
 
 CUresult cuStreamEndCapture(CUstream, CUgraph* graph) {
   REQUIRE(capturing);  // on the thread that began it
+  check_streams_joined();
   return *graph = std::exchange(capturing, nullptr), CUDA_SUCCESS;
 }
 

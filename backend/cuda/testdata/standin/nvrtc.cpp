@@ -32,9 +32,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
   std::string base = std::string(getenv("STANDIN_BUILD")) + "/" + std::to_string(std::hash<std::string>()(program->source));
   program->library = base + ".so";
   if (access(program->library.c_str(), R_OK) == 0) return NVRTC_SUCCESS;
-  std::ofstream(base + ".cu") << program->source;
+  std::string partial = base + "." + std::to_string(gettid());  // other processes may be building it too
+  std::ofstream(partial) << program->source;
+  REQUIRE(rename(partial.c_str(), (base + ".cu").c_str()) == 0);
 
-  std::string partial = base + "." + std::to_string(gettid());
   bool heavy = program->source.find("KERNEL attention") != std::string::npos;
   std::string command = std::string("g++ -x c++ -std=c++17 -w -pipe -shared -fPIC -nostdlib -Wl,-Bsymbolic -fno-exceptions -fno-threadsafe-statics ") +
                         "-fno-strict-aliasing -ffp-contract=off " + (heavy ? "-O2" : "-O0") + " -I '" STANDIN_SOURCE "' -o '" + partial + "' -";

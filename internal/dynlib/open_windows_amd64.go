@@ -1,4 +1,4 @@
-package nvidia
+package dynlib
 
 import (
 	"fmt"
@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func open(path string) (uintptr, error) {
+func open(path string, _ bool) (uintptr, error) {
 	flags := uintptr(windows.LOAD_LIBRARY_SEARCH_DEFAULT_DIRS) // never the working directory
 	if filepath.IsAbs(path) {
 		flags |= windows.LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR
@@ -20,11 +20,8 @@ func open(path string) (uintptr, error) {
 	return uintptr(library), nil
 }
 
-func register(function any, library uintptr, symbol string) error {
-	address, err := windows.GetProcAddress(windows.Handle(library), symbol)
-	if err != nil {
-		return fmt.Errorf("%s: %w", symbol, err)
-	}
-	purego.RegisterFunc(function, address)
-	return nil
+func address(library uintptr, symbol string) (uintptr, error) {
+	return windows.GetProcAddress(windows.Handle(library), symbol)
 }
+
+func register(function any, address uintptr) { purego.RegisterFunc(function, address) }

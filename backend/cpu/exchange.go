@@ -1,0 +1,28 @@
+package cpu
+
+import "github.com/scree-ml/scree/internal/plan"
+
+func exchangeKernel(s *plan.Step) kernel {
+	return func(r *run) error {
+		buffers := make([][]byte, len(s.Out))
+		for i, o := range s.Out {
+			buffers[i] = r.memory(o.Slot)
+		}
+		r.exchanges = append(r.exchanges, r.group.Start(s.Exchange(), buffers...))
+		return nil
+	}
+}
+
+func awaitKernel(s *plan.Step) kernel {
+	return func(r *run) error { return r.await(s.Ints[0]) }
+}
+
+// await returns once the first count exchanges have let go of their memory.
+func (r *run) await(count int) (err error) {
+	for ; r.awaited < count; r.awaited++ {
+		if failure := r.exchanges[r.awaited](); err == nil {
+			err = failure
+		}
+	}
+	return err
+}

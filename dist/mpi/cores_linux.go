@@ -1,0 +1,14 @@
+package mpi
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// allowedCores is equal for processes that the launcher has bound alike.
+func allowedCores() string {
+	var set unix.CPUSet
+	_ = unix.SchedGetaffinity(0, &set) // if it fails, all are taken to share
+	return fmt.Sprint(set)
+}

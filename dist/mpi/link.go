@@ -1,0 +1,146 @@
+package mpi
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/peers"
+)
+
+// A link makes every call into MPI from one thread, in the order they were asked for.
+type link struct {
+	call functions
+	constants
+	rank, size int
+
+	work    chan func()
+	waiters atomic.Int32 // goroutines that have nothing else to do
+
+	// Only the thread uses these.
+	staging []byte
+	request handle
+	done    int32
+}
+
+func connect(job *launcher) (*link, error) {
+	library, err := job.open()
+	if err != nil {
+		return nil, err
+	}
+	const queue = 1 << 12
+	l := &link{work: make(chan func(), queue)}
+	if l.constants, err = constantsOf(library); err != nil {
+		return nil, err
+	}
+	if err := library.Bind(&l.call); err != nil {
+		return nil, err
+	}
+	go func() {
+		runtime.LockOSThread()
+		for f := range l.work {
+			f()
+		}
+	}()
+	var provided, rank, size int32
+	err = l.enqueue(func() error {
+		return cmp.Or(
+			check("MPI_Init_thread", l.call.Init(nil, nil, threadFunneled, &provided)),
+			check("MPI_Comm_rank", l.call.Rank(l.world, &rank)), check("MPI_Comm_size", l.call.Size(l.world, &size)))
+	})()
+	if l.rank, l.size = int(rank), int(size); err == nil && job.size > 0 && l.size != job.size {
+		err = fmt.Errorf("%s sees %d of the %d; set %s to the launcher's own library, or give srun --mpi=pmix or --mpi=pmi2",
+			library.Path, l.size, job.size, libraryVariable)
+	}
+	return l, err
+}
+
+func (l *link) close() error {
+	return l.enqueue(func() error { return check("MPI_Finalize", l.call.Finalize()) })()
+}
+
+func (l *link) enqueue(f func() error) (wait func() error) {
+	result := make(chan error, 1)
+	l.work <- func() { result <- f() }
+	return func() error {
+		l.waiters.Add(1)
+		defer l.waiters.Add(-1)
+		return <-result
+	}
+}
+
+// Large buffers go in pieces, for which the library's temporary copies stay in
+// cache. Small ones go together, since each call waits for every process.
+const pieceBytes, smallBytes = 1 << 20, 64 << 10
+
+func (l *link) Start(e peers.Exchange, buffers [][]byte) (wait func() error) {
+	return l.enqueue(func() error {
+		l.staging = l.staging[:0]
+		for _, buffer := range buffers {
+			if len(buffer) < smallBytes {
+				l.staging = append(l.staging, buffer...)
+			} else if err := l.exchange(e, buffer); err != nil {
+				return err
+			}
+		}
+		rest, err := l.staging, l.exchange(e, l.staging)
+		for _, buffer := range buffers {
+			if len(buffer) < smallBytes {
+				rest = rest[copy(buffer, rest):]
+			}
+		}
+		return err
+	})
+}
+
+func (l *link) exchange(e peers.Exchange, buffer []byte) error {
+	defer runtime.KeepAlive(buffer)
+	datatype := map[dtype.DType]handle{dtype.Int64: l.int64, dtype.Float32: l.float32, dtype.Float64: l.float64}[e.DType]
+	for piece := range slices.Chunk(buffer, pieceBytes) {
+		at, count, root := uintptr(unsafe.Pointer(&piece[0])), int32(len(piece)/e.DType.Size()), int32(e.Root)
+		var code int32
+		switch {
+		case e.Kind == peers.AllReduce:
+			code = l.call.AllReduce(l.inPlace, at, count, datatype, l.sum, l.world, &l.request)
+		case e.Kind == peers.Broadcast:
+			code = l.call.Broadcast(at, int32(len(piece)), l.byte, root, l.world, &l.request)
+		case e.Root == l.rank:
+			code = l.call.Reduce(l.inPlace, at, count, datatype, l.sum, root, l.world, &l.request)
+		default:
+			code = l.call.Reduce(at, 0, count, datatype, l.sum, root, l.world, &l.request)
+		}
+		if err := check("starting an exchange", code); err != nil {
+			return err
+		}
+		if err := l.finish(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish polls until the request is done. MPI's own waits spin, which would take
+// a core from the backward pass for as long as another process is behind.
+func (l *link) finish() error {
+	const (
+		busyPoll            = 5 * time.Microsecond // one that takes this long has moved data
+		brief, patient, nap = 100 * time.Microsecond, 2 * time.Millisecond, 200 * time.Microsecond
+	)
+	for progress := time.Now(); ; {
+		start := time.Now()
+		if code := l.call.Test(&l.request, &l.done, l.ignoreStatus); code != 0 || l.done != 0 {
+			return check("an exchange", code)
+		}
+		switch idle := start.Sub(progress); {
+		case time.Since(start) > busyPoll:
+			progress = time.Now()
+		case idle > patient || idle > brief && l.waiters.Load() == 0:
+			time.Sleep(nap)
+		}
+	}
+}

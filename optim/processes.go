@@ -1,0 +1,107 @@
+package optim
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/tensor"
+)
+
+func (o *Optimizer) group() *peers.Group { return (*peers.Group)(o.Processes) }
+
+func (o *Optimizer) sharded() bool { return o.Sharded && o.Processes != nil }
+
+func (o *Optimizer) owns(i int) bool { return !o.sharded() || o.owner(i) == o.Processes.Rank() }
+
+// owner returns the process that updates a parameter. Parameters stay whole,
+// since a rule may need that; the largest go first, each to the least loaded.
+func (o *Optimizer) owner(i int) int {
+	if o.owners == nil {
+		sizes, order := make([]int, len(o.params)), make([]int, len(o.params))
+		for j, p := range o.params {
+			if order[j] = j; p.Trainable() {
+				sizes[j] = p.Value().Size()
+			}
+		}
+		slices.SortStableFunc(order, func(a, b int) int { return sizes[b] - sizes[a] })
+		o.owners = make([]int, len(o.params))
+		loads := make([]int, o.Processes.Size())
+		for _, j := range order {
+			o.owners[j] = slices.Index(loads, slices.Min(loads))
+			loads[o.owners[j]] += sizes[j]
+		}
+	}
+	return o.owners[i]
+}
+
+func (s *step) exchange(kind peers.Kind, root func(i int) int, tensors []*tensor.Tensor) []*tensor.Tensor {
+	results, receipts := graph.NewExchanges(s.group(), kind, root, graph.Recast[graph.Node](tensors))
+	s.outputs = append(s.outputs, graph.Recast[tensor.Tensor](receipts)...)
+	return graph.Recast[tensor.Tensor](results)
+}
+
+func noRoot(int) int { return 0 }
+
+// reduce sums each gradient over the processes, for all that own its parameter.
+func (s *step) reduce(grads []*tensor.Tensor) []*tensor.Tensor {
+	switch {
+	case s.sharded():
+		return s.exchange(peers.Reduce, s.owner, grads)
+	case s.Processes != nil:
+		return s.exchange(peers.AllReduce, noRoot, grads)
+	}
+	return grads
+}
+
+func (s *step) sumOverShards(x *tensor.Tensor) *tensor.Tensor {
+	if !s.sharded() {
+		return x
+	}
+	return s.exchange(peers.AllReduce, noRoot, []*tensor.Tensor{x})[0]
+}
+
+// publish returns the next value of each parameter, as its owner has it.
+func (s *step) publish(next []*tensor.Tensor) []*tensor.Tensor {
+	if !s.sharded() {
+		return next
+	}
+	for i, value := range next {
+		if old := s.params[i].Value(); value != nil {
+			next[i] = value.CastLike(old).Broadcast(old.Shape()...)
+		}
+	}
+	return s.exchange(peers.Broadcast, s.owner, next)
+}
+
+// collect returns, to the first process, the tensors of all. It holds the
+// others' on the CPU, since a GPU may have no room.
+func (o *Optimizer) collect(own map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	types := make(map[string]graph.Type)
+	for key, t := range own {
+		types[key] = (*graph.Node)(t).Type()
+	}
+	encoded, _ := json.Marshal(types) // they are integers
+	lists, err := o.group().Gather(string(encoded))
+	for rank := 1; rank < len(lists) && err == nil; rank++ {
+		clear(types)
+		err = json.Unmarshal([]byte(lists[rank]), &types)
+		for _, key := range slices.Sorted(maps.Keys(types)) {
+			t := tensor.Full(types[key].DType, 0, types[key].Shape...)
+			if rank == o.Processes.Rank() {
+				t = own[key]
+			}
+			received, err := o.Processes.Broadcast(rank, t.To(cpu.Default()))
+			if err != nil {
+				return nil, err
+			}
+			if o.Processes.Rank() == 0 {
+				own[key] = received[0]
+			}
+		}
+	}
+	return own, err
+}

@@ -1,0 +1,67 @@
+package optim
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/scree-ml/scree/tensor"
+)
+
+// A step gathers what one update assigns and evaluates.
+type step struct {
+	*Optimizer
+	assignments []tensor.Assignment
+	outputs     []*tensor.Tensor
+}
+
+// descend commits the update against factor·grads. The factor joins the clipping
+// in one scalar, so neither costs a pass over the gradients.
+func (s *step) descend(grads []*tensor.Tensor, factor float64) error {
+	if !slices.ContainsFunc(grads, func(grad *tensor.Tensor) bool { return grad != nil }) {
+		return errors.New("there are no trainable parameters")
+	}
+	scale := tensor.Scalar(factor)
+	var norm *tensor.Tensor
+	if s.ClipNorm > 0 {
+		norm = s.globalNorm(grads).Mul(factor)
+		s.outputs = append(s.outputs, norm)
+		if !math.IsInf(s.ClipNorm, 1) {
+			scale = scale.Mul(norm.Add(1e-6).Reciprocal().Mul(s.ClipNorm).Minimum(1))
+		}
+	}
+	next := make([]*tensor.Tensor, len(grads))
+	for i, grad := range grads {
+		switch p := s.params[i]; {
+		case grad == nil:
+		case s.owns(i):
+			next[i] = s.slots[i].rule.Update(&Update{step: s, slot: s.slots[i], param: p, grad: grad, scale: scale})
+		default:
+			next[i] = p.Value()
+		}
+	}
+	for i, value := range s.publish(next) {
+		if value != nil {
+			s.assignments = append(s.assignments, s.params[i].Assign(value))
+		}
+	}
+	if err := tensor.Commit(s.assignments, s.outputs...); err != nil {
+		return err
+	}
+	s.steps, s.norm = s.steps+1, norm
+	return nil
+}
+
+func (s *step) globalNorm(grads []*tensor.Tensor) *tensor.Tensor {
+	var squares []*tensor.Tensor
+	for i, grad := range grads {
+		switch {
+		case grad == nil:
+		case s.owns(i):
+			squares = append(squares, grad.Square().Sum())
+		default:
+			squares = append(squares, tensor.Full(grad.DType(), 0))
+		}
+	}
+	return s.sumOverShards(tensor.Stack(0, squares...)).Sum().Sqrt()
+}

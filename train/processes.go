@@ -1,0 +1,73 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/nn"
+)
+
+// join refuses processes that could not keep in step, and gives all one model.
+func (l *Loop[B]) join() error {
+	o := l.Optimizer
+	if o.Processes == nil {
+		return nil
+	}
+	facts := map[string]string{
+		"Steps": fmt.Sprint(l.Steps), "the first step": fmt.Sprint(o.Steps() + 1),
+		"ClipNorm": fmt.Sprint(o.ClipNorm), "Sharded": fmt.Sprint(o.Sharded),
+	}
+	if l.Validation != nil {
+		facts["EvalEvery"] = fmt.Sprint(l.EvalEvery)
+	}
+	if l.Checkpoints != nil {
+		facts["Checkpoints.Every"] = fmt.Sprint(l.Checkpoints.Every)
+	}
+	for _, v := range nn.Variables(l.Model) {
+		value, where := v.Variable.Value(), "a GPU"
+		if strings.HasPrefix(value.Device().String(), "cpu") {
+			where = "a CPU"
+		}
+		facts[v.Name] = fmt.Sprintf("%v %v on %s (trainable: %v)", value.DType(), value.Shape(), where, v.Variable.Trainable())
+	}
+	if err := o.Processes.Agree(facts); err != nil {
+		return err
+	}
+	return l.copyFirst(func(nn.Named) bool { return true })
+}
+
+// copyFirst gives some variables the values that they have in the first process.
+func (l *Loop[B]) copyFirst(chosen func(nn.Named) bool) error {
+	processes := l.Optimizer.Processes
+	if processes == nil {
+		return nil
+	}
+	for _, v := range nn.Variables(l.Model) {
+		if !chosen(v) {
+			continue
+		}
+		first, err := processes.Broadcast(0, v.Variable.Value())
+		if err == nil && processes.Rank() > 0 {
+			err = v.Variable.Set(first[0])
+		}
+		if err != nil {
+			return fmt.Errorf("sharing %s: %w", v.Name, err)
+		}
+	}
+	return nil
+}
+
+// stopped returns an error once the context of any process has ended.
+func (l *Loop[B]) stopped(ctx context.Context) error {
+	own, ended := ctx.Err(), []float64{0}
+	if own != nil {
+		ended[0] = 1
+	}
+	if err := (*peers.Group)(l.Optimizer.Processes).Sum(ended); err != nil || ended[0] == 0 {
+		return err
+	}
+	return cmp.Or(own, context.Canceled)
+}
