@@ -1,0 +1,94 @@
+#!/usr/bin/env python3
+"""PyTorch's side of bench/work: repeats one piece of work and prints its median time, in milliseconds."""
+
+import argparse
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+Work = Callable[[], object]
+
+
+def images(model: nn.Module, shape: tuple[int, ...], compiled: bool) -> Work:
+    inputs = [torch.randn(shape) for _ in range(64)]
+    if len(shape) == 4:  # oneDNN's faster layout
+        model, inputs = model.to(memory_format=torch.channels_last), [x.to(memory_format=torch.channels_last) for x in inputs]
+    batches = itertools.cycle((x, torch.randint(10, shape[:1])) for x in inputs)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+
+    def loss_of(x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return nn.functional.cross_entropy(model(x), labels)
+
+    forward = torch.compile(loss_of) if compiled else loss_of
+
+    def step() -> object:
+        loss = forward(*next(batches))
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.item()
+
+    return step
+
+
+def mlp(_: list[str], compiled: bool) -> Work:
+    return images(nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10)), (64, 784), compiled)
+
+
+def conv(_: list[str], compiled: bool) -> Work:
+    model = nn.Sequential(
+        nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
+        nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
+        nn.Flatten(), nn.Linear(32 * 7 * 7, 10),
+    )  # fmt: skip
+    return images(model, (64, 1, 28, 28), compiled)
+
+
+def generate(_: list[str], compiled: bool) -> Work:
+    from transformers import AutoModelForCausalLM
+
+    model, prompt = AutoModelForCausalLM.from_pretrained("openai-community/gpt2").eval(), torch.arange(1000, 1016)[None]
+    if compiled:
+        model.forward = torch.compile(model.forward, dynamic=True)
+    options = {"min_new_tokens": 64, "max_new_tokens": 64, "do_sample": False, "pad_token_id": 0}
+    return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
+
+
+def matmul(args: list[str], _: bool) -> Work:
+    (rows, cols, depth), form = map(int, args[:3]), args[3]
+    left = torch.randn(depth, rows).T if form[0] == "T" else torch.randn(rows, depth)
+    right = torch.randn(cols, depth).T if form[1] == "T" else torch.randn(depth, cols)
+    out = torch.zeros(rows, cols)
+    return lambda: torch.mm(left, right, out=out)
+
+
+def repeat(run: Work, seconds: float) -> float:
+    times: list[float] = []
+    first = time.perf_counter()
+    while len(times) < 2 or time.perf_counter() - first < seconds:
+        start = time.perf_counter()
+        run()
+        times.append((time.perf_counter() - start) * 1e3)
+    return statistics.median_high(times)
+
+
+def main() -> None:
+    works = {work.__name__: work for work in (mlp, conv, generate, matmul)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-seconds", type=float, default=2)
+    parser.add_argument("-compile", action="store_true")
+    parser.add_argument("work", choices=works)
+    parser.add_argument("args", nargs="*")
+    args = parser.parse_args()
+    run = works[args.work](args.args, args.compile)
+    run()  # which compiles
+    repeat(run, args.seconds / 4)
+    print(repeat(run, args.seconds))
+
+
+if __name__ == "__main__":
+    main()

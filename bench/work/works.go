@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"strings"
+
+	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/models"
+	_ "github.com/scree-ml/scree/models/gpt2"  // registers its type
+	_ "github.com/scree-ml/scree/models/llama" // likewise
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/tensor"
+)
+
+var (
+	batch   = flag.Int("batch", 4, "rows in a language model's batch")
+	length  = flag.Int("length", 256, "tokens in a row")
+	layers  = flag.Int("layers", 0, "its blocks; 0 means the real model's")
+	small   = flag.Bool("small", false, "give GPT-2 4 layers of width 128, and 256 tokens")
+	lora    = flag.Bool("lora", false, "train only adapters of GPT-2's attention")
+	dropout = flag.Float64("dropout", 0, "every dropout of GPT-2")
+)
+
+// classify returns a step of AdamW that also reads the loss, as a loop would.
+func classify(model nn.Module, clipNorm float64, loss func() *tensor.Tensor) func() error {
+	optimizer := optim.NewAdamW(nn.Params(model), optim.AdamWConfig{LR: 1e-4, WeightDecay: 0.01})
+	optimizer.ClipNorm = clipNorm
+	return func() error {
+		value := loss()
+		if err := optimizer.Minimize(value); err != nil {
+			return err
+		}
+		_, err := tensor.Item[float32](value)
+		return err
+	}
+}
+
+// images returns a step on batches that take turns, so that none is learnt by heart.
+func images(model nn.Sequential, shape ...int) (func() error, error) {
+	const batches = 64
+	var inputs, labels []*tensor.Tensor
+	for range batches {
+		inputs, labels = append(inputs, tensor.SharedRNG().Normal(shape...)), append(labels, tensor.SharedRNG().Integers(0, 10, shape[0]))
+	}
+	turn := 0
+	return classify(model, 0, func() *tensor.Tensor {
+		turn = (turn + 1) % batches
+		return nn.CrossEntropy(model.Forward(inputs[turn]), labels[turn])
+	}), tensor.Eval(append(inputs, labels...)...)
+}
+
+func mlp([]string) (func() error, error) {
+	return images(nn.Sequential{nn.NewLinear(784, 256), nn.ReLU, nn.NewLinear(256, 10)}, 64, 784)
+}
+
+func conv([]string) (func() error, error) {
+	same := tensor.ConvConfig{Padding: []int{1}}
+	return images(nn.Sequential{
+		nn.NewConv2d(1, 16, 3, same), nn.ReLU, nn.NewMaxPool(2),
+		nn.NewConv2d(16, 32, 3, same), nn.ReLU, nn.NewMaxPool(2),
+		nn.Flatten, nn.NewLinear(32*7*7, 10),
+	}, 64, 1, 28, 28)
+}
+
+func gpt2Step([]string) (func() error, error) {
+	config := models.Config{"attn_pdrop": *dropout, "embd_pdrop": *dropout, "resid_pdrop": *dropout, "n_positions": max(*length, 1024)}
+	if *small {
+		config["n_layer"], config["n_head"], config["n_embd"], config["vocab_size"], config["n_positions"] = 4, 4, 128, 256, *length
+	}
+	return languageStep("gpt2", config, "n_layer")
+}
+
+// llamaStep has the shape of SmolLM2-135M.
+func llamaStep([]string) (func() error, error) {
+	return languageStep("llama", models.Config{
+		"num_hidden_layers": 30, "hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3,
+		"vocab_size": 49152, "tie_word_embeddings": true,
+	}, "num_hidden_layers")
+}
+
+func languageStep(family string, config models.Config, layersField string) (func() error, error) {
+	if *layers > 0 {
+		config[layersField] = *layers
+	}
+	model, err := models.New(family, config)
+	if err == nil && *lora {
+		err = nn.AddLoRA(model, nn.LoRAConfig{Rank: 8, Alpha: 16, Targets: []string{"c_attn"}})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return classify(model, 1, func() *tensor.Tensor {
+		text := tensor.SharedRNG().Integers(0, int64(model.Info().Vocabulary), *batch, *length+1)
+		return nn.CrossEntropy(model.Logits(model.Hidden(text.Narrow(1, 0, *length), nil)), text.Narrow(1, 1, *length))
+	}), nil
+}
+
+// generate adds 64 tokens to a prompt of 16.
+func generate([]string) (func() error, error) {
+	model, err := models.Load(context.Background(), "openai-community/gpt2", models.Config{"eos_token_id": nil})
+	if err != nil {
+		return nil, err
+	}
+	nn.SetTraining(model, false)
+	prompt, err := tensor.ToSlice[int32](tensor.Arange(16).Add(1000))
+	return func() error {
+		for _, err := range models.Generate(context.Background(), model, prompt, models.Sampling{MaxTokens: 64}) {
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}, err
+}
+
+// matmul takes a form such as NT, where T marks an operand that is stored transposed.
+// Both change between products, as they do in training, so neither is packed ahead.
+func matmul(args []string) (func() error, error) {
+	var rows, cols, depth int
+	var form string
+	if _, err := fmt.Sscan(strings.Join(args, " "), &rows, &cols, &depth, &form); err != nil || len(form) != 2 {
+		return nil, fmt.Errorf("matmul takes ROWS COLS DEPTH FORM, not %q", args)
+	}
+	operand := func(rows, cols int, form byte) *tensor.Tensor {
+		if form == 'T' {
+			return learning(cols, rows).T()
+		}
+		return learning(rows, cols)
+	}
+	left, right, out := operand(rows, depth, form[0]), operand(depth, cols, form[1]), tensor.NewState(tensor.Zeros(rows, cols))
+	return func() error { return out.Set(left.MatMul(right)) }, nil
+}
+
+// learning returns a parameter whose gradient has been asked for.
+func learning(shape ...int) *tensor.Tensor {
+	value := tensor.NewVariable(tensor.SharedRNG().Normal(shape...)).Value()
+	autograd.Grad(value.Sum(), value)
+	return value
+}
