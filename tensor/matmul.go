@@ -11,7 +11,7 @@ import (
 // MatMul returns the matrix product over the last two axes, as NumPy's matmul
 // does: the other axes broadcast, and a vector is a row on the left and a column
 // on the right. Transposed operands are not copied, and a matrix that does not
-// change is packed once for all the products that it is in.
+// change is packed once for all its products with a few rows.
 func (t *Tensor) MatMul(other Operand) *Tensor {
 	a, b := t, tensorOf("matmul", other)
 	u := use("matmul", a, b)

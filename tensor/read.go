@@ -27,21 +27,20 @@ func ToSlice[T Element](t *Tensor) ([]T, error) {
 	if err := eval.Keep(t.node()); err != nil {
 		return nil, err
 	}
-	read, err := eval.Dense(t.Detach().Cast(dtypeOf[T]()).node())
+	bytes, release, err := eval.Borrow(t.Detach().Cast(dtypeOf[T]()).node())
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	values := make([]T, t.Size())
-	ints, ok := any(values).([]int)
-	if !ok || bits.UintSize == 64 {
-		return values, read(dtype.Bytes(values), 0)
+	if ints, ok := any(values).([]int); ok && bits.UintSize < 64 {
+		for i, v := range dtype.View[int64](bytes) {
+			ints[i] = int(v)
+		}
+	} else {
+		copy(dtype.Bytes(values), bytes)
 	}
-	wide := make([]int64, len(ints))
-	err = read(dtype.Bytes(wide), 0)
-	for i, v := range wide {
-		ints[i] = int(v)
-	}
-	return values, err
+	return values, nil
 }
 
 // Item evaluates t and returns its only element, cast to T. It panics if t has

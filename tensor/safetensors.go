@@ -28,7 +28,8 @@ func Save(path string, tensors map[string]*Tensor, metadata map[string]string) e
 	if _, ok := tensors["__metadata__"]; ok {
 		return fmt.Errorf("%s: safetensors reserves the name __metadata__", path)
 	}
-	shared := new(saving)
+	shared := &saving{release: func() {}}
+	defer func() { shared.release() }()
 	views := make(map[string]storedTensor, len(tensors))
 	for name, t := range tensors {
 		use("save", t)
@@ -42,10 +43,10 @@ func Save(path string, tensors map[string]*Tensor, metadata map[string]string) e
 	})
 }
 
-// A saving is the one buffer that tensors pass through, and the first failure.
+// A saving is the hold on the tensor that is being written, and the first failure.
 type saving struct {
-	buffer []byte
-	err    error
+	release func()
+	err     error
 }
 
 type storedTensor struct {
@@ -70,15 +71,14 @@ func (s storedTensor) Data() []byte {
 	if s.err != nil {
 		return nil
 	}
-	read, err := eval.Dense(s.tensor.node())
-	if err == nil {
-		s.buffer = slices.Grow(s.buffer[:0], int(s.DataLen()))[:s.DataLen()]
-		err = read(s.buffer, 0)
-	}
+	bytes, release, err := eval.Borrow(s.tensor.node())
 	if err != nil {
 		s.err = fmt.Errorf("tensor %q: %w", s.name, err)
+		return nil
 	}
-	return s.buffer
+	s.release()
+	s.release = release
+	return bytes
 }
 
 // Load reads every tensor of a safetensors file, and its metadata.

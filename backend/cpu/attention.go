@@ -35,9 +35,10 @@ type attention struct {
 	causal                 bool
 	offset                 int
 	seed                   uint64
+	totals                 []float32 // the log-sum-exp of each query
 }
 
-func newAttention(r *run, s *plan.Step) *attention {
+func newAttention(r *run, s *plan.Step, totals plan.Operand) *attention {
 	q, k := s.In[inQuery].Shape, s.In[inKey].Shape
 	offset := min(max(dense[int64](r, s.In[inOffset])[0], int64(-q[2])), int64(k[2]))
 	return &attention{
@@ -45,7 +46,7 @@ func newAttention(r *run, s *plan.Step) *attention {
 		width: q[3], valueWidth: s.In[inValue].Shape[3],
 		scale: float32(s.Settings[0]), causal: s.Settings[1] != 0,
 		dropout: float32(s.Settings[2]), rescue: float32(1 / (1 - s.Settings[2])),
-		offset: int(offset), seed: dense[uint64](r, s.In[inSeed])[0],
+		offset: int(offset), seed: dense[uint64](r, s.In[inSeed])[0], totals: dense[float32](r, totals),
 	}
 }
 
@@ -58,12 +59,12 @@ func (a *attention) visible(query int) int {
 }
 
 // hide sets to -Inf the scores that the mask forbids. Heads count across the batch.
-func (a *attention) hide(scores []float32, head, query int) {
-	mask := a.step.In[inMask]
+func (a *attention) hide(scores []float32, head, query, firstKey int) {
+	mask := &a.step.In[inMask]
 	if len(mask.Shape) == 0 {
 		return
 	}
-	allowed, start := elements[uint8](a.run, mask), mask.At((head*a.queries+query)*a.keys)
+	allowed, start := elements[uint8](a.run, *mask), mask.At((head*a.queries+query)*a.keys+firstKey)
 	for key := range scores {
 		if allowed[start+key*mask.Strides[3]] == 0 {
 			scores[key] = negativeInf
@@ -72,8 +73,8 @@ func (a *attention) hide(scores []float32, head, query int) {
 }
 
 // keptFactors fills dst with what dropout multiplies a query's weights by.
-func (a *attention) keptFactors(dst []float32, head, query int) {
-	first, rescue := (head*a.queries+query)*a.keys, math.Float32bits(a.rescue)
+func (a *attention) keptFactors(dst []float32, head, query, firstKey int) {
+	first, rescue := (head*a.queries+query)*a.keys+firstKey, math.Float32bits(a.rescue)
 	for key := range dst {
 		dropped := int32(math.Float32bits(random.Float32(a.seed, first+key)-a.dropout)) >> 31
 		dst[key] = math.Float32frombits(rescue &^ uint32(dropped))
@@ -111,10 +112,10 @@ func (a *attention) scoreStride() int { return a.padded(a.keys) | 16 }
 
 func attentionKernel(s *plan.Step) kernel {
 	return func(r *run) error {
-		a := newAttention(r, s)
+		a := newAttention(r, s, s.Out[1])
 		heads := s.In[inQuery].Shape[0] * a.heads
 		blocks := pool.Ceil(a.queries, queryBlock)
-		parts := min(pool.Ceil(2*r.Threads(), heads), blocks)
+		parts := min(pool.Ceil(3*r.Threads(), heads), blocks)
 		r.Ranges(heads*parts, a.queries*a.visible(a.queries-1)*a.width/(4*parts), func(w *pool.Worker, lo, hi int) {
 			for i := lo; i < hi; i++ {
 				if a.queries == 1 {
@@ -131,8 +132,8 @@ func attentionKernel(s *plan.Step) kernel {
 // weigh turns a query's scores into weights, yet to be multiplied by the factor
 // that it returns, and records their log-sum-exp.
 func (a *attention) weigh(scores, spare []float32, head, query int) (factor float32) {
-	k, total := a.simd, &dense[float32](a.run, a.step.Out[1])[head*a.queries+query]
-	a.hide(scores, head, query)
+	k, total := a.simd, &a.totals[head*a.queries+query]
+	a.hide(scores, head, query, 0)
 	largest := k.Largest(scores)
 	if largest == negativeInf {
 		largest = 0
@@ -144,7 +145,7 @@ func (a *attention) weigh(scores, spare []float32, head, query int) (factor floa
 	}
 	*total = float32(float64(largest)*float64(a.scale) + math.Log(float64(sum)))
 	if a.dropout > 0 {
-		a.keptFactors(spare[:len(scores)], head, query)
+		a.keptFactors(spare[:len(scores)], head, query, 0)
 		k.Mul(scores, scores, spare)
 	}
 	return 1 / sum

@@ -13,14 +13,41 @@ const (
 	inResultGrad
 )
 
-// attentionGradKernel gives each task all the heads that share some keys, so
-// that no two tasks add to one gradient.
+// A share is one task's part of the gradients for the heads that share some keys.
+type share struct {
+	keyHead          int
+	firstKey, endKey int
+	part, parts      int  // it takes the blocks of queries part, part+parts, and so on
+	queries, keys    bool // which gradients it makes; the values' go with the keys'
+}
+
+// attentionGradKernel gives a task all that uses one head's keys, so that no two
+// add to one gradient. If that leaves threads idle, the queries' gradient is split
+// by queries and the others by keys, which computes the weights twice but changes no bits.
 func attentionGradKernel(s *plan.Step) kernel {
+	keyHeads := s.In[inKey].Leading(2).Size()
 	return func(r *run) error {
-		a := newAttention(r, s)
-		r.Ranges(s.In[inKey].Leading(2).Size(), a.group*a.queries*a.keys*a.width, func(w *pool.Worker, lo, hi int) {
-			for shared := lo; shared < hi; shared++ {
-				a.backward(w, shared)
+		a := newAttention(r, s, s.In[inLogSumExp])
+		var shares []share
+		parts := min(pool.Ceil(2*r.Threads(), keyHeads), pool.Ceil(min(a.queries, a.keys), queryBlock))
+		if 2*r.Threads() < 3*keyHeads || parts == 1 {
+			parts = 0
+		}
+		span := a.padded(pool.Ceil(a.keys, max(parts, 1)))
+		for head := range keyHeads {
+			if parts == 0 {
+				shares = append(shares, share{head, 0, a.keys, 0, 1, true, true})
+			}
+			for part := range parts {
+				shares = append(shares, share{head, 0, a.keys, part, parts, true, false})
+				if first := part * span; first < a.keys {
+					shares = append(shares, share{head, first, min(first+span, a.keys), 0, 1, false, true})
+				}
+			}
+		}
+		r.Ranges(len(shares), a.group*a.queries*span*a.width, func(w *pool.Worker, lo, hi int) {
+			for _, share := range shares[lo:hi] {
+				a.backward(w, share)
 			}
 		})
 		return nil
@@ -30,62 +57,70 @@ func attentionGradKernel(s *plan.Step) kernel {
 // backward computes the weights P again, block by block, and from them
 //
 //	dS = P∘(dY·Vᵀ - rowsum(dY∘Y))·scale,  dQ = dS·K,  dK += dSᵀ·Q,  dV += Pᵀ·dY.
-func (a *attention) backward(w *pool.Worker, shared int) {
-	k, in, out := a.simd, a.step.In, a.step.Out
+func (a *attention) backward(w *pool.Worker, s share) {
+	k, in, out, count := a.simd, a.step.In, a.step.Out, s.endKey-s.firstKey
 	stride, widest := a.scoreStride(), max(a.width, a.valueWidth)
-	across, along := gemm.PanelsSize(k, widest, a.keys), gemm.PanelsSize(k, a.keys, widest)
+	across, along := gemm.PanelsSize(k, widest, count), gemm.PanelsSize(k, count, widest)
 	blockSize := gemm.PanelsSize(k, queryBlock, widest)
-	scratch := newCarver(w, across, across, along, along, along, blockSize, queryBlock*stride, queryBlock*stride, a.keys)
+	scratch := newCarver(w, across, across, along, along, along, blockSize, queryBlock*stride, queryBlock*stride, count)
+	own := func(o plan.Operand) gemm.Matrix {
+		return matrix(a.run, o, s.keyHead).Part(s.firstKey, 0, count, widest)
+	}
 
-	keyMatrix := matrix(a.run, in[inKey], shared)
-	keysT := gemm.PackRight(k, scratch.take(across), keyMatrix.T())
-	valuesT := gemm.PackRight(k, scratch.take(across), matrix(a.run, in[inValue], shared).T())
-	keys := gemm.PackRight(k, scratch.take(along), keyMatrix)
-	dKeys, dValues := gemm.Dense(scratch.take(along), a.keys, a.width), gemm.Dense(scratch.take(along), a.keys, a.valueWidth)
+	keysT := gemm.PackRight(k, scratch.take(across), own(in[inKey]).T())
+	valuesT := gemm.PackRight(k, scratch.take(across), own(in[inValue]).T())
+	keys := gemm.PackRight(k, scratch.take(along), own(in[inKey]))
+	dKeys, dValues := gemm.Dense(scratch.take(along), count, a.width), gemm.Dense(scratch.take(along), count, a.valueWidth)
 	clear(dKeys.Data)
 	clear(dValues.Data)
 	packed := scratch.take(blockSize)
 	weights := gemm.Dense(scratch.take(queryBlock*stride), queryBlock, stride)
 	dScores := gemm.Dense(scratch.take(queryBlock*stride), queryBlock, stride)
 
-	for head := shared * a.group; head < (shared+1)*a.group; head++ {
+	for head := s.keyHead * a.group; head < (s.keyHead+1)*a.group; head++ {
 		y := matrix(a.run, in[inResult], head)
-		for first := 0; first < a.queries; first += queryBlock {
+		for first := s.part * queryBlock; first < a.queries; first += s.parts * queryBlock {
 			q := matrix(a.run, in[inQuery], head).Part(first, 0, queryBlock, a.width)
 			dy := matrix(a.run, in[inResultGrad], head).Part(first, 0, queryBlock, a.valueWidth)
-			rows, seen := q.Rows, max(a.visible(first+q.Rows-1), 1)
+			rows, seen := q.Rows, min(max(a.visible(first+q.Rows-1), 1), s.endKey)-s.firstKey
+			if seen <= 0 {
+				continue
+			}
 			a.multiply(w, weights.Part(0, 0, rows, a.padded(seen)), q, keysT, false)
 			a.multiply(w, dScores.Part(0, 0, rows, a.padded(seen)), dy, valuesT, false)
 			for i := range rows {
-				a.backwardRow(weights.Row(i)[:seen], dScores.Row(i)[:seen], scratch, k.Dot(dy.Row(i), y.Row(first+i)), head, first+i)
+				a.backwardRow(weights.Row(i)[:seen], dScores.Row(i)[:seen], scratch, k.Dot(dy.Row(i), y.Row(first+i)), head, first+i, s.firstKey)
 			}
 			p, ds := weights.Part(0, 0, rows, seen), dScores.Part(0, 0, rows, seen)
-			a.multiply(w, matrix(a.run, out[0], head).Part(first, 0, rows, a.width), ds, keys, false)
-			a.multiply(w, dKeys.Part(0, 0, seen, a.width), ds.T(), gemm.PackRight(k, packed, q), true)
-			a.multiply(w, dValues.Part(0, 0, seen, a.valueWidth), p.T(), gemm.PackRight(k, packed, dy), true)
+			if s.queries {
+				a.multiply(w, matrix(a.run, out[0], head).Part(first, 0, rows, a.width), ds, keys, false)
+			}
+			if s.keys {
+				a.multiply(w, dKeys.Part(0, 0, seen, a.width), ds.T(), gemm.PackRight(k, packed, q), true)
+				a.multiply(w, dValues.Part(0, 0, seen, a.valueWidth), p.T(), gemm.PackRight(k, packed, dy), true)
+			}
 		}
 	}
 	for i, grad := range []gemm.Matrix{dKeys, dValues} {
-		dst := matrix(a.run, out[1+i], shared)
-		for row := range a.keys {
+		dst := own(out[1+i])
+		for row := 0; row < count && s.keys; row++ {
 			copy(dst.Row(row), grad.Row(row))
 		}
 	}
 }
 
-// backwardRow turns one query's scores into weights, and the gradient of its
-// weights into that of its scores.
-func (a *attention) backwardRow(weights, grads, spare []float32, mean float32, head, query int) {
-	k, n := a.simd, a.visible(query)
+// backwardRow turns one query's scores, from firstKey on, into weights, and the
+// gradient of its weights into that of its scores.
+func (a *attention) backwardRow(weights, grads, spare []float32, mean float32, head, query, firstKey int) {
+	k, n := a.simd, min(max(a.visible(query)-firstKey, 0), len(weights))
 	clear(weights[n:])
 	clear(grads[n:])
 	weights, grads = weights[:n], grads[:n]
-	a.hide(weights, head, query)
-	total := dense[float32](a.run, a.step.In[inLogSumExp])[head*a.queries+query]
-	k.Affine(weights, weights, a.scale, -total)
+	a.hide(weights, head, query, firstKey)
+	k.Affine(weights, weights, a.scale, -a.totals[head*a.queries+query])
 	k.ExpSum(weights, weights, 0, 1, 1)
 	if a.dropout > 0 {
-		a.keptFactors(spare[:n], head, query)
+		a.keptFactors(spare[:n], head, query, firstKey)
 		k.Mul(grads, grads, spare)
 	}
 	k.SoftmaxGrad(grads, weights, grads, mean, a.scale)

@@ -38,6 +38,9 @@ func (b *buffer) Write(src []byte, offset int) error {
 	})
 }
 
+// Memory lets host code read the buffer, for as long as that is reachable.
+func (b *buffer) Memory() []byte { return b.Bytes }
+
 // Fill lets host code write straight into the buffer.
 func (b *buffer) Fill(fill func(memory []byte) error) error {
 	defer runtime.KeepAlive(b)

@@ -19,6 +19,11 @@ var composites = map[string]func(*plan.Step) kernel{
 	graph.AdamW:            adamWKernel,
 	graph.Attention:        attentionKernel,
 	graph.AttentionGrad:    attentionGradKernel,
+	graph.Conv:             convKernel,
+	graph.ConvInputGrad:    convInputGradKernel,
+	graph.ConvWeightGrad:   convWeightGradKernel,
+	graph.MaxPool:          maxPoolKernel,
+	graph.MaxPoolGrad:      maxPoolGradKernel,
 	graph.Exchange:         exchangeKernel,
 	plan.Await:             awaitKernel,
 }

@@ -27,7 +27,7 @@ type Config struct {
 	// do not depend on it.
 	Threads int
 	// BFloat16 rounds the Float32 operands of matmul to bfloat16, as a GPU can.
-	// Sums and results stay Float32, and it is no faster.
+	// Sums and results stay Float32. It is faster only if [HasBFloat16].
 	BFloat16 bool
 }
 
@@ -41,6 +41,10 @@ func Levels() []string {
 	return names
 }
 
+// HasBFloat16 reports whether the fastest level has instructions that multiply
+// bfloat16s: AMX on Linux, or AVX512-BF16.
+func HasBFloat16() bool { return len(simd.Levels()) > 1 && len(simd.Levels()[0].Pairs()) > 0 }
+
 // New returns a device of its own, which lives as long as the program.
 func New(config Config) (backend.Device, error) {
 	d, err := newDevice(config)
@@ -52,18 +56,19 @@ func New(config Config) (backend.Device, error) {
 }
 
 func newDevice(config Config) (*device, error) {
-	d := &device{name: "cpu", kernels: simd.Levels()[0], pool: pool.New(config.Threads), matMulType: dtype.Float32}
+	d := &device{name: "cpu", kernels: simd.Levels()[0], pool: pool.New(config.Threads), bfloat16: config.BFloat16}
+	if config.Level != "" {
+		i := slices.Index(Levels(), strings.ToLower(strings.TrimSpace(config.Level)))
+		if i < 0 {
+			return d, fmt.Errorf("this CPU has no level %q; it has %s", config.Level, strings.Join(Levels(), ", "))
+		}
+		d.kernels = simd.Levels()[i]
+	}
 	if config.BFloat16 {
-		d.matMulType = dtype.BFloat16
+		if sets := d.kernels.Pairs(); len(sets) > 0 {
+			d.pairs = sets[0]
+		}
 	}
-	if config.Level == "" {
-		return d, nil
-	}
-	i := slices.Index(Levels(), strings.ToLower(strings.TrimSpace(config.Level)))
-	if i < 0 {
-		return d, fmt.Errorf("this CPU has no level %q; it has %s", config.Level, strings.Join(Levels(), ", "))
-	}
-	d.kernels = simd.Levels()[i]
 	return d, nil
 }
 
@@ -79,11 +84,12 @@ var defaultDevice = sync.OnceValue(func() *device {
 })
 
 type device struct {
-	name       string
-	kernels    *simd.Kernels
-	pool       *pool.Pool
-	matMulType dtype.DType
-	err        error // why it cannot run anything
+	name     string
+	kernels  *simd.Kernels
+	pool     *pool.Pool
+	bfloat16 bool
+	pairs    *simd.Kernels // that multiply bfloat16s, or nil
+	err      error         // why it cannot run anything
 
 	mu   sync.Mutex
 	idle []*workspace
@@ -91,7 +97,8 @@ type device struct {
 
 func (d *device) String() string { return d.name }
 
-func (d *device) MatMulType() dtype.DType { return d.matMulType }
+// MatMulType asks for no casts, since matmul rounds operands as it reads them.
+func (d *device) MatMulType() dtype.DType { return dtype.Float32 }
 
 // A workspace is the memory that one run at a time works in.
 type workspace struct {

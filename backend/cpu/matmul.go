@@ -39,19 +39,25 @@ func matmulKernel(s *plan.Step) kernel {
 	batches := out.Leading(rank - 2).Size()
 	work := out.Size() / batches * s.In[0].Shape[rank-1]
 	return func(r *run) error {
-		left, leftBlock := r.packed(s.In[0], true)
-		right, rightBlock := r.packed(s.In[1], false)
-		defer runtime.KeepAlive([2]*heap.Block{leftBlock, rightBlock})
+		product := func(i int) gemm.Product {
+			p := gemm.Product{Out: matrix(r, out, i), Left: matrix(r, s.In[0], i), Right: matrix(r, s.In[1], i)}
+			if len(s.In) > 2 {
+				p.Addend = matrix(r, s.In[2], i)
+			}
+			return p
+		}
+		var left, right []float32
+		if p := product(0); !p.IsVector() && !r.device.bfloat16 {
+			var blocks [2]*heap.Block
+			left, blocks[0] = r.packed(s.In[0], true, batches*p.Out.Cols)
+			right, blocks[1] = r.packed(s.In[1], false, batches*p.Out.Rows)
+			defer runtime.KeepAlive(blocks)
+		}
 		multiply := func(w *pool.Worker, lo, hi int) {
 			for i := lo; i < hi; i++ {
-				p := gemm.Product{
-					Out: matrix(r, out, i), Left: matrix(r, s.In[0], i), Right: matrix(r, s.In[1], i),
-					PackedLeft: left, PackedRight: right,
-				}
-				if len(s.In) > 2 {
-					p.Addend = matrix(r, s.In[2], i)
-				}
-				p.Run(r.simd, w)
+				p := product(i)
+				p.PackedLeft, p.PackedRight = left, right
+				r.multiply(w, &p)
 			}
 		}
 		if batches >= 4*r.Threads() || batches > 1 && work < 1<<22 {
@@ -63,12 +69,22 @@ func matmulKernel(s *plan.Step) kernel {
 	}
 }
 
+// multiply computes a product in the device's precision.
+func (r *run) multiply(w *pool.Worker, p *gemm.Product) {
+	if r.device.bfloat16 {
+		p.RunBFloat16(r.simd, r.device.pairs, w)
+	} else {
+		p.Run(r.simd, w)
+	}
+}
+
 // packed returns an operand that is one unchanging matrix in packed form, and
-// the block that holds it; or nil if it should be packed as it is used.
-func (r *run) packed(o plan.Operand, left bool) ([]float32, *heap.Block) {
-	const worthwhile = 1 << 10 // elements
+// the block that holds it; or nil if it should be packed as it is used. With many
+// uses of each element, packing is too small a share to be worth the memory.
+func (r *run) packed(o plan.Operand, left bool, uses int) ([]float32, *heap.Block) {
+	const worthwhile, manyUses = 1 << 10, 256 // elements, and rows or columns
 	slot := r.slots[o.Slot]
-	if slot.Place != plan.Bound || !r.bindings[slot.Index].Steady || !o.Leading(len(o.Shape)-2).IsUniform() {
+	if uses >= manyUses || slot.Place != plan.Bound || !r.bindings[slot.Index].Steady || !o.Leading(len(o.Shape)-2).IsUniform() {
 		return nil, nil
 	}
 	m, binding := matrix(r, o, 0), r.bindings[slot.Index]

@@ -64,6 +64,7 @@ func compileStep(k *simd.Kernels, s *plan.Step) kernel {
 // A run is what kernels see of one execution.
 type run struct {
 	*pool.Worker
+	device   *device
 	simd     *simd.Kernels
 	slots    []plan.Slot
 	bindings []backend.Binding
@@ -103,7 +104,7 @@ func (p *program) Run(args backend.Args) (int, error) {
 	}
 	defer p.device.checkIn(ws)
 	r := &run{
-		Worker: &ws.worker, simd: p.device.kernels, slots: p.plan.Slots, bindings: args.Bindings,
+		Worker: &ws.worker, device: p.device, simd: p.device.kernels, slots: p.plan.Slots, bindings: args.Bindings,
 		scalars: dtype.Bytes(args.Scalars), arena: ws.arena.Bytes, group: args.Group,
 	}
 	defer func() { _ = r.await(len(r.exchanges)) }() // some are left only if a step has failed

@@ -136,45 +136,64 @@ func (red *reduction[T, A]) longRows(r *run) {
 	storeLanes(r, red.out, 0, results)
 }
 
-// columns adds whole rows at a time, in blocks short enough to stay accurate.
+// columns folds whole rows at a time, in blocks short enough to stay accurate, and
+// then the blocks.
 func (red *reduction[T, A]) columns(r *run) {
-	const blockRows, maxWidth = 64, tileSize / 2
-	strips := pool.Ceil(red.inner, maxWidth)
-	width := pool.Ceil(red.inner, strips)
-	perTile := 1
+	const blockRows = 64
+	blocks, strips := pool.Ceil(red.length, blockRows), pool.Ceil(red.inner, tileSize)
+	width, perTile := pool.Ceil(red.inner, strips), 1
 	if strips == 1 {
 		perTile = tileSize / width
 	}
-	r.Ranges(red.outer*strips, red.length*width, func(w *pool.Worker, lo, hi int) {
+	var partials []T // [outer, blocks, inner], unless one block is the whole
+	if blocks > 1 {
+		partials = pool.Scratch[T](r.Worker, pool.Shared, red.outer*blocks*red.inner)
+	}
+	r.Ranges(red.outer*blocks*strips, min(red.length, blockRows)*width, func(w *pool.Worker, lo, hi int) {
 		t := red.program.on(r, w)
-		var totals, wide [maxWidth]A
 		for i := lo; i < hi; i++ {
-			outer, col := i/strips, i%strips*width
-			n := min(width, red.inner-col)
+			block, col := i/strips, i%strips*width
+			outer, first := block/blocks, block%blocks*blockRows
+			n, end := min(width, red.inner-col), min(first+blockRows, red.length)
 			partial := pool.Scratch[T](w, pool.Own, n)
 			var rows []T
-			for row := range red.length {
+			for row := first; row < end; row, rows = row+1, rows[n:] {
 				if len(rows) == 0 {
-					rows = read[T](&t, (outer*red.length+row)*red.inner+col, n*min(perTile, red.length-row))
+					rows = read[T](&t, (outer*red.length+row)*red.inner+col, n*min(perTile, end-row))
 				}
-				if row%blockRows == 0 {
+				if row == first {
 					copy(partial, rows)
 				} else {
 					red.combine(partial, partial, rows[:n])
 				}
-				rows = rows[n:]
-				if row%blockRows != blockRows-1 && row != red.length-1 {
-					continue
-				}
-				if row < blockRows {
-					convert(totals[:n], partial)
-				} else {
-					convert(wide[:n], partial)
-					arithmetic(red.op, totals[:n], totals[:n], wide[:n])
-				}
 			}
-			convert(partial, totals[:n])
-			storeLanes(r, red.out, outer*red.inner+col, partial)
+			if blocks > 1 {
+				copy(partials[block*red.inner+col:], partial)
+			} else {
+				storeLanes(r, red.out, block*red.inner+col, partial)
+			}
+		}
+	})
+	if blocks > 1 {
+		red.foldBlocks(r, partials, blocks)
+	}
+}
+
+func (red *reduction[T, A]) foldBlocks(r *run, partials []T, blocks int) {
+	const width = 256
+	strips := pool.Ceil(red.inner, width)
+	r.Ranges(red.outer*strips, blocks*min(red.inner, width), func(_ *pool.Worker, lo, hi int) {
+		var totals, wide [width]A
+		for i := lo; i < hi; i++ {
+			outer, col := i/strips, i%strips*width
+			n, own := min(width, red.inner-col), partials[outer*blocks*red.inner+col:]
+			convert(totals[:n], own)
+			for block := 1; block < blocks; block++ {
+				convert(wide[:n], own[block*red.inner:])
+				arithmetic(red.op, totals[:n], totals[:n], wide[:n])
+			}
+			convert(own[:n], totals[:n])
+			storeLanes(r, red.out, outer*red.inner+col, own[:n])
 		}
 	})
 }

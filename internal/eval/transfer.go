@@ -34,6 +34,7 @@ func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.
 
 type hostBuffer interface {
 	Fill(func(memory []byte) error) error
+	Memory() []byte
 }
 
 // moveValue copies the span of value, whose elements have the given size, to a
@@ -75,25 +76,34 @@ func Keep(n *graph.Node) error {
 	return nil
 }
 
-// Dense evaluates n and returns a function that copies its bytes, in row-major
-// order, from the given offset on.
-func Dense(n *graph.Node) (read func(dst []byte, offset int) error, err error) {
+// dense evaluates n, or a copy of it, in row-major order, and returns the value
+// and its first byte. The caller must release the storage.
+func dense(n *graph.Node) (value *graph.Value, start int, err error) {
 	if err := Eval(n); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	if !n.Value().Layout.IsDense() {
-		n = graph.Apply(graph.Copy, nil, graph.Apply(graph.Detach, nil, n))
-		if err := Eval(n); err != nil {
-			return nil, err
-		}
+		return dense(graph.Apply(graph.Copy, nil, graph.Apply(graph.Detach, nil, n)))
 	}
-	value := n.Value()
-	start, _ := value.Layout.Span()
-	return func(dst []byte, offset int) error {
-		if !value.Storage.Acquire() {
-			return overwrittenError(value.Storage)
-		}
-		defer value.Storage.Release()
-		return value.Storage.Buffer.(backend.Buffer).Read(dst, start*n.DType().Size()+offset)
-	}, nil
+	if value = n.Value(); !value.Storage.Acquire() {
+		return nil, 0, overwrittenError(value.Storage)
+	}
+	start, _ = value.Layout.Span()
+	return value, start * n.DType().Size(), nil
+}
+
+// Borrow evaluates n and returns its bytes in row-major order, without a copy if
+// they are in host memory. They are valid, and must not be written, until release.
+func Borrow(n *graph.Node) (bytes []byte, release func(), err error) {
+	value, start, err := dense(n)
+	if err != nil {
+		return nil, nil, err
+	}
+	size := layout.Size(n.Shape()) * n.DType().Size()
+	if host, ok := value.Storage.Buffer.(hostBuffer); ok {
+		return host.Memory()[start:][:size], value.Storage.Release, nil
+	}
+	defer value.Storage.Release()
+	bytes = make([]byte, size)
+	return bytes, func() {}, value.Storage.Buffer.(backend.Buffer).Read(bytes, start)
 }

@@ -39,7 +39,7 @@ func NewComposite[T any](name string,
 }
 
 // The composites that back ends may have kernels for, as
-// (inputs; settings) → results. All but attention work along the last axis.
+// (inputs; settings) → results. Softmax, norms and losses work along the last axis.
 const (
 	Softmax          = "softmax"            // (x) → y
 	LogSoftmax       = "log-softmax"        // (x) → y
@@ -51,6 +51,11 @@ const (
 	CrossEntropyGrad = "cross-entropy-grad" // (logits, targets, logsumexp, dlosses; ignored) → dlogits
 	Attention        = "attention"          // (q, k, v, offset, key, mask; scale, causal, dropout) → y, logsumexp
 	AttentionGrad    = "attention-grad"     // (those, y, logsumexp, dy; those) → dq, dk, dv
+	Conv             = "conv"               // (x, weight; Window, groups) → y
+	ConvInputGrad    = "conv-input-grad"    // (weight, dy; those) → dx
+	ConvWeightGrad   = "conv-weight-grad"   // (x, dy; those) → dweight
+	MaxPool          = "max-pool"           // (x; Window) → y, which element of each window
+	MaxPoolGrad      = "max-pool-grad"      // (which, dy; Window) → dx
 	AdamW            = "adamw"              // (p, m, v, grad, scale, decay, 1-β₁, β₂, 1-β₂, step, debias, eps) → p, m, v
 )
 

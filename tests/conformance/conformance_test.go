@@ -4,8 +4,10 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -43,6 +45,23 @@ func TestEveryPrimitiveHasARow(t *testing.T) {
 	for op := range graph.NumOps {
 		if !used[op] {
 			t.Errorf("no row of the table uses the primitive %v", op)
+		}
+	}
+}
+
+func TestThreadsChangeNoBits(t *testing.T) {
+	var devices []backend.Device
+	for _, threads := range []int{1, 3, 64} {
+		device, err := cpu.New(cpu.Config{Threads: threads})
+		testutil.Must(t, err)
+		devices = append(devices, device)
+	}
+	for _, c := range large {
+		want := c.run(t, devices[0], tensor.Float32)
+		for _, device := range devices[1:] {
+			for i, got := range c.run(t, device, tensor.Float32) {
+				testutil.Close(t, c.name, got, want[i], 0)
+			}
 		}
 	}
 }

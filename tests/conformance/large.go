@@ -15,13 +15,15 @@ func droppingAttention(x ...T) T {
 	return tensor.Attention(x[0], x[1], x[2], tensor.AttentionConfig{Causal: true, Dropout: 0.3, RNG: tensor.NewRNG(5)})
 }
 
-// large are cases that span several tiles and blocks, too big to store. Their
-// oracle is the CPU in Float64, which runs definitions and no fused kernels.
-var large = []struct {
+type largeCase struct {
 	name   string
 	op     op
 	shapes [][]int
-}{
+}
+
+// large are cases that span several tiles and blocks, too big to store. Their
+// oracle is the CPU in Float64, which runs definitions and no fused kernels.
+var large = []largeCase{
 	{"softmax", table["softmax"], [][]int{{5, 2100}}},
 	{"log-softmax", table["log-softmax"], [][]int{{5, 2100}}},
 	{"gelu", table["gelu-tanh"], [][]int{{3, 7001}}},
@@ -33,27 +35,33 @@ var large = []struct {
 	{"attention", table["attention"], [][]int{{2, 2, 50, 24}, {2, 2, 70, 24}, {2, 2, 70, 40}}},
 	{"attention-grouped", table["attention-grouped"], [][]int{{1, 4, 101, 64}, {1, 2, 101, 64}, {1, 2, 101, 64}}},
 	{"attention-dropout", droppingAttention, [][]int{{2, 2, 67, 20}, {2, 2, 67, 20}, {2, 2, 67, 20}}},
+	{"conv", table["conv2d"], [][]int{{3, 20, 21, 19}, {7, 20, 3, 3}}},
+	{"conv-options", table["conv2d-options"], [][]int{{70, 4, 9, 12}, {2, 2, 2, 3}}},
+	{"conv-wide-padding", func(x ...T) T { return x[0].Conv2d(x[1], tensor.ConvConfig{Padding: []int{5, 4}, Dilation: []int{4}}) }, [][]int{{1, 2, 3, 2}, {3, 2, 3, 3}}},
+	{"max-pool", one(func(x T) T {
+		return x.MaxPool2d(tensor.PoolConfig{Size: []int{3}, Stride: []int{1, 2}, Padding: []int{1}})
+	}), [][]int{{5, 9, 21, 18}}},
 	{"cross-entropy", one(func(x T) T { return x.CrossEntropy(tensor.Arange(9).Mul(300), 600) }), [][]int{{9, 2500}}},
+}
+
+// run returns the gradients, and then the result.
+func (c largeCase) run(t *testing.T, device backend.Device, d tensor.DType) []T {
+	rng := tensor.NewRNG(2)
+	var x []T
+	for _, shape := range c.shapes {
+		x = append(x, rng.Normal(shape...).Clone().To(device).Cast(d).RequireGrad())
+	}
+	out := c.op(x...)
+	results := append(autograd.VJP([]T{out}, []T{rng.Normal(out.Shape()...).Clone()}, x), out)
+	testutil.Must(t, tensor.Eval(results...))
+	return results
 }
 
 func checkLarge(t *testing.T, device backend.Device) {
 	for _, c := range large {
 		t.Run(c.name, func(t *testing.T) {
-			run := func(device backend.Device, d tensor.DType) []T {
-				rng := tensor.NewRNG(2)
-				var x []T
-				for _, shape := range c.shapes {
-					x = append(x, rng.Normal(shape...).Clone().To(device).Cast(d).RequireGrad())
-				}
-				out := c.op(x...)
-				results := append(autograd.VJP([]T{out}, []T{rng.Normal(out.Shape()...).Clone()}, x), out)
-				if err := tensor.Eval(results...); err != nil {
-					t.Fatal(err)
-				}
-				return results
-			}
-			want := run(cpu.Default(), tensor.Float64)
-			for i, got := range run(device, tensor.Float32) {
+			want := c.run(t, cpu.Default(), tensor.Float64)
+			for i, got := range c.run(t, device, tensor.Float32) {
 				testutil.Close(t, "result or gradient", got, want[i], 1e-5)
 			}
 		})

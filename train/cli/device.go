@@ -37,6 +37,8 @@ func (c *console) openDevice(name, precision string) (backend.Device, error) {
 	if !low {
 		return cpu.Default(), nil
 	}
-	c.logf("bf16 will be no faster on this CPU: operands are rounded to bfloat16, but multiplied with float32 instructions")
+	if !cpu.HasBFloat16() {
+		c.logf("bf16 will be no faster on this CPU: operands are rounded to bfloat16, but multiplied with float32 instructions")
+	}
 	return cpu.New(cpu.Config{Level: os.Getenv("SCREE_CPU"), BFloat16: true})
 }

@@ -31,6 +31,9 @@ func (b *Block) Run(k *simd.Kernels, w *pool.Worker) {
 	for row, left := 0, b.Left.Offset; row < b.Out.Rows; row, left = row+k.TileRows, left+strip {
 		rows := min(k.TileRows, b.Out.Rows-row)
 		tile.Left, tile.Out = &b.Left.Data[left], &b.Out.Data[b.Out.index(row, 0)]
+		if tile.Ahead = tile.Left; b.stripStride > 0 {
+			tile.Ahead = &b.Left.Data[min(left+strip, len(b.Left.Data)-1)]
+		}
 		if b.Addend.Data != nil {
 			tile.Addend = &b.Addend.Data[b.Addend.index(row, 0)]
 		}
@@ -72,14 +75,10 @@ func (b *Block) edge(k *simd.Kernels, w *pool.Worker, tile *simd.Tile, row, rows
 		out := b.Out.Row(row + r)[first:]
 		sums := spare[r*k.TileCols:][:len(out)]
 		if b.Accumulate {
-			for i, v := range out {
-				sums[i] += v
-			}
+			k.Add(sums, sums, out)
 		}
 		if b.Addend.Data != nil {
-			for i, v := range b.Addend.Row(row + r)[first:] {
-				sums[i] += v
-			}
+			k.Add(sums, sums, b.Addend.Row(row + r)[first:])
 		}
 		copy(out, sums)
 	}

@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+	"github.com/scree-ml/scree/internal/dtype"
 )
 
 // randomMatrix is row-major, column-major, or reversed with gaps.
@@ -38,15 +40,56 @@ func TestProductMatchesNaiveLoop(t *testing.T) {
 	}
 }
 
+// The oracle is the naive loop on operands that were rounded beforehand.
+func TestBFloat16MatchesNaiveLoop(t *testing.T) {
+	for _, k := range simd.Levels() {
+		for _, pairs := range append(k.Pairs(), nil) {
+			t.Run(k.Name+"/"+cmp.Or(pairs, &simd.Kernels{Name: "rounded"}).Name, func(t *testing.T) {
+				eachProduct(cmp.Or(pairs, k), func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
+					if _, same := run(func(w *pool.Worker) { p.RunBFloat16(k, pairs, w) }); !same {
+						t.Fatalf("%s: threads change the result", name)
+					}
+					for _, operand := range [][]float32{p.Left.Data, p.Right.Data} {
+						for i := 0; i < len(operand) && !p.IsVector(); i++ {
+							operand[i] = dtype.FromBFloat16(dtype.ToBFloat16(operand[i]))
+						}
+					}
+					compareToNaive(t, name, p)
+				})
+			})
+		}
+	}
+}
+
 func checkLevel(t *testing.T, k *simd.Kernels) {
+	eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
+		multiply := func(w *pool.Worker) { p.Run(k, w) }
+		got, same := run(multiply)
+		if compareToNaive(t, name, p); !same {
+			t.Fatalf("%s: threads change the result", name)
+		}
+		p.PackedLeft = make([]float32, LeftSize(k, p.Left.Rows, p.Left.Cols))
+		p.PackedRight = make([]float32, PanelsSize(k, p.Right.Rows, p.Right.Cols))
+		PackWholeLeft(k, five, p.PackedLeft, p.Left)
+		PackWholeRight(k, five, p.PackedRight, p.Right)
+		if packed, same := run(multiply); !same || !slices.Equal(got, packed) {
+			t.Fatalf("%s: packing beforehand changes the result", name)
+		}
+	})
+}
+
+var one, five = leader(1), leader(5)
+
+// eachProduct checks products of many sizes and layouts. run computes one on one
+// thread and on five.
+func eachProduct(k *simd.Kernels, check func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool))) {
 	sizes := [][3]int{
-		{1, 1, 1}, {3, 5, 0}, {1, 300, 70}, {7, 17, 9}, {13, 33, 257}, {200, 10, 31},
+		{1, 1, 1}, {3, 5, 0}, {1, 300, 70}, {1, 4200, 133}, {300, 1, 70}, {7, 17, 9}, {13, 33, 257}, {200, 10, 31},
 		{25, 900, 40}, {1600, 9, 12}, {11, 20, 1100}, {97, 70, 300},
 	}
 	for rows := range k.TileRows {
 		sizes = append(sizes, [3]int{rows + 1, 2*k.TileCols + 1, 7})
 	}
-	one, five := leader(1), leader(5)
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, size := range sizes {
 		for forms := range 9 {
@@ -55,24 +98,15 @@ func checkLevel(t *testing.T, k *simd.Kernels) {
 			if forms%2 == 0 {
 				p.Addend = randomMatrix(rng, rows, cols, 0)
 			}
-			run := func(w *pool.Worker) []float32 {
-				p.Out = randomMatrix(rng, rows, cols, 0)
-				p.Run(k, w)
-				return p.Out.Data[:rows*cols]
-			}
-			name := fmt.Sprint(k.Name, size, forms)
-			got := run(one)
-			compareToNaive(t, name, &p)
-			if !slices.Equal(got, run(five)) {
-				t.Fatalf("%s: threads change the result", name)
-			}
-			p.PackedLeft = make([]float32, LeftSize(k, rows, depth))
-			p.PackedRight = make([]float32, PanelsSize(k, depth, cols))
-			PackWholeLeft(k, five, p.PackedLeft, p.Left)
-			PackWholeRight(k, five, p.PackedRight, p.Right)
-			if !slices.Equal(got, run(five)) {
-				t.Fatalf("%s: packing beforehand changes the result", name)
-			}
+			check(fmt.Sprint(k.Name, size, forms), &p, func(multiply func(w *pool.Worker)) ([]float32, bool) {
+				var results [][]float32
+				for _, w := range []*pool.Worker{one, five} {
+					p.Out = randomMatrix(rng, rows, cols, 0)
+					multiply(w)
+					results = append(results, p.Out.Data[:rows*cols])
+				}
+				return results[0], slices.Equal(results[0], results[1])
+			})
 		}
 	}
 }

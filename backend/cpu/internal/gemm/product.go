@@ -13,18 +13,18 @@ const (
 	blockDepth = 256
 	// A slab is as much of the left operand as is packed at once, for all threads.
 	slabRows, slabDepth = 16 * packRows, 4 * blockDepth
-	// minShare is the fewest multiply-adds worth giving a thread.
-	minShare = 1 << 18
 )
 
 // blockCols is the width at which a packed right block takes about 40% of the
 // second-level cache, leaving room for what streams through.
 var blockCols = min(max(cpuid.CPU.Cache.L2, 256<<10), 1<<20) * 3 / 8 / (4 * blockDepth)
 
-// A Product is Out = Left·Right (+ Addend). Out and Addend have contiguous rows.
+// A Product is Out = Left·Right (+ Out) (+ Addend). Out and Addend have
+// contiguous rows. Only a product with some depth can accumulate.
 type Product struct {
 	Out, Left, Right Matrix
 	Addend           Matrix // absent if it has no Data
+	Accumulate       bool
 
 	// These hold operands that PackWholeLeft or PackWholeRight packed earlier.
 	PackedLeft, PackedRight []float32
@@ -32,6 +32,14 @@ type Product struct {
 
 // Run computes the product on w's threads.
 func (p *Product) Run(k *simd.Kernels, w *pool.Worker) {
+	if v, ok := p.asVector(); ok && p.Left.Cols > 0 {
+		v.runVector(k, w)
+	} else {
+		p.runMatrix(k, w)
+	}
+}
+
+func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 	rows, cols, depth := p.Out.Rows, p.Out.Cols, p.Left.Cols
 	switch {
 	case depth == 0:
@@ -64,43 +72,22 @@ type slab struct {
 	packed     []float32 // or nil, to read left as it is
 }
 
-// runSlab gives each task some columns, which it packs into its own cache, and
-// some rows only when the columns alone make too few tasks.
 func (p *Product) runSlab(k *simd.Kernels, w *pool.Worker, s slab) {
-	rows, cols := s.left.Rows, p.Out.Cols
-	threads := min(w.Threads(), max(max(rows, 8)*cols*s.left.Cols/minShare, 1))
-	panels := pool.Ceil(cols, k.TileCols)
-	colParts := pool.Ceil(panels, max(blockCols/k.TileCols, 1))
-	rowParts := 1
-	if rows >= 2*packRows && cols < threads*blockCols/2 {
-		rowParts = min(pool.Ceil(2*threads, colParts), rows/packRows)
-	} else {
-		colParts = min(roundUp(colParts, threads), panels)
-	}
-	height := roundUp(pool.Ceil(rows, rowParts), k.TileRows)
-	task := func(w *pool.Worker, i int) {
-		row, part := i/colParts*height, i%colParts
-		col, end := part*panels/colParts*k.TileCols, (part+1)*panels/colParts*k.TileCols
+	tasks := split(k, w.Threads(), s.left.Rows, p.Out.Cols, s.left.Cols)
+	w.For(len(tasks), func(w *pool.Worker, i int) {
+		t := tasks[i]
 		for depth := 0; depth < s.left.Cols; depth += blockDepth {
-			block := p.block(k, w, &s, s.left.Part(row, depth, height, blockDepth), row, depth, col, end-col)
+			block := p.block(k, w, &s, s.left.Part(t.row, depth, t.rows, blockDepth), t.row, depth, t.col, t.cols)
 			block.Run(k, w)
 		}
-	}
-	tasks := pool.Ceil(rows, height) * colParts
-	if threads > 1 {
-		w.For(tasks, task)
-		return
-	}
-	for i := range tasks {
-		task(w, i)
-	}
+	})
 }
 
 // block returns the product of left, at (row, depth) of the slab, with some
 // columns of the right operand.
 func (p *Product) block(k *simd.Kernels, w *pool.Worker, s *slab, left Matrix, row, depth, col, cols int) Block {
 	first, deep := s.depth+depth, left.Cols
-	b := Block{Out: p.Out.Part(s.row+row, col, left.Rows, cols), Left: left, Accumulate: first > 0}
+	b := Block{Out: p.Out.Part(s.row+row, col, left.Rows, cols), Left: left, Accumulate: p.Accumulate || first > 0}
 	if p.Addend.Data != nil && first+deep == p.Left.Cols {
 		b.Addend = p.Addend.Part(s.row+row, col, left.Rows, cols)
 	}

@@ -70,12 +70,14 @@ type Use int
 
 // The scratch areas.
 const (
-	Left      Use = iota // a matmul's packed left operand
-	Right                // its packed right operand
-	Edge                 // its partial tiles
-	Registers            // an elementwise program's tiles
-	Own                  // whatever else one task needs
-	Shared               // what a leader collects from its tasks
+	Left       Use = iota // a matmul's packed left operand
+	Right                 // its packed right operand
+	Edge                  // its partial tiles
+	NarrowLeft            // its operands as bfloat16
+	NarrowRight
+	Registers // an elementwise program's tiles
+	Own       // whatever else one task needs
+	Shared    // what a leader collects from its tasks
 	numUses
 )
 

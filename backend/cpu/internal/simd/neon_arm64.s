@@ -1791,6 +1791,275 @@ tail:
 done:
 	RET
 
+// func neonAddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+TEXT ·neonAddScaled4(SB), NOSPLIT, $0-136
+	MOVD dst_base+0(FP), R0
+	MOVD x0_base+24(FP), R1
+	MOVD x1_base+48(FP), R2
+	MOVD x2_base+72(FP), R3
+	MOVD x3_base+96(FP), R4
+	MOVD dst_len+8(FP), R6
+	MOVD $constants<>(SB), R7
+
+one:
+	CMP $4, R6
+	BLT tail
+	FMOVQ (R0), F0
+	FMOVQ (R1), F1
+	FMOVS s0+120(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ (R2), F1
+	FMOVS s1+124(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ (R3), F1
+	FMOVS s2+128(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ (R4), F1
+	FMOVS s3+132(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $4, R6
+	B one
+
+tail:
+	CMP $1, R6
+	BLT done
+	VLD1R (R0), [V0.S4]
+	VLD1R (R1), [V1.S4]
+	FMOVS s0+120(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	VLD1R (R2), [V1.S4]
+	FMOVS s1+124(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	VLD1R (R3), [V1.S4]
+	FMOVS s2+128(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	VLD1R (R4), [V1.S4]
+	FMOVS s3+132(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVS F0, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	SUB $1, R6
+	B tail
+
+done:
+	RET
+
+// func neonKeepGreater(best, which, x []float32, index float32)
+TEXT ·neonKeepGreater(SB), NOSPLIT, $0-76
+	MOVD best_base+0(FP), R0
+	MOVD which_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD best_len+8(FP), R6
+	MOVD $constants<>(SB), R7
+
+one:
+	CMP $4, R6
+	BLT tail
+	FMOVQ (R0), F0
+	FMOVQ (R1), F1
+	FMOVQ (R2), F2
+	FMOVS index+72(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea0e444 // fcmgt v4, v2, v0
+	WORD $0x6e601c44 // bsl v4, v2, v0
+	WORD $0x4e22e445 // fcmeq v5, v2, v2
+	WORD $0x6e621c85 // bsl v5, v4, v2
+	FMOVQ F5, (R0)
+	WORD $0x6ea0e444 // fcmgt v4, v2, v0
+	WORD $0x6e611c64 // bsl v4, v3, v1
+	WORD $0x4e22e440 // fcmeq v0, v2, v2
+	WORD $0x6e631c80 // bsl v0, v4, v3
+	FMOVQ F0, (R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R6
+	B one
+
+tail:
+	CMP $1, R6
+	BLT done
+	VLD1R (R0), [V0.S4]
+	VLD1R (R1), [V1.S4]
+	VLD1R (R2), [V2.S4]
+	FMOVS index+72(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6ea0e444 // fcmgt v4, v2, v0
+	WORD $0x6e601c44 // bsl v4, v2, v0
+	WORD $0x4e22e445 // fcmeq v5, v2, v2
+	WORD $0x6e621c85 // bsl v5, v4, v2
+	FMOVS F5, (R0)
+	WORD $0x6ea0e444 // fcmgt v4, v2, v0
+	WORD $0x6e611c64 // bsl v4, v3, v1
+	WORD $0x4e22e440 // fcmeq v0, v2, v2
+	WORD $0x6e631c80 // bsl v0, v4, v3
+	FMOVS F0, (R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUB $1, R6
+	B tail
+
+done:
+	RET
+
+// func neonRoundBFloat16(dst, x []float32)
+TEXT ·neonRoundBFloat16(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R6
+	MOVD $constants<>(SB), R7
+
+one:
+	CMP $4, R6
+	BLT tail
+	FMOVQ (R1), F0
+	WORD $0x4f300401 // sshr #16 v1, v0
+	FMOVQ 816(R7), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea38401 // add v1, v0, v3
+	FMOVQ 832(R7), F2
+	WORD $0x4ea28423 // add v3, v1, v2
+	FMOVQ 448(R7), F1
+	FMOVQ 848(R7), F2
+	WORD $0x4e221c64 // and v4, v3, v2
+	WORD $0x4e20e402 // fcmeq v2, v0, v0
+	WORD $0x6e611c82 // bsl v2, v4, v1
+	FMOVQ F2, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R6
+	B one
+
+tail:
+	CMP $1, R6
+	BLT done
+	VLD1R (R1), [V0.S4]
+	WORD $0x4f300401 // sshr #16 v1, v0
+	FMOVQ 816(R7), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea38401 // add v1, v0, v3
+	FMOVQ 832(R7), F2
+	WORD $0x4ea28423 // add v3, v1, v2
+	FMOVQ 448(R7), F1
+	FMOVQ 848(R7), F2
+	WORD $0x4e221c64 // and v4, v3, v2
+	WORD $0x4e20e402 // fcmeq v2, v0, v0
+	WORD $0x6e611c82 // bsl v2, v4, v1
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUB $1, R6
+	B tail
+
+done:
+	RET
+
+// func neonPairBFloat16(dst, x, y []float32)
+TEXT ·neonPairBFloat16(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
+	MOVD dst_len+8(FP), R6
+	MOVD $constants<>(SB), R7
+
+one:
+	CMP $4, R6
+	BLT tail
+	FMOVQ (R1), F0
+	FMOVQ (R2), F1
+	WORD $0x4f300422 // sshr #16 v2, v1
+	FMOVQ 816(R7), F3
+	WORD $0x4e231c44 // and v4, v2, v3
+	WORD $0x4ea48422 // add v2, v1, v4
+	FMOVQ 832(R7), F3
+	WORD $0x4ea38444 // add v4, v2, v3
+	FMOVQ 448(R7), F2
+	FMOVQ 848(R7), F3
+	WORD $0x4e231c85 // and v5, v4, v3
+	WORD $0x4e21e423 // fcmeq v3, v1, v1
+	WORD $0x6e621ca3 // bsl v3, v5, v2
+	WORD $0x4f300461 // sshr #16 v1, v3
+	FMOVQ 864(R7), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4f300401 // sshr #16 v1, v0
+	FMOVQ 816(R7), F2
+	WORD $0x4e221c24 // and v4, v1, v2
+	WORD $0x4ea48401 // add v1, v0, v4
+	FMOVQ 832(R7), F2
+	WORD $0x4ea28424 // add v4, v1, v2
+	FMOVQ 448(R7), F1
+	FMOVQ 848(R7), F2
+	WORD $0x4e221c85 // and v5, v4, v2
+	WORD $0x4e20e402 // fcmeq v2, v0, v0
+	WORD $0x6e611ca2 // bsl v2, v5, v1
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R6
+	B one
+
+tail:
+	CMP $1, R6
+	BLT done
+	VLD1R (R1), [V0.S4]
+	VLD1R (R2), [V1.S4]
+	WORD $0x4f300422 // sshr #16 v2, v1
+	FMOVQ 816(R7), F3
+	WORD $0x4e231c44 // and v4, v2, v3
+	WORD $0x4ea48422 // add v2, v1, v4
+	FMOVQ 832(R7), F3
+	WORD $0x4ea38444 // add v4, v2, v3
+	FMOVQ 448(R7), F2
+	FMOVQ 848(R7), F3
+	WORD $0x4e231c85 // and v5, v4, v3
+	WORD $0x4e21e423 // fcmeq v3, v1, v1
+	WORD $0x6e621ca3 // bsl v3, v5, v2
+	WORD $0x4f300461 // sshr #16 v1, v3
+	FMOVQ 864(R7), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4f300401 // sshr #16 v1, v0
+	FMOVQ 816(R7), F2
+	WORD $0x4e221c24 // and v4, v1, v2
+	WORD $0x4ea48401 // add v1, v0, v4
+	FMOVQ 832(R7), F2
+	WORD $0x4ea28424 // add v4, v1, v2
+	FMOVQ 448(R7), F1
+	FMOVQ 848(R7), F2
+	WORD $0x4e221c85 // and v5, v4, v2
+	WORD $0x4e20e402 // fcmeq v2, v0, v0
+	WORD $0x6e611ca2 // bsl v2, v5, v1
+	WORD $0x4ea31c40 // orr v0, v2, v3
+	FMOVS F0, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUB $1, R6
+	B tail
+
+done:
+	RET
+
 // func neonSum(x []float32) float32
 TEXT ·neonSum(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
@@ -2060,7 +2329,7 @@ one:
 	FMOVS scale+52(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2, v3, v1
-	FMOVQ 816(R7), F1
+	FMOVQ 880(R7), F1
 	FMOVQ 288(R7), F3
 	FMOVQ 784(R7), F4
 	FMOVQ 800(R7), F5
@@ -2111,7 +2380,7 @@ tail:
 	FMOVS scale+52(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2, v3, v1
-	FMOVQ 816(R7), F1
+	FMOVQ 880(R7), F1
 	FMOVQ 288(R7), F3
 	FMOVQ 784(R7), F4
 	FMOVQ 800(R7), F5
@@ -2220,8 +2489,8 @@ one:
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 832(R7), F2
-	FMOVQ 848(R7), F3
+	FMOVQ 896(R7), F2
+	FMOVQ 912(R7), F3
 	WORD $0x4e22cc23 // fmla v3, v1, v2
 	WORD $0x6e23dc01 // fmul v1, v0, v3
 	FMOVQ 32(R7), F2
@@ -2255,7 +2524,7 @@ one:
 	FMOVQ 32(R7), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 864(R7), F2
+	FMOVQ 928(R7), F2
 	FMOVQ 288(R7), F4
 	WORD $0x6ea2e425 // fcmgt v5, v1, v2
 	WORD $0x6e631c85 // bsl v5, v4, v3
@@ -2271,8 +2540,8 @@ tail:
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 832(R7), F2
-	FMOVQ 848(R7), F3
+	FMOVQ 896(R7), F2
+	FMOVQ 912(R7), F3
 	WORD $0x4e22cc23 // fmla v3, v1, v2
 	WORD $0x6e23dc01 // fmul v1, v0, v3
 	FMOVQ 32(R7), F2
@@ -2306,7 +2575,7 @@ tail:
 	FMOVQ 32(R7), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 864(R7), F2
+	FMOVQ 928(R7), F2
 	FMOVQ 288(R7), F4
 	WORD $0x6ea2e425 // fcmgt v5, v1, v2
 	WORD $0x6e631c85 // bsl v5, v4, v3
@@ -2334,8 +2603,8 @@ one:
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 832(R7), F3
-	FMOVQ 848(R7), F4
+	FMOVQ 896(R7), F3
+	FMOVQ 912(R7), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
 	FMOVQ 32(R7), F4
@@ -2369,12 +2638,12 @@ one:
 	FMOVQ 32(R7), F6
 	WORD $0x4e26d4a7 // fadd v7, v5, v6
 	WORD $0x6e27fc85 // fdiv v5, v4, v7
-	FMOVQ 864(R7), F4
+	FMOVQ 928(R7), F4
 	FMOVQ 288(R7), F6
 	WORD $0x6ea4e467 // fcmgt v7, v3, v4
 	WORD $0x6e651cc7 // bsl v7, v6, v5
-	FMOVQ 880(R7), F3
-	FMOVQ 896(R7), F4
+	FMOVQ 944(R7), F3
+	FMOVQ 960(R7), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc02 // fmul v2, v0, v4
 	FMOVQ 32(R7), F0
@@ -2395,8 +2664,8 @@ tail:
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 832(R7), F3
-	FMOVQ 848(R7), F4
+	FMOVQ 896(R7), F3
+	FMOVQ 912(R7), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
 	FMOVQ 32(R7), F4
@@ -2430,12 +2699,12 @@ tail:
 	FMOVQ 32(R7), F6
 	WORD $0x4e26d4a7 // fadd v7, v5, v6
 	WORD $0x6e27fc85 // fdiv v5, v4, v7
-	FMOVQ 864(R7), F4
+	FMOVQ 928(R7), F4
 	FMOVQ 288(R7), F6
 	WORD $0x6ea4e467 // fcmgt v7, v3, v4
 	WORD $0x6e651cc7 // bsl v7, v6, v5
-	FMOVQ 880(R7), F3
-	FMOVQ 896(R7), F4
+	FMOVQ 944(R7), F3
+	FMOVQ 960(R7), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc02 // fmul v2, v0, v4
 	FMOVQ 32(R7), F0
@@ -2691,18 +2960,28 @@ one:
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc25 // fmul v5, v1, v4
 	WORD $0x4e22cc65 // fmla v5, v3, v2
-	FMOVQ F0, (R1)
-	FMOVQ F5, (R2)
-	FMOVS step+116(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	WORD $0x6ea1f8a0 // fsqrt v0, v5
-	FMOVS debias+120(FP), F1
-	VDUP V1.S[0], V1.S4
+	FMOVQ 16(R7), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ 976(R7), F1
+	FMOVQ 288(R7), F3
+	WORD $0x6ea2e424 // fcmgt v4, v1, v2
+	WORD $0x6e601c64 // bsl v4, v3, v0
+	FMOVQ 992(R7), F0
+	FMOVQ 288(R7), F1
+	WORD $0x6ea5e402 // fcmgt v2, v0, v5
+	WORD $0x6e651c22 // bsl v2, v1, v5
+	FMOVQ F4, (R1)
+	FMOVQ F2, (R2)
+	FMOVS step+116(FP), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dc81 // fmul v1, v4, v0
+	WORD $0x6ea1f840 // fsqrt v0, v2
+	FMOVS debias+120(FP), F2
+	VDUP V2.S[0], V2.S4
 	FMOVS eps+124(FP), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc03 // fmla v3, v0, v1
-	WORD $0x6e23fc40 // fdiv v0, v2, v3
+	WORD $0x4e22cc03 // fmla v3, v0, v2
+	WORD $0x6e23fc20 // fdiv v0, v1, v3
 	FMOVQ (R0), F1
 	FMOVS decay+100(FP), F2
 	VDUP V2.S[0], V2.S4
@@ -2736,18 +3015,28 @@ tail:
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc25 // fmul v5, v1, v4
 	WORD $0x4e22cc65 // fmla v5, v3, v2
-	FMOVS F0, (R1)
-	FMOVS F5, (R2)
-	FMOVS step+116(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	WORD $0x6ea1f8a0 // fsqrt v0, v5
-	FMOVS debias+120(FP), F1
-	VDUP V1.S[0], V1.S4
+	FMOVQ 16(R7), F1
+	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ 976(R7), F1
+	FMOVQ 288(R7), F3
+	WORD $0x6ea2e424 // fcmgt v4, v1, v2
+	WORD $0x6e601c64 // bsl v4, v3, v0
+	FMOVQ 992(R7), F0
+	FMOVQ 288(R7), F1
+	WORD $0x6ea5e402 // fcmgt v2, v0, v5
+	WORD $0x6e651c22 // bsl v2, v1, v5
+	FMOVS F4, (R1)
+	FMOVS F2, (R2)
+	FMOVS step+116(FP), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dc81 // fmul v1, v4, v0
+	WORD $0x6ea1f840 // fsqrt v0, v2
+	FMOVS debias+120(FP), F2
+	VDUP V2.S[0], V2.S4
 	FMOVS eps+124(FP), F3
 	VDUP V3.S[0], V3.S4
-	WORD $0x4e21cc03 // fmla v3, v0, v1
-	WORD $0x6e23fc40 // fdiv v0, v2, v3
+	WORD $0x4e22cc03 // fmla v3, v0, v2
+	WORD $0x6e23fc20 // fdiv v0, v1, v3
 	VLD1R (R0), [V1.S4]
 	FMOVS decay+100(FP), F2
 	VDUP V2.S[0], V2.S4
@@ -3750,16 +4039,28 @@ DATA constants<>+784(SB)/8, $0x42b0000042b00000 // 88
 DATA constants<>+792(SB)/8, $0x42b0000042b00000 // 88
 DATA constants<>+800(SB)/8, $0xc2ae0000c2ae0000 // -87
 DATA constants<>+808(SB)/8, $0xc2ae0000c2ae0000 // -87
-DATA constants<>+816(SB)/8, $0xc2700000c2700000 // -60
-DATA constants<>+824(SB)/8, $0xc2700000c2700000 // -60
-DATA constants<>+832(SB)/8, $0xbd922279bd922279 // -0.071354814
-DATA constants<>+840(SB)/8, $0xbd922279bd922279 // -0.071354814
-DATA constants<>+848(SB)/8, $0xbfcc422abfcc422a // -1.5957692
-DATA constants<>+856(SB)/8, $0xbfcc422abfcc422a // -1.5957692
-DATA constants<>+864(SB)/8, $0x4270000042700000 // 60
-DATA constants<>+872(SB)/8, $0x4270000042700000 // 60
-DATA constants<>+880(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
-DATA constants<>+888(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
-DATA constants<>+896(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
-DATA constants<>+904(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
-GLOBL constants<>(SB), RODATA|NOPTR, $912
+DATA constants<>+816(SB)/8, $0x0000000100000001 // 1e-45
+DATA constants<>+824(SB)/8, $0x0000000100000001 // 1e-45
+DATA constants<>+832(SB)/8, $0x00007fff00007fff // 4.5916e-41
+DATA constants<>+840(SB)/8, $0x00007fff00007fff // 4.5916e-41
+DATA constants<>+848(SB)/8, $0xffff0000ffff0000 // NaN
+DATA constants<>+856(SB)/8, $0xffff0000ffff0000 // NaN
+DATA constants<>+864(SB)/8, $0x0000ffff0000ffff // 9.1834e-41
+DATA constants<>+872(SB)/8, $0x0000ffff0000ffff // 9.1834e-41
+DATA constants<>+880(SB)/8, $0xc2700000c2700000 // -60
+DATA constants<>+888(SB)/8, $0xc2700000c2700000 // -60
+DATA constants<>+896(SB)/8, $0xbd922279bd922279 // -0.071354814
+DATA constants<>+904(SB)/8, $0xbd922279bd922279 // -0.071354814
+DATA constants<>+912(SB)/8, $0xbfcc422abfcc422a // -1.5957692
+DATA constants<>+920(SB)/8, $0xbfcc422abfcc422a // -1.5957692
+DATA constants<>+928(SB)/8, $0x4270000042700000 // 60
+DATA constants<>+936(SB)/8, $0x4270000042700000 // 60
+DATA constants<>+944(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
+DATA constants<>+952(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
+DATA constants<>+960(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
+DATA constants<>+968(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
+DATA constants<>+976(SB)/8, $0x0d8000000d800000 // 7.888609e-31
+DATA constants<>+984(SB)/8, $0x0d8000000d800000 // 7.888609e-31
+DATA constants<>+992(SB)/8, $0x0380000003800000 // 7.523164e-37
+DATA constants<>+1000(SB)/8, $0x0380000003800000 // 7.523164e-37
+GLOBL constants<>(SB), RODATA|NOPTR, $1008

@@ -30,6 +30,11 @@ var portable = Kernels{
 	Affine:    affine,
 	AddScaled: addScaled,
 
+	AddScaled4:    addScaled4,
+	KeepGreater:   keepGreater,
+	RoundBFloat16: roundBFloat16,
+	PairBFloat16:  pairs(pairBFloat16),
+
 	Sum:        func(x []float32) float32 { return total(len(x), func(i int) float32 { return x[i] }) },
 	Largest:    largest,
 	Dot:        func(x, y []float32) float32 { return total(len(x), func(i int) float32 { return x[i] * y[i] }) },
@@ -46,7 +51,7 @@ var portable = Kernels{
 
 	TileRows:  portableRows,
 	TileCols:  portableCols,
-	Tiles:     []func(*Tile){nil, portableTile(1), portableTile(2)},
+	Tiles:     []func(*Tile){nil, portableTile(1, rowTimesPanel), portableTile(2, rowTimesPanel)},
 	PackLeft:  portablePack(portableRows),
 	PackRight: portablePack(portableCols),
 	Transpose: transpose,
@@ -104,6 +109,20 @@ func affine(dst, x []float32, scale, shift float32) {
 func addScaled(dst, x []float32, scale float32) {
 	for i := range dst {
 		dst[i] += x[i] * scale
+	}
+}
+
+func addScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32) {
+	for i := range dst {
+		dst[i] = dst[i] + x0[i]*s0 + x1[i]*s1 + x2[i]*s2 + x3[i]*s3
+	}
+}
+
+func keepGreater(best, which, x []float32, index float32) {
+	for i := range best {
+		if x[i] > best[i] || math.IsNaN(float64(x[i])) {
+			best[i], which[i] = x[i], index
+		}
 	}
 }
 
@@ -181,6 +200,12 @@ func adamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, deb
 		g := grad[i] * scale
 		m[i] += (g - m[i]) * rate1
 		v[i] = v[i]*beta2 + g*rate2*g
+		if max(m[i], -m[i]) < 0x1p-100 {
+			m[i] = 0
+		}
+		if v[i] < 0x1p-120 {
+			v[i] = 0
+		}
 		p[i] = p[i]*decay - m[i]*step/(float32(math.Sqrt(float64(v[i])))*debias+eps)
 	}
 }

@@ -11,12 +11,12 @@ func element(base *float32, offset int) *float32 {
 	return (*float32)(unsafe.Add(unsafe.Pointer(base), 4*offset))
 }
 
-func portableTile(rows int) func(*Tile) {
+func portableTile(rows int, multiply func(left *float32, stride int, panel []float32) [portableCols]float32) func(*Tile) {
 	return func(t *Tile) {
 		for panel := range t.Panels {
 			right := unsafe.Slice(element(t.Right, panel*t.PanelStride), t.Depth*portableCols)
 			for row := range rows {
-				sums := rowTimesPanel(element(t.Left, row*t.LeftRowStride), t.LeftColStride, right)
+				sums := multiply(element(t.Left, row*t.LeftRowStride), t.LeftColStride, right)
 				for i, sum := range sums {
 					col := panel*portableCols + i
 					out := element(t.Out, row*t.OutStride+col)

@@ -72,6 +72,18 @@ func avx2Affine(dst, x []float32, scale, shift float32)
 func avx2AddScaled(dst, x []float32, scale float32)
 
 //go:noescape
+func avx2AddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+
+//go:noescape
+func avx2KeepGreater(best, which, x []float32, index float32)
+
+//go:noescape
+func avx2RoundBFloat16(dst, x []float32)
+
+//go:noescape
+func avx2PairBFloat16(dst, x, y []float32)
+
+//go:noescape
 func avx2Sum(x []float32) float32
 
 //go:noescape
@@ -135,44 +147,48 @@ func avx2PackRight(dst, src []float32, rows, stride, panels, panelStride int)
 func avx2Transpose(dst, src []float32, dstStride, srcStride, blocks int)
 
 var avx2 = Kernels{
-	Name:        "avx2",
-	Neg:         avx2Neg,
-	Abs:         avx2Abs,
-	Sqrt:        avx2Sqrt,
-	Rsqrt:       avx2Rsqrt,
-	Floor:       avx2Floor,
-	Round:       avx2Round,
-	Exp:         avx2Exp,
-	Log:         avx2Log,
-	Tanh:        avx2Tanh,
-	Erf:         avx2Erf,
-	Add:         avx2Add,
-	Sub:         avx2Sub,
-	Mul:         avx2Mul,
-	Div:         avx2Div,
-	Maximum:     avx2Maximum,
-	Minimum:     avx2Minimum,
-	Equal:       avx2Equal,
-	NotEqual:    avx2NotEqual,
-	Less:        avx2Less,
-	LessEqual:   avx2LessEqual,
-	Where:       avx2Where,
-	Affine:      avx2Affine,
-	AddScaled:   avx2AddScaled,
-	Sum:         avx2Sum,
-	Largest:     avx2Largest,
-	Dot:         avx2Dot,
-	SumSquares:  avx2SumSquares,
-	ExpSum:      avx2ExpSum,
-	SoftmaxGrad: avx2SoftmaxGrad,
-	GELU:        avx2GELU,
-	GELUGrad:    avx2GELUGrad,
-	Norm:        avx2Norm,
-	NormSums:    avx2NormSums,
-	NormGrad:    avx2NormGrad,
-	AdamW:       avx2AdamW,
-	TileRows:    6,
-	TileCols:    16,
+	Name:          "avx2",
+	Neg:           avx2Neg,
+	Abs:           avx2Abs,
+	Sqrt:          avx2Sqrt,
+	Rsqrt:         avx2Rsqrt,
+	Floor:         avx2Floor,
+	Round:         avx2Round,
+	Exp:           avx2Exp,
+	Log:           avx2Log,
+	Tanh:          avx2Tanh,
+	Erf:           avx2Erf,
+	Add:           avx2Add,
+	Sub:           avx2Sub,
+	Mul:           avx2Mul,
+	Div:           avx2Div,
+	Maximum:       avx2Maximum,
+	Minimum:       avx2Minimum,
+	Equal:         avx2Equal,
+	NotEqual:      avx2NotEqual,
+	Less:          avx2Less,
+	LessEqual:     avx2LessEqual,
+	Where:         avx2Where,
+	Affine:        avx2Affine,
+	AddScaled:     avx2AddScaled,
+	AddScaled4:    avx2AddScaled4,
+	KeepGreater:   avx2KeepGreater,
+	RoundBFloat16: avx2RoundBFloat16,
+	PairBFloat16:  avx2PairBFloat16,
+	Sum:           avx2Sum,
+	Largest:       avx2Largest,
+	Dot:           avx2Dot,
+	SumSquares:    avx2SumSquares,
+	ExpSum:        avx2ExpSum,
+	SoftmaxGrad:   avx2SoftmaxGrad,
+	GELU:          avx2GELU,
+	GELUGrad:      avx2GELUGrad,
+	Norm:          avx2Norm,
+	NormSums:      avx2NormSums,
+	NormGrad:      avx2NormGrad,
+	AdamW:         avx2AdamW,
+	TileRows:      6,
+	TileCols:      16,
 	Tiles: []func(*Tile){nil,
 		avx2Tile1,
 		avx2Tile2,
@@ -256,6 +272,18 @@ func avx512Affine(dst, x []float32, scale, shift float32)
 func avx512AddScaled(dst, x []float32, scale float32)
 
 //go:noescape
+func avx512AddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+
+//go:noescape
+func avx512KeepGreater(best, which, x []float32, index float32)
+
+//go:noescape
+func avx512RoundBFloat16(dst, x []float32)
+
+//go:noescape
+func avx512PairBFloat16(dst, x, y []float32)
+
+//go:noescape
 func avx512Sum(x []float32) float32
 
 //go:noescape
@@ -337,44 +365,48 @@ func avx512PackRight(dst, src []float32, rows, stride, panels, panelStride int)
 func avx512Transpose(dst, src []float32, dstStride, srcStride, blocks int)
 
 var avx512 = Kernels{
-	Name:        "avx512",
-	Neg:         avx512Neg,
-	Abs:         avx512Abs,
-	Sqrt:        avx512Sqrt,
-	Rsqrt:       avx512Rsqrt,
-	Floor:       avx512Floor,
-	Round:       avx512Round,
-	Exp:         avx512Exp,
-	Log:         avx512Log,
-	Tanh:        avx512Tanh,
-	Erf:         avx512Erf,
-	Add:         avx512Add,
-	Sub:         avx512Sub,
-	Mul:         avx512Mul,
-	Div:         avx512Div,
-	Maximum:     avx512Maximum,
-	Minimum:     avx512Minimum,
-	Equal:       avx512Equal,
-	NotEqual:    avx512NotEqual,
-	Less:        avx512Less,
-	LessEqual:   avx512LessEqual,
-	Where:       avx512Where,
-	Affine:      avx512Affine,
-	AddScaled:   avx512AddScaled,
-	Sum:         avx512Sum,
-	Largest:     avx512Largest,
-	Dot:         avx512Dot,
-	SumSquares:  avx512SumSquares,
-	ExpSum:      avx512ExpSum,
-	SoftmaxGrad: avx512SoftmaxGrad,
-	GELU:        avx512GELU,
-	GELUGrad:    avx512GELUGrad,
-	Norm:        avx512Norm,
-	NormSums:    avx512NormSums,
-	NormGrad:    avx512NormGrad,
-	AdamW:       avx512AdamW,
-	TileRows:    12,
-	TileCols:    32,
+	Name:          "avx512",
+	Neg:           avx512Neg,
+	Abs:           avx512Abs,
+	Sqrt:          avx512Sqrt,
+	Rsqrt:         avx512Rsqrt,
+	Floor:         avx512Floor,
+	Round:         avx512Round,
+	Exp:           avx512Exp,
+	Log:           avx512Log,
+	Tanh:          avx512Tanh,
+	Erf:           avx512Erf,
+	Add:           avx512Add,
+	Sub:           avx512Sub,
+	Mul:           avx512Mul,
+	Div:           avx512Div,
+	Maximum:       avx512Maximum,
+	Minimum:       avx512Minimum,
+	Equal:         avx512Equal,
+	NotEqual:      avx512NotEqual,
+	Less:          avx512Less,
+	LessEqual:     avx512LessEqual,
+	Where:         avx512Where,
+	Affine:        avx512Affine,
+	AddScaled:     avx512AddScaled,
+	AddScaled4:    avx512AddScaled4,
+	KeepGreater:   avx512KeepGreater,
+	RoundBFloat16: avx512RoundBFloat16,
+	PairBFloat16:  avx512PairBFloat16,
+	Sum:           avx512Sum,
+	Largest:       avx512Largest,
+	Dot:           avx512Dot,
+	SumSquares:    avx512SumSquares,
+	ExpSum:        avx512ExpSum,
+	SoftmaxGrad:   avx512SoftmaxGrad,
+	GELU:          avx512GELU,
+	GELUGrad:      avx512GELUGrad,
+	Norm:          avx512Norm,
+	NormSums:      avx512NormSums,
+	NormGrad:      avx512NormGrad,
+	AdamW:         avx512AdamW,
+	TileRows:      12,
+	TileCols:      32,
 	Tiles: []func(*Tile){nil,
 		avx512Tile1,
 		avx512Tile2,
@@ -393,3 +425,47 @@ var avx512 = Kernels{
 	PackRight: avx512PackRight,
 	Transpose: avx512Transpose,
 }
+
+//go:noescape
+func avx512PairTile1(t *Tile)
+
+//go:noescape
+func avx512PairTile2(t *Tile)
+
+//go:noescape
+func avx512PairTile3(t *Tile)
+
+//go:noescape
+func avx512PairTile4(t *Tile)
+
+//go:noescape
+func avx512PairTile5(t *Tile)
+
+//go:noescape
+func avx512PairTile6(t *Tile)
+
+//go:noescape
+func avx512PairTile7(t *Tile)
+
+//go:noescape
+func avx512PairTile8(t *Tile)
+
+//go:noescape
+func avx512PairTile9(t *Tile)
+
+//go:noescape
+func avx512PairTile10(t *Tile)
+
+//go:noescape
+func avx512PairTile11(t *Tile)
+
+//go:noescape
+func avx512PairTile12(t *Tile)
+
+//go:noescape
+func amxTile16(t *Tile, config *[64]byte)
+
+//go:noescape
+func amxTile32(t *Tile, config *[64]byte)
+
+var avx512PairTiles = []func(*Tile){nil, avx512PairTile1, avx512PairTile2, avx512PairTile3, avx512PairTile4, avx512PairTile5, avx512PairTile6, avx512PairTile7, avx512PairTile8, avx512PairTile9, avx512PairTile10, avx512PairTile11, avx512PairTile12}

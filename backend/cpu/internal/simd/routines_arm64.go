@@ -72,6 +72,18 @@ func neonAffine(dst, x []float32, scale, shift float32)
 func neonAddScaled(dst, x []float32, scale float32)
 
 //go:noescape
+func neonAddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+
+//go:noescape
+func neonKeepGreater(best, which, x []float32, index float32)
+
+//go:noescape
+func neonRoundBFloat16(dst, x []float32)
+
+//go:noescape
+func neonPairBFloat16(dst, x, y []float32)
+
+//go:noescape
 func neonSum(x []float32) float32
 
 //go:noescape
@@ -135,44 +147,48 @@ func neonPackRight(dst, src []float32, rows, stride, panels, panelStride int)
 func neonTranspose(dst, src []float32, dstStride, srcStride, blocks int)
 
 var neon = Kernels{
-	Name:        "neon",
-	Neg:         neonNeg,
-	Abs:         neonAbs,
-	Sqrt:        neonSqrt,
-	Rsqrt:       neonRsqrt,
-	Floor:       neonFloor,
-	Round:       neonRound,
-	Exp:         neonExp,
-	Log:         neonLog,
-	Tanh:        neonTanh,
-	Erf:         neonErf,
-	Add:         neonAdd,
-	Sub:         neonSub,
-	Mul:         neonMul,
-	Div:         neonDiv,
-	Maximum:     neonMaximum,
-	Minimum:     neonMinimum,
-	Equal:       neonEqual,
-	NotEqual:    neonNotEqual,
-	Less:        neonLess,
-	LessEqual:   neonLessEqual,
-	Where:       neonWhere,
-	Affine:      neonAffine,
-	AddScaled:   neonAddScaled,
-	Sum:         neonSum,
-	Largest:     neonLargest,
-	Dot:         neonDot,
-	SumSquares:  neonSumSquares,
-	ExpSum:      neonExpSum,
-	SoftmaxGrad: neonSoftmaxGrad,
-	GELU:        neonGELU,
-	GELUGrad:    neonGELUGrad,
-	Norm:        neonNorm,
-	NormSums:    neonNormSums,
-	NormGrad:    neonNormGrad,
-	AdamW:       neonAdamW,
-	TileRows:    6,
-	TileCols:    16,
+	Name:          "neon",
+	Neg:           neonNeg,
+	Abs:           neonAbs,
+	Sqrt:          neonSqrt,
+	Rsqrt:         neonRsqrt,
+	Floor:         neonFloor,
+	Round:         neonRound,
+	Exp:           neonExp,
+	Log:           neonLog,
+	Tanh:          neonTanh,
+	Erf:           neonErf,
+	Add:           neonAdd,
+	Sub:           neonSub,
+	Mul:           neonMul,
+	Div:           neonDiv,
+	Maximum:       neonMaximum,
+	Minimum:       neonMinimum,
+	Equal:         neonEqual,
+	NotEqual:      neonNotEqual,
+	Less:          neonLess,
+	LessEqual:     neonLessEqual,
+	Where:         neonWhere,
+	Affine:        neonAffine,
+	AddScaled:     neonAddScaled,
+	AddScaled4:    neonAddScaled4,
+	KeepGreater:   neonKeepGreater,
+	RoundBFloat16: neonRoundBFloat16,
+	PairBFloat16:  neonPairBFloat16,
+	Sum:           neonSum,
+	Largest:       neonLargest,
+	Dot:           neonDot,
+	SumSquares:    neonSumSquares,
+	ExpSum:        neonExpSum,
+	SoftmaxGrad:   neonSoftmaxGrad,
+	GELU:          neonGELU,
+	GELUGrad:      neonGELUGrad,
+	Norm:          neonNorm,
+	NormSums:      neonNormSums,
+	NormGrad:      neonNormGrad,
+	AdamW:         neonAdamW,
+	TileRows:      6,
+	TileCols:      16,
 	Tiles: []func(*Tile){nil,
 		neonTile1,
 		neonTile2,

@@ -22,6 +22,14 @@ type Kernels struct {
 	Affine func(dst, x []float32, scale, shift float32)
 	// AddScaled adds x·scale to dst.
 	AddScaled func(dst, x []float32, scale float32)
+	// AddScaled4 is four of those in one pass.
+	AddScaled4 func(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+	// KeepGreater sets best to x, and which to index, where x is greater or NaN.
+	KeepGreater func(best, which, x []float32, index float32)
+	// RoundBFloat16 rounds to the nearest bfloat16, and PairBFloat16 puts two of
+	// those in the high and low halves of each element.
+	RoundBFloat16 func(dst, x []float32)
+	PairBFloat16  func(dst, high, low []float32)
 
 	// Largest passes over NaN.
 	Sum, Largest func(x []float32) float32
@@ -43,7 +51,8 @@ type Kernels struct {
 	NormSums func(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (float32, float32)
 	// NormGrad is (dy·weight - offset - u·slope)·rstd.
 	NormGrad func(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
-	// AdamW updates p, m and v in place. The rates are 1-β₁ and 1-β₂.
+	// AdamW updates p, m and v in place. The rates are 1-β₁ and 1-β₂. Moments
+	// below 2⁻¹⁰⁰ and 2⁻¹²⁰ become 0, before they can be denormals.
 	AdamW func(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
 
 	// Tiles[r] multiplies r rows, up to TileRows, by panels of TileCols columns.
@@ -63,6 +72,7 @@ type Tile struct {
 
 	Left                         *float32
 	LeftRowStride, LeftColStride int
+	Ahead                        *float32 // memory to fetch meanwhile, which need not be valid
 	Right                        *float32 // dense panels of Depth rows
 	PanelStride                  int
 

@@ -1,11 +1,14 @@
 package simd
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/scree-ml/scree/internal/dtype"
 )
 
 const canary = 12345
@@ -54,6 +57,34 @@ func TestAssemblyMatchesItsPortableTwin(t *testing.T) {
 					break
 				}
 			}
+		}
+	}
+}
+
+func TestBFloat16RoundsToNearestEven(t *testing.T) {
+	var x []float32
+	for high := range uint32(1 << 16) {
+		for _, low := range []uint32{0, 0x7fff, 0x8000, 0x8001} {
+			x = append(x, math.Float32frombits(high<<16|low))
+		}
+	}
+	got, want := make([]float32, len(x)-1), make([]float32, len(x)-1)
+	portable.PairBFloat16(want, x, x[1:])
+	for _, k := range native() {
+		if k.PairBFloat16(got, x, x[1:]); !bytes.Equal(dtype.Bytes(got), dtype.Bytes(want)) {
+			t.Errorf("%s rounds otherwise", k.Name)
+		}
+	}
+}
+
+func TestAdamWLeavesNoDenormals(t *testing.T) {
+	for _, k := range Levels() {
+		p, m, v := []float32{1}, []float32{1}, []float32{1}
+		for range 1000 {
+			k.AdamW(p, m, v, []float32{0}, 1, 1, 0.1, 0.9, 0.1, 1e-3, 1, 1e-8)
+		}
+		if m[0] != 0 || v[0] != 0 {
+			t.Errorf("%s: the moments are %v and %v", k.Name, m[0], v[0])
 		}
 	}
 }

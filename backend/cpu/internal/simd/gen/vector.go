@@ -57,7 +57,31 @@ func arithmetic() []*routine {
 		newRoutine("AddScaled", "dst x", "scale", func(r *routine) {
 			r.set("dst", r.fma(r.get("x"), r.get("scale"), r.get("dst")))
 		}),
+		newRoutine("AddScaled4", "dst x0 x1 x2 x3", "s0 s1 s2 s3", func(r *routine) {
+			sum := r.get("dst")
+			for _, i := range "0123" {
+				sum = r.fma(r.get("x"+string(i)), r.get("s"+string(i)), sum)
+			}
+			r.set("dst", sum)
+		}),
+		newRoutine("KeepGreater", "best which x", "index", func(r *routine) {
+			best, which, x, index := r.get("best"), r.get("which"), r.get("x"), r.get("index")
+			r.set("best", r.choose(x, unordered, x, x, r.choose(best, less, x, x, best)))
+			r.set("which", r.choose(x, unordered, x, index, r.choose(best, less, x, index, which)))
+		}),
+		unary("RoundBFloat16", (*routine).roundBFloat16),
+		binary("PairBFloat16", func(r *routine, high, low value) value {
+			lower := r.do(opAnd, 0, r.do(opShiftRight, 16, r.roundBFloat16(low)), r.bits(0xffff))
+			return r.do(opOr, 0, r.roundBFloat16(high), lower)
+		}),
 	}
+}
+
+// roundBFloat16 keeps the upper 16 bits, rounded to nearest and ties to even.
+func (r *routine) roundBFloat16(x value) value {
+	odd := r.do(opAnd, 0, r.do(opShiftRight, 16, x), r.bits(1))
+	rounded := r.do(opIntAdd, 0, r.do(opIntAdd, 0, x, odd), r.bits(0x7fff))
+	return r.choose(x, unordered, x, r.bits(0x7fc00000), r.do(opAnd, 0, rounded, r.bits(0xffff0000)))
 }
 
 func statistics() []*routine {
@@ -75,6 +99,10 @@ func statistics() []*routine {
 // Below e⁻⁶⁰ a weight changes no float32 sum, but its products are denormals,
 // which some CPUs take a hundred times longer over.
 const negligible = -60
+
+// The moments of a weight that gets no gradient would decay into denormals and
+// stay there. Below this they move no weight, and are set to 0.
+const faded = 0x1p-100
 
 const (
 	geluCubic = 0.044715
@@ -129,6 +157,7 @@ func fused() []*routine {
 			g, m := r.mul(r.get("grad"), r.get("scale")), r.get("m")
 			m = r.fma(r.sub(g, m), r.get("rate1"), m)
 			v := r.fma(r.mul(g, r.get("rate2")), g, r.mul(r.get("v"), r.get("beta2")))
+			m, v = r.choose(r.abs(m), less, r.num(faded), r.num(0), m), r.choose(v, less, r.num(faded*0x1p-20), r.num(0), v)
 			r.set("m", m)
 			r.set("v", v)
 			change := r.div(r.mul(m, r.get("step")), r.fma(r.sqrt(v), r.get("debias"), r.get("eps")))

@@ -5,7 +5,11 @@ import "fmt"
 // A tile is two vectors wide, and as many rows high as the registers allow.
 func (x *x86) tileSize() (rows, cols int) { return x.tileRows, 2 * x.lanes }
 
-// tile emits the micro-kernel for the given number of rows. Its registers are:
+func (x *x86) tile(name string, rows int) {
+	x.tileWith(name, rows, func(sum, a, b int) { x.op("VFMADD231PS", x.reg(b), x.reg(a), x.reg(sum)) })
+}
+
+// tileWith emits the micro-kernel for the given number of rows. Its registers are:
 //
 //	DI       the Tile
 //	SI, R13  rows 0 and 6 of the left operand; R8, R9 and R10 hold 1, 3 and 5
@@ -13,10 +17,10 @@ func (x *x86) tileSize() (rows, cols int) { return x.tileRows, 2 * x.lanes }
 //	BX       the right operand's current row
 //	R12      the byte offset of the current panel's columns in Out and Addend
 //	R14      the number of the current panel
-func (x *x86) tile(name string, rows int) {
+//	AX       what is fetched ahead
+func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 	sum := func(row, half int) string { return x.reg(2*row + half) }
-	right := []string{x.reg(x.registers - 1), x.reg(x.registers - 2)}
-	left := []string{x.reg(x.registers - 3), x.reg(x.registers - 4)}
+	right, left := []int{x.registers - 1, x.registers - 2}, []int{x.registers - 3, x.registers - 4}
 	rowBytes := 2 * x.bytes()
 	// eachRow walks AX down the current panel's rows of Out or Addend.
 	eachRow := func(field string, do func(row, half int, place string)) {
@@ -32,33 +36,42 @@ func (x *x86) tile(name string, rows int) {
 		}
 	}
 	add := func(row, half int, place string) { x.op("VADDPS", place, sum(row, half), sum(row, half)) }
-	loop := func(label, next string, count int) {
+	// A known step between the left operand's columns saves an addition for each.
+	loop := func(label, next string, count, step int) {
 		x.op("CMPQ", "CX", imm(count))
 		x.op("JLT", next)
 		x.op("PCALIGN", "$32")
 		x.label(label)
+		advance := func(by string) {
+			for _, base := range []string{"SI", "R13"}[:(rows+5)/6] {
+				x.op("ADDQ", by, base)
+			}
+		}
 		for k := range count {
-			x.op("VMOVUPS", at(k*rowBytes, "BX"), right[0])
-			x.op("VMOVUPS", at(k*rowBytes+x.bytes(), "BX"), right[1])
-			for line := 0; line < rowBytes; line += 64 {
+			x.op("VMOVUPS", at(k*rowBytes, "BX"), x.reg(right[0]))
+			x.op("VMOVUPS", at(k*rowBytes+x.bytes(), "BX"), x.reg(right[1]))
+			for line := 0; line < rowBytes && (x.wide() || rows < x.tileRows); line += 64 {
 				x.op("PREFETCHT0", at((k+prefetchRows)*rowBytes+line, "BX"))
 			}
 			for row := range rows {
-				base := []string{"(SI)", "(R13)"}[row/6]
-				x.op("VBROADCASTSS", base+[]string{"", "(R8*1)", "(R8*2)", "(R9*1)", "(R8*4)", "(R10*1)"}[row%6], left[row%2])
-				x.op("VFMADD231PS", right[0], left[row%2], sum(row, 0))
-				x.op("VFMADD231PS", right[1], left[row%2], sum(row, 1))
+				base := at(4*k*step, []string{"SI", "R13"}[row/6])
+				x.op("VBROADCASTSS", base+[]string{"", "(R8*1)", "(R8*2)", "(R9*1)", "(R8*4)", "(R10*1)"}[row%6], x.reg(left[row%2]))
+				multiplyAdd(2*row, left[row%2], right[0])
+				multiplyAdd(2*row+1, left[row%2], right[1])
 			}
-			x.op("ADDQ", "R11", "SI")
-			if rows > 6 {
-				x.op("ADDQ", "R11", "R13")
+			if step == 0 {
+				advance("R11")
 			}
+		}
+		if step > 0 {
+			advance(imm(4 * count * step))
+			x.op("PREFETCHT1", "(AX)")
+			x.op("ADDQ", "$64", "AX")
 		}
 		x.op("ADDQ", imm(count*rowBytes), "BX")
 		x.op("SUBQ", imm(count), "CX")
 		x.op("CMPQ", "CX", imm(count))
 		x.op("JGE", label)
-		x.label(next)
 	}
 
 	x.line("TEXT ·%s(SB), NOSPLIT, $0-8", name)
@@ -74,7 +87,10 @@ func (x *x86) tile(name string, rows int) {
 
 	x.label("panel")
 	eachRow("Out", func(row, half int, place string) {
-		x.op("PREFETCHT0", place)
+		x.op("PREFETCHT0", at(half*(rowBytes-4), "AX"))
+		if half == 1 && x.wide() { // an unaligned row touches three cache lines
+			x.op("PREFETCHT0", place)
+		}
 		x.op("VXORPS", sum(row, half), sum(row, half), sum(row, half))
 	})
 	x.op("MOVQ", "Tile_Left(DI)", "SI")
@@ -86,10 +102,26 @@ func (x *x86) tile(name string, rows int) {
 	x.op("MOVQ", "Tile_Right(DI)", "BX")
 	x.op("LEAQ", "(BX)(AX*4)", "BX")
 	x.op("MOVQ", "Tile_Depth(DI)", "CX")
-	if rows == x.tileRows || rows == 1 {
-		loop("many", "rest", 4)
+	if rows == x.tileRows {
+		x.op("MOVQ", "CX", "AX") // each panel fetches 16 bytes for each level of depth
+		x.op("IMULQ", "R14", "AX")
+		x.op("SHLQ", "$4", "AX")
+		x.op("ADDQ", "Tile_Ahead(DI)", "AX")
+		for _, step := range []int{1, x.tileRows} {
+			other := fmt.Sprint("notBy", step)
+			x.op("CMPQ", "R11", imm(4*step))
+			x.op("JNE", other)
+			loop(fmt.Sprint("by", step), "rest", 4, step)
+			x.op("JMP", "rest")
+			x.label(other)
+		}
 	}
-	loop("one", "summed", 1)
+	if rows == x.tileRows || rows == 1 {
+		loop("many", "rest", 4, 0)
+		x.label("rest")
+	}
+	loop("one", "summed", 1, 0)
+	x.label("summed")
 
 	x.op("CMPB", "Tile_Accumulate(DI)", "$0")
 	x.op("JEQ", "addend")

@@ -1,0 +1,53 @@
+package cpu
+
+import (
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/internal/plan"
+)
+
+func maxPoolKernel(s *plan.Step) kernel {
+	win := newWindow(s)
+	places := win.rows * win.cols
+	return func(r *run) error {
+		x, y, which := dense[float32](r, s.In[0]), dense[float32](r, s.Out[0]), dense[int64](r, s.Out[1])
+		r.Ranges(len(y)/places, 2*places*len(win.taps), func(w *pool.Worker, lo, hi int) {
+			scratch := newCarver(w, places, places)
+			next, chosen := scratch.take(places), scratch.take(places)
+			for i := lo; i < hi; i++ {
+				plane, best := x[i*win.plane:][:win.plane], y[i*places:][:places]
+				win.unfold(best, plane, &win.taps[0], 0, negativeInf)
+				clear(chosen)
+				for t := 1; t < len(win.taps); t++ {
+					win.unfold(next, plane, &win.taps[t], 0, negativeInf)
+					r.simd.KeepGreater(best, chosen, next, float32(t))
+				}
+				convert(which[i*places:][:places], chosen)
+			}
+		})
+		return nil
+	}
+}
+
+func maxPoolGradKernel(s *plan.Step) kernel {
+	win := newWindow(s)
+	places := win.rows * win.cols
+	return func(r *run) error {
+		which, dy, dx := dense[int64](r, s.In[0]), dense[float32](r, s.In[1]), dense[float32](r, s.Out[0])
+		r.Ranges(len(dy)/places, win.plane+4*places, func(_ *pool.Worker, lo, hi int) {
+			for i := lo; i < hi; i++ {
+				plane := dx[i*win.plane:][:win.plane]
+				clear(plane)
+				for row := range win.rows {
+					first := i*places + row*win.cols
+					for col, grad := range dy[first:][:win.cols] {
+						t := &win.taps[min(int(which[first+col]), len(win.taps)-1)] // a float32 rounds a large one
+						if row >= t.firstRow && row < t.endRow && col >= t.firstCol && col < t.endCol {
+							plane[t.offset+row*t.rowStep+col*t.colStep] += grad
+						}
+					}
+				}
+			}
+		})
+		return nil
+	}
+}
