@@ -42,6 +42,7 @@ func (t *Tensor) maxPool(op string, axes int, config PoolConfig) *Tensor {
 }
 
 func (t *Tensor) pooling(op string, axes int, config PoolConfig) sliding {
+	const maxWindow = 1 << 24 // so that kernels can count in float32
 	t.needFloat(op)
 	u := use(op, t)
 	if t.Rank() != 2+axes || len(config.Size) == 0 {
@@ -51,6 +52,9 @@ func (t *Tensor) pooling(op string, axes int, config PoolConfig) sliding {
 		config.Stride = config.Size
 	}
 	s := u.slide(t, axes, config.Size, ConvConfig{Stride: config.Stride, Padding: config.Padding, Dilation: config.Dilation})
+	if s.Size[0] > maxWindow/s.Size[1] {
+		u.fail("a window has at most %d elements", maxWindow)
+	}
 	for i, padding := range s.Padding {
 		if padding > s.Size[i]/2 {
 			u.fail("padding %d is more than half the window", padding)

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
@@ -72,6 +73,17 @@ func (a *attention) hide(scores []float32, head, query, firstKey int) {
 	}
 }
 
+var hidden = slices.Repeat([]float32{negativeInf}, 16)
+
+// onlyFirst gives no weight to the scores from n on. It returns those that are
+// still to be weighed, as whole vectors, which are faster than a partial one.
+func onlyFirst(n int, scores []float32) []float32 {
+	end := min((n+15)&^15, len(scores))
+	copy(scores[n:end], hidden)
+	clear(scores[end:])
+	return scores[:end]
+}
+
 // keptFactors fills dst with what dropout multiplies a query's weights by.
 func (a *attention) keptFactors(dst []float32, head, query, firstKey int) {
 	first, rescue := (head*a.queries+query)*a.keys+firstKey, math.Float32bits(a.rescue)
@@ -105,7 +117,7 @@ func (a *attention) multiply(w *pool.Worker, out, left gemm.Matrix, right gemm.P
 }
 
 // padded rounds a number of keys up to whole panels, which are faster to compute.
-func (a *attention) padded(keys int) int { return gemm.PanelsSize(a.simd, 1, keys) }
+func (a *attention) padded(keys int) int { return (keys + a.simd.TileCols - 1) & -a.simd.TileCols }
 
 // scoreStride avoids the powers of two, at which rows compete for cache sets.
 func (a *attention) scoreStride() int { return a.padded(a.keys) | 16 }
@@ -132,8 +144,9 @@ func attentionKernel(s *plan.Step) kernel {
 // weigh turns a query's scores into weights, yet to be multiplied by the factor
 // that it returns, and records their log-sum-exp.
 func (a *attention) weigh(scores, spare []float32, head, query int) (factor float32) {
-	k, total := a.simd, &a.totals[head*a.queries+query]
-	a.hide(scores, head, query, 0)
+	k, n, total := a.simd, a.visible(query), &a.totals[head*a.queries+query]
+	a.hide(scores[:n], head, query, 0)
+	scores = onlyFirst(n, scores)
 	largest := k.Largest(scores)
 	if largest == negativeInf {
 		largest = 0
@@ -145,8 +158,8 @@ func (a *attention) weigh(scores, spare []float32, head, query int) (factor floa
 	}
 	*total = float32(float64(largest)*float64(a.scale) + math.Log(float64(sum)))
 	if a.dropout > 0 {
-		a.keptFactors(spare[:len(scores)], head, query, 0)
-		k.Mul(scores, scores, spare)
+		a.keptFactors(spare[:n], head, query, 0)
+		k.Mul(scores[:n], scores, spare)
 	}
 	return 1 / sum
 }
@@ -168,9 +181,7 @@ func (a *attention) forward(w *pool.Worker, head, part, parts int) {
 		a.multiply(w, scores.Part(0, 0, rows, a.padded(seen)), q.Part(first, 0, rows, a.width), keysT, false)
 		var factors [queryBlock]float32
 		for i := range rows {
-			row, n := scores.Row(i), a.visible(first+i)
-			factors[i] = a.weigh(row[:n], spare, head, first+i)
-			clear(row[n:seen])
+			factors[i] = a.weigh(scores.Row(i)[:a.padded(seen)], spare, head, first+i)
 		}
 		a.multiply(w, out.Part(first, 0, rows, a.valueWidth), scores.Part(0, 0, rows, seen), values, false)
 		for i, factor := range factors[:rows] {

@@ -89,7 +89,8 @@ func (a *attention) backward(w *pool.Worker, s share) {
 			a.multiply(w, weights.Part(0, 0, rows, a.padded(seen)), q, keysT, false)
 			a.multiply(w, dScores.Part(0, 0, rows, a.padded(seen)), dy, valuesT, false)
 			for i := range rows {
-				a.backwardRow(weights.Row(i)[:seen], dScores.Row(i)[:seen], scratch, k.Dot(dy.Row(i), y.Row(first+i)), head, first+i, s.firstKey)
+				mean, n := k.Dot(dy.Row(i), y.Row(first+i)), a.padded(seen)
+				a.backwardRow(weights.Row(i)[:n], dScores.Row(i)[:n], scratch, mean, head, first+i, s.firstKey)
 			}
 			p, ds := weights.Part(0, 0, rows, seen), dScores.Part(0, 0, rows, seen)
 			if s.queries {
@@ -113,18 +114,14 @@ func (a *attention) backward(w *pool.Worker, s share) {
 // gradient of its weights into that of its scores.
 func (a *attention) backwardRow(weights, grads, spare []float32, mean float32, head, query, firstKey int) {
 	k, n := a.simd, min(max(a.visible(query)-firstKey, 0), len(weights))
-	clear(weights[n:])
 	clear(grads[n:])
-	weights, grads = weights[:n], grads[:n]
-	a.hide(weights, head, query, firstKey)
-	k.Affine(weights, weights, a.scale, -a.totals[head*a.queries+query])
-	k.ExpSum(weights, weights, 0, 1, 1)
+	a.hide(weights[:n], head, query, firstKey)
 	if a.dropout > 0 {
 		a.keptFactors(spare[:n], head, query, firstKey)
-		k.Mul(grads, grads, spare)
+		k.Mul(grads[:n], grads, spare)
 	}
-	k.SoftmaxGrad(grads, weights, grads, mean, a.scale)
+	k.SoftmaxGrad(onlyFirst(n, weights), grads, a.scale, -a.totals[head*a.queries+query], mean)
 	if a.dropout > 0 {
-		k.Mul(weights, weights, spare)
+		k.Mul(weights[:n], weights, spare)
 	}
 }

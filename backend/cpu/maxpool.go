@@ -30,7 +30,8 @@ func maxPoolKernel(s *plan.Step) kernel {
 
 func maxPoolGradKernel(s *plan.Step) kernel {
 	win := newWindow(s)
-	places := win.rows * win.cols
+	places, padded := win.rows*win.cols, win.Padding != [2]int{}
+	rowStep, colStep := win.taps[0].rowStep, win.taps[0].colStep
 	return func(r *run) error {
 		which, dy, dx := dense[int64](r, s.In[0]), dense[float32](r, s.In[1]), dense[float32](r, s.Out[0])
 		r.Ranges(len(dy)/places, win.plane+4*places, func(_ *pool.Worker, lo, hi int) {
@@ -39,10 +40,11 @@ func maxPoolGradKernel(s *plan.Step) kernel {
 				clear(plane)
 				for row := range win.rows {
 					first := i*places + row*win.cols
-					for col, grad := range dy[first:][:win.cols] {
-						t := &win.taps[min(int(which[first+col]), len(win.taps)-1)] // a float32 rounds a large one
-						if row >= t.firstRow && row < t.endRow && col >= t.firstCol && col < t.endCol {
-							plane[t.offset+row*t.rowStep+col*t.colStep] += grad
+					grads := dy[first:][:win.cols]
+					for col, chosen := range which[first:][:len(grads)] {
+						t := &win.taps[chosen]
+						if !padded || row >= t.firstRow && row < t.endRow && col >= t.firstCol && col < t.endCol {
+							plane[t.offset+row*rowStep+col*colStep] += grads[col]
 						}
 					}
 				}

@@ -22,6 +22,7 @@ func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
 	width := k.TileCols
 	packed := Panels{dst[:PanelsSize(k, b.Rows, b.Cols)], b.Rows * width}
 	doneRows, doneCols := 0, 0
+	clear(packed.Data[b.Cols/width*packed.Stride:])
 	switch {
 	case b.rowMajor() && b.Cols >= width:
 		b.check()
@@ -41,24 +42,20 @@ func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
 // packRest packs, element by element, what lies outside the first rows and cols
 // of m into panels of the given width.
 func packRest(dst []float32, m *Matrix, width, doneRows, doneCols int) {
-	for first := 0; first < m.Cols; first += width {
-		panel, cols := dst[first*m.Rows:], min(width, m.Cols-first)
-		row := 0
-		if first+width <= doneCols {
+	col := 0
+	if doneRows == m.Rows {
+		col = doneCols
+	}
+	for ; col < m.Cols; col++ {
+		column, row := dst[col/width*width*m.Rows+col%width:], 0
+		if col < doneCols {
 			row = doneRows
 		}
+		for from := m.index(row, col); row < m.Rows && m.Data != nil; row, from = row+1, from+m.RowStride {
+			column[row*width] = m.Data[from]
+		}
 		for ; row < m.Rows; row++ {
-			line, col := panel[row*width:][:width], 0
-			if row < doneRows {
-				col = max(doneCols-first, 0)
-			}
-			if m.rowMajor() {
-				col = copy(line, m.Data[m.index(row, first):][:cols])
-			}
-			for ; col < cols; col++ {
-				line[col] = m.at(row, first+col)
-			}
-			clear(line[cols:])
+			column[row*width] = m.at(row, col)
 		}
 	}
 }
@@ -105,11 +102,13 @@ func PackWholeLeft(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix) {
 // PackWholeRight packs b into dst for Product.PackedRight, one block of depth
 // after another. It needs PanelsSize elements.
 func PackWholeRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) {
-	width := 8 * k.TileCols
+	const width = 128
 	groups, padded := pool.Ceil(b.Cols, width), roundUp(b.Cols, k.TileCols)
-	w.For(groups*pool.Ceil(b.Rows, blockDepth), func(_ *pool.Worker, i int) {
-		col, depth := i%groups*width, i/groups*blockDepth
-		part := b.Part(depth, col, blockDepth, width)
-		PackRight(k, dst[depth*padded+col*part.Rows:], part)
+	w.Ranges(groups*pool.Ceil(b.Rows, blockDepth), min(b.Rows, blockDepth)*min(b.Cols, width), func(_ *pool.Worker, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			col, depth := i%groups*width, i/groups*blockDepth
+			part := b.Part(depth, col, blockDepth, width)
+			PackRight(k, dst[depth*padded+col*part.Rows:], part)
+		}
 	})
 }

@@ -51,6 +51,8 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 		}
 	case p.PackedLeft != nil:
 		p.runSlab(k, w, slab{left: p.Left, packed: p.PackedLeft})
+	case rows >= cols && rows >= packRows && PanelsSize(k, depth, cols) <= 3*blockDepth*blockCols:
+		p.runByRows(k, w)
 	case p.Left.rowMajor() && (cols <= 2*blockCols || rows <= k.TileRows):
 		p.runSlab(k, w, slab{left: p.Left}) // read too few times for packing to pay
 	default:
@@ -64,6 +66,31 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 			}
 		}
 	}
+}
+
+// runByRows serves a right operand that is small enough for each thread to keep.
+// It is packed once for all, and each task takes its own rows of the left.
+func (p Product) runByRows(k *simd.Kernels, w *pool.Worker) {
+	cols, depth := p.Out.Cols, p.Left.Cols
+	if p.PackedRight == nil {
+		p.PackedRight = pool.Scratch[float32](w, pool.Right, PanelsSize(k, depth, cols))
+		PackWholeRight(k, w, p.PackedRight, p.Right)
+	}
+	bands := splitRows(k, w.Threads(), p.Out.Rows, cols, depth)
+	width := roundUp(pool.Ceil(cols, pool.Ceil(cols, blockCols*blockDepth/min(depth, blockDepth))), k.TileCols)
+	w.For(len(bands), func(w *pool.Worker, i int) {
+		for first := 0; first < depth; first += blockDepth {
+			s := slab{row: bands[i].row, depth: first, left: p.Left.Part(bands[i].row, first, bands[i].rows, blockDepth)}
+			if !s.left.rowMajor() {
+				s.packed = pool.Scratch[float32](w, pool.Left, LeftSize(k, s.left.Rows, s.left.Cols))
+				packLeft(k, s.packed, s.left)
+			}
+			for col := 0; col < cols; col += width {
+				block := p.block(k, w, &s, s.left, 0, 0, col, width)
+				block.Run(k, w)
+			}
+		}
+	})
 }
 
 type slab struct {

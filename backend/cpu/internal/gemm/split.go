@@ -34,3 +34,14 @@ func split(k *simd.Kernels, threads, rows, cols, depth int) []task {
 	}
 	return tasks
 }
+
+// splitRows is split for tasks that take whole rows.
+func splitRows(k *simd.Kernels, threads, rows, cols, depth int) []task {
+	tasks := make([]task, 0, rows/packRows+8*threads)
+	least := max(pool.Ceil(minShare, roundUp(cols, k.TileCols)*depth), 12)
+	for row := 0; row < rows; {
+		height := roundUp(max(min(pool.Ceil(rows-row, 2*threads-1), 2*packRows), least), k.TileRows)
+		tasks, row = append(tasks, task{row, height, 0, cols}), row+height
+	}
+	return tasks
+}

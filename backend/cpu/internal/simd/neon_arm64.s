@@ -2428,49 +2428,120 @@ done:
 	FMOVS F0, ret+64(FP)
 	RET
 
-// func neonSoftmaxGrad(dst, y, dy []float32, center, scale float32)
-TEXT ·neonSoftmaxGrad(SB), NOSPLIT, $0-80
-	MOVD dst_base+0(FP), R0
-	MOVD y_base+24(FP), R1
-	MOVD dy_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
+// func neonSoftmaxGrad(x, dy []float32, scale, shift, center float32)
+TEXT ·neonSoftmaxGrad(SB), NOSPLIT, $0-60
+	MOVD x_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+8(FP), R6
 	MOVD $constants<>(SB), R7
 
 one:
 	CMP $4, R6
 	BLT tail
+	FMOVQ (R0), F0
+	FMOVS scale+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS shift+52(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc02 // fmla v2, v0, v1
+	FMOVQ 880(R7), F0
+	FMOVQ 288(R7), F1
+	FMOVQ 784(R7), F3
+	FMOVQ 800(R7), F4
+	WORD $0x4e22f485 // fmax v5, v4, v2
+	WORD $0x4ea5f464 // fmin v4, v3, v5
+	FMOVQ 80(R7), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R7), F5
+	FMOVQ 112(R7), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R7), F6
+	FMOVQ 144(R7), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R7), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R7), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R7), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R7), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	WORD $0x6ea2e404 // fcmgt v4, v0, v2
+	WORD $0x6e631c24 // bsl v4, v1, v3
+	FMOVQ F4, (R0)
+	FMOVS scale+48(FP), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dc81 // fmul v1, v4, v0
 	FMOVQ (R1), F0
-	FMOVS scale+76(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVQ (R2), F0
-	FMOVS center+72(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d403 // fsub v3, v0, v1
-	WORD $0x6e23dc40 // fmul v0, v2, v3
-	FMOVQ F0, (R0)
+	FMOVS center+56(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d403 // fsub v3, v0, v2
+	WORD $0x6e23dc20 // fmul v0, v1, v3
+	FMOVQ F0, (R1)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R2
 	SUB $4, R6
 	B one
 
 tail:
 	CMP $1, R6
 	BLT done
+	VLD1R (R0), [V0.S4]
+	FMOVS scale+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS shift+52(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc02 // fmla v2, v0, v1
+	FMOVQ 880(R7), F0
+	FMOVQ 288(R7), F1
+	FMOVQ 784(R7), F3
+	FMOVQ 800(R7), F4
+	WORD $0x4e22f485 // fmax v5, v4, v2
+	WORD $0x4ea5f464 // fmin v4, v3, v5
+	FMOVQ 80(R7), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R7), F5
+	FMOVQ 112(R7), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R7), F6
+	FMOVQ 144(R7), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R7), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R7), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R7), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R7), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	WORD $0x6ea2e404 // fcmgt v4, v0, v2
+	WORD $0x6e631c24 // bsl v4, v1, v3
+	FMOVS F4, (R0)
+	FMOVS scale+48(FP), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dc81 // fmul v1, v4, v0
 	VLD1R (R1), [V0.S4]
-	FMOVS scale+76(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	VLD1R (R2), [V0.S4]
-	FMOVS center+72(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d403 // fsub v3, v0, v1
-	WORD $0x6e23dc40 // fmul v0, v2, v3
-	FMOVS F0, (R0)
+	FMOVS center+56(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d403 // fsub v3, v0, v2
+	WORD $0x6e23dc20 // fmul v0, v1, v3
+	FMOVS F0, (R1)
 	ADD $4, R0
 	ADD $4, R1
-	ADD $4, R2
 	SUB $1, R6
 	B tail
 

@@ -140,21 +140,25 @@ func sumSquares(x []float32, center float32) float32 {
 	return total(len(x), func(i int) float32 { return (x[i] - center) * (x[i] - center) })
 }
 
+func cutExp(z float32) float32 {
+	if z < -60 {
+		return 0
+	}
+	return float32(math.Exp(float64(z)))
+}
+
 func expSum(dst, x []float32, center, scale, factor float32) float32 {
 	return total(len(dst), func(i int) float32 {
-		z := (x[i] - center) * scale
-		e := float32(math.Exp(float64(z)))
-		if z < -60 {
-			e = 0
-		}
+		e := cutExp((x[i] - center) * scale)
 		dst[i] = e * factor
 		return e
 	})
 }
 
-func softmaxGrad(dst, y, dy []float32, center, scale float32) {
-	for i := range dst {
-		dst[i] = y[i] * scale * (dy[i] - center)
+func softmaxGrad(x, dy []float32, scale, shift, center float32) {
+	for i := range x {
+		x[i] = cutExp(x[i]*scale + shift)
+		dy[i] = x[i] * scale * (dy[i] - center)
 	}
 }
 

@@ -99,7 +99,7 @@ func avx2SumSquares(x []float32, center float32) float32
 func avx2ExpSum(dst, x []float32, center, scale, factor float32) float32
 
 //go:noescape
-func avx2SoftmaxGrad(dst, y, dy []float32, center, scale float32)
+func avx2SoftmaxGrad(x, dy []float32, scale, shift, center float32)
 
 //go:noescape
 func avx2GELU(dst, x []float32)
@@ -299,7 +299,7 @@ func avx512SumSquares(x []float32, center float32) float32
 func avx512ExpSum(dst, x []float32, center, scale, factor float32) float32
 
 //go:noescape
-func avx512SoftmaxGrad(dst, y, dy []float32, center, scale float32)
+func avx512SoftmaxGrad(x, dy []float32, scale, shift, center float32)
 
 //go:noescape
 func avx512GELU(dst, x []float32)

@@ -99,7 +99,7 @@ func neonSumSquares(x []float32, center float32) float32
 func neonExpSum(dst, x []float32, center, scale, factor float32) float32
 
 //go:noescape
-func neonSoftmaxGrad(dst, y, dy []float32, center, scale float32)
+func neonSoftmaxGrad(x, dy []float32, scale, shift, center float32)
 
 //go:noescape
 func neonGELU(dst, x []float32)

@@ -40,8 +40,8 @@ type Kernels struct {
 	// ExpSum stores e·factor and returns Σe, for e = exp((x-center)·scale), or 0
 	// where that is below e⁻⁶⁰.
 	ExpSum func(dst, x []float32, center, scale, factor float32) float32
-	// SoftmaxGrad is y·scale·(dy-center).
-	SoftmaxGrad func(dst, y, dy []float32, center, scale float32)
+	// SoftmaxGrad turns x into y = exp(x·scale + shift), likewise, and dy into y·scale·(dy-center).
+	SoftmaxGrad func(x, dy []float32, scale, shift, center float32)
 	// GELU is the tanh form, and GELUGrad is dy times its derivative.
 	GELU     func(dst, x []float32)
 	GELUGrad func(dst, x, dy []float32)

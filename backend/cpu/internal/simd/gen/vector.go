@@ -128,8 +128,11 @@ func fused() []*routine {
 			r.set("dst", r.mul(e, r.get("factor")))
 			r.total(opSum, e)
 		}),
-		newRoutine("SoftmaxGrad", "dst y dy", "center scale", func(r *routine) {
-			r.set("dst", r.mul(r.mul(r.get("y"), r.get("scale")), r.sub(r.get("dy"), r.get("center"))))
+		newRoutine("SoftmaxGrad", "x dy", "scale shift center", func(r *routine) {
+			z := r.fma(r.get("x"), r.get("scale"), r.get("shift"))
+			y := r.choose(z, less, r.num(negligible), r.num(0), r.normalExp(z))
+			r.set("x", y)
+			r.set("dy", r.mul(r.mul(y, r.get("scale")), r.sub(r.get("dy"), r.get("center"))))
 		}),
 		unary("GELU", func(r *routine, x value) value { return r.mul(x, r.geluGate(x, r.mul(x, x))) }),
 		binary("GELUGrad", func(r *routine, x, dy value) value {
