@@ -40,7 +40,8 @@ type Request struct {
 
 // Capture collects the nodes that outputs and updates are computed from.
 func Capture(outputs []*graph.Node, updates []Update) *Request {
-	r := &Request{Updates: updates, index: make(map[*graph.Node]int32)}
+	expected := 16 * len(updates) // nodes, about, since a small step would notice the map growing
+	r := &Request{Updates: updates, Entries: make([]Entry, 0, expected), index: make(map[*graph.Node]int32, expected)}
 	for _, n := range outputs {
 		if r.add(n) {
 			r.Outputs = append(r.Outputs, n)

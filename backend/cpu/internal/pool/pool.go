@@ -21,14 +21,22 @@ type Pool struct {
 	current atomic.Pointer[loop]
 }
 
+// A loop deals its items out in lanes. A thread empties its own lane, and then the others.
 type loop struct {
 	body    func(w *Worker, i int)
 	count   int64
 	helpers int
+	lanes   []lane
 	failure atomic.Pointer[error]
-	next    atomic.Int64
-	_       [64]byte // keeps the two counters on different cache lines
+	drained atomic.Bool
+	_       [64]byte // keeps the counter off the cache line that helpers poll
 	done    atomic.Int64
+}
+
+type lane struct {
+	next atomic.Int64
+	end  int64
+	_    [48]byte
 }
 
 type helper struct {
@@ -49,14 +57,21 @@ func (p *Pool) Threads() int {
 	return runtime.GOMAXPROCS(0)
 }
 
-func (l *loop) work(w *Worker) {
-	for i := l.next.Add(1) - 1; i < l.count; i = l.next.Add(1) - 1 {
-		if err := l.try(w, int(i)); err != nil {
-			failure := err
-			l.failure.Store(&failure)
+func (l *loop) work(w *Worker, thread int) {
+	done := int64(0)
+	for turn := 0; turn < len(l.lanes) && !l.drained.Load(); turn++ {
+		lane := &l.lanes[(thread+turn)%len(l.lanes)]
+		for lane.next.Load() < lane.end {
+			if i := lane.next.Add(1) - 1; i < lane.end {
+				if err := l.try(w, int(i)); err != nil {
+					l.failure.Store(new(err))
+				}
+				done++
+			}
 		}
-		l.done.Add(1)
 	}
+	l.drained.Store(true)
+	l.done.Add(done)
 }
 
 func (l *loop) try(w *Worker, i int) (err error) {
@@ -78,7 +93,7 @@ func (p *Pool) run(leader *Worker, l *loop) {
 			h.wake <- struct{}{}
 		}
 	}
-	l.work(leader)
+	l.work(leader, 0)
 	for spins := 1; l.done.Load() < l.count; spins++ {
 		if spins%spinsPerYield == 0 {
 			runtime.Gosched()
@@ -91,7 +106,7 @@ const spinsPerYield = 1 << 12
 
 func (p *Pool) help(h *helper, rank int) {
 	pending := func() *loop {
-		if l := p.current.Load(); l != nil && rank < l.helpers && l.next.Load() < l.count {
+		if l := p.current.Load(); l != nil && rank < l.helpers && !l.drained.Load() {
 			return l
 		}
 		return nil
@@ -99,7 +114,7 @@ func (p *Pool) help(h *helper, rank int) {
 	idleSince := time.Now()
 	for spins := 1; ; spins++ {
 		if l := pending(); l != nil {
-			l.work(&h.Worker)
+			l.work(&h.Worker, rank+1)
 			idleSince = time.Now()
 		}
 		if spins%spinsPerYield != 0 {

@@ -26,13 +26,20 @@ func (w *Worker) Threads() int {
 	return w.threads
 }
 
-// For calls body for each i in [0, count), in any order and on any thread.
-func (w *Worker) For(count int, body func(w *Worker, i int)) {
+// For calls body for each i in [0, count), on any thread. They start in order,
+// so larger items should come first.
+func (w *Worker) For(count int, body func(w *Worker, i int)) { w.inLanes(1, count, body) }
+
+func (w *Worker) inLanes(lanes, count int, body func(w *Worker, i int)) {
 	p := w.pool
 	if count > 1 && w.Threads() > 1 && p.mu.TryLock() {
 		defer p.mu.Unlock()
 		w.pool = nil
-		l := &loop{body: body, count: int64(count), helpers: min(w.threads, count) - 1}
+		l := &loop{body: body, count: int64(count), helpers: min(w.threads, count) - 1, lanes: make([]lane, min(lanes, count))}
+		for i := range l.lanes {
+			l.lanes[i].next.Store(int64(i * count / len(l.lanes)))
+			l.lanes[i].end = int64((i + 1) * count / len(l.lanes))
+		}
 		p.run(w, l)
 		w.pool = p
 		if err := l.failure.Load(); err != nil {
@@ -49,7 +56,8 @@ func (w *Worker) For(count int, body func(w *Worker, i int)) {
 const grain = 1 << 14
 
 // Ranges calls body on ranges that cover [0, count), where each item is about
-// cost elements of work.
+// cost elements of work. Each thread starts on the same part of every loop, which
+// its cache may still hold from the one before.
 func (w *Worker) Ranges(count, cost int, body func(w *Worker, lo, hi int)) {
 	if count == 0 {
 		return
@@ -59,7 +67,7 @@ func (w *Worker) Ranges(count, cost int, body func(w *Worker, lo, hi int)) {
 		body(w, 0, count)
 		return
 	}
-	w.For(Ceil(count, size), func(w *Worker, i int) { body(w, i*size, min((i+1)*size, count)) })
+	w.inLanes(w.Threads(), Ceil(count, size), func(w *Worker, i int) { body(w, i*size, min((i+1)*size, count)) })
 }
 
 // Ceil returns a/b, rounded up.
