@@ -1,115 +1,137 @@
 #!/usr/bin/env python3
-"""Times a training step of scree and of PyTorch, in turn, on this machine.
+"""Times scree against its peers, in turn, on this machine, and prints the table of docs/performance.md.
 
-    bench/compare.py [--rounds N] [--compile] [--train PATH] [ROW ...]
-
-Each round runs each side in a process of its own and takes the median of its
-steps after two of warm-up. The table gives the median of the rounds and their
-range. Needs Go, and torch, transformers, peft and pyyaml.
+Each round runs each side in a process of its own, and takes the median of its repeats after a warm-up.
+The peer of a round is the fastest of those tried. The table gives the median of the rounds and their range.
+Needs Go, a C compiler, and torch, transformers, peft and pyyaml; the rows of processes need mpirun.
 """
 
 import argparse
-import json
-import os
+import math
 import statistics
-import subprocess
 import sys
-import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
-ROOT = Path(__file__).resolve().parent.parent
-NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
+from sides import NO_DROPOUT, Bench, Result, Run
+
 GPT2 = {"from": "openai-community/gpt2", "config": NO_DROPOUT}
-SMALL = {"type": "gpt2", "config": {"n_layer": 4, "n_head": 4, "n_embd": 128, "n_positions": 64, "vocab_size": 256} | NO_DROPOUT}
-UNTRAINED = {"type": "gpt2", "config": {"vocab_size": 50257} | NO_DROPOUT}
-WARM_UP = 2
+ONLY_AVX2 = {"SCREE_CPU": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
+# The inputs and outputs of GPT-2's four layers of a block, and of its head.
+BLOCK, HEAD, TOKENS = [(768, 2304), (768, 768), (768, 3072), (3072, 768)], (768, 50257), 1024
+PRODUCTS = {
+    "NN": [f"NN:{TOKENS}x{outputs}x{inputs}" for inputs, outputs in BLOCK],
+    "NT": [f"NT:{TOKENS}x{inputs}x{outputs}" for inputs, outputs in BLOCK],
+    "TN": [f"TN:{inputs}x{outputs}x{TOKENS}" for inputs, outputs in BLOCK],
+    "head": [f"NT:{TOKENS}x{HEAD[1]}x{HEAD[0]}", f"NN:{TOKENS}x{HEAD[0]}x{HEAD[1]}", f"TN:{HEAD[1]}x{HEAD[0]}x{TOKENS}"],
+}
+
+Side = Callable[[], Result]
 
 
 @dataclass
 class Row:
-    model: Mapping[str, object]
-    batch: int
-    length: int
-    steps: int
-    device: str = "cpu"
-    precision: str = "f32"
+    ours: Side
+    against: str
+    peers: dict[str, Side]
 
 
-ROWS = {
-    "gpt2-4x256": Row(GPT2, 4, 256, 5),
-    "gpt2-4x64": Row(GPT2, 4, 64, 8),
-    "gpt2-1x1024": Row(GPT2, 1, 1024, 5),
-    "gpt2-lora-4x256": Row(GPT2 | {"lora": {"rank": 8, "alpha": 16, "targets": ["c_attn"]}}, 4, 256, 5),
-    "llama-4x256": Row({"from": "HuggingFaceTB/SmolLM2-135M-Instruct"}, 4, 256, 5),
-    "small-12x64": Row(SMALL, 12, 64, 60),
-    "cuda-16x1024": Row(UNTRAINED, 16, 1024, 30, "cuda", "bf16"),
-}
+def new_gpt2(layers: int, width: int, positions: int, vocabulary: int = 256, heads: int = 4) -> dict[str, object]:
+    return {"type": "gpt2", "config": {"n_layer": layers, "n_head": heads, "n_embd": width, "n_positions": positions, "vocab_size": vocabulary} | NO_DROPOUT}
 
 
-@dataclass
-class Result:
-    step_ms: float
-    peak_mib: float
+def scaling(bench: Bench, batch: int = 2, length: int = 256, layers: int = 2) -> Row:
+    """Compares a larger run with a small one's time, multiplied by the growth of the arithmetic."""
+    width = 256
+
+    def run(batch: int, length: int, layers: int) -> tuple[Run, int]:
+        arithmetic = batch * length * (layers * (12 * width + length) + 256)
+        return Run(new_gpt2(layers, width, length), batch, length, 20), arithmetic
+
+    (small, little), (large, much) = run(2, 256, 2), run(batch, length, layers)
+
+    def expected() -> Result:
+        result = bench.train(small)
+        return replace(result, ms=result.ms * much / little)
+
+    return Row(partial(bench.train, large), "a tenth of it, scaled", {"small": expected})
 
 
-def measure(command: list[str], row: Row) -> Result:
-    # These make some OpenBLAS builds safe, but slow a current one.
-    environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        config = {
-            "model": row.model,
-            "data": {"train": str(ROOT / "docs" / "architecture.md"), "seq_len": row.length, "shuffle": False},
-            "train": {"steps": row.steps, "batch_size": row.batch, "device": row.device, "precision": row.precision},
-            "optimizer": {"lr": 0.0001},
-            "output": str(folder / "run"),
-        } | ({} if "from" in row.model else {"tokenizer": "bytes"})
-        (folder / "run.yaml").write_text(json.dumps(config))
-        with (folder / "log").open("w") as log:
-            process = subprocess.Popen([*command, "-config", str(folder / "run.yaml")], env=environment, stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            sys.exit(f"{' '.join(command)} failed:\n{(folder / 'log').read_text()}")
-        records = [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()]
-    units_per_mib = 1 << 20 if sys.platform == "darwin" else 1 << 10
-    return Result(statistics.median(r["step_ms"] for r in records[WARM_UP:]), usage.ru_maxrss / units_per_mib)
+def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
+    def training(run: Run) -> Row:
+        return Row(partial(bench.train, run), "PyTorch", {mode: partial(bench.reference, run, flags) for mode, flags in modes.items()})
+
+    def work(*args: str) -> Row:
+        return Row(partial(bench.work, args), "PyTorch", {mode: partial(bench.torch_work, [*flags, *args]) for mode, flags in modes.items()})
+
+    def matmul(products: list[str], environment: dict[str, str]) -> Row:
+        args = ["matmul", *products]
+        return Row(partial(bench.work, args, environment), "its BLAS", {"blas": partial(bench.torch_work, args, environment)})
+
+    def peak(products: list[str]) -> Row:
+        flops = sum(2 * math.prod(map(int, product[3:].split("x"))) for product in products)
+        return Row(partial(bench.work, ["matmul", *products]), "the FMA peak", {"peak": partial(bench.peak, flops)})
+
+    step, first = Run(GPT2, 4, 256, 5), Run(GPT2, 4, 64, 1, from_start=True)
+    one_core = replace(step, processes=1)
+    return {
+        "gpt2-4x64": training(Run(GPT2, 4, 64, 8)),
+        "gpt2-4x256": training(step),
+        "gpt2-1x1024": training(Run(GPT2, 1, 1024, 5)),
+        "gpt2-lora-4x256": training(replace(step, model=GPT2 | {"lora": {"rank": 8, "alpha": 16, "targets": ["c_attn"]}})),
+        "llama-4x256": training(replace(step, model={"from": "HuggingFaceTB/SmolLM2-135M-Instruct"})),
+        "small-12x64": training(Run(new_gpt2(4, 128, 64), 12, 64, 100)),
+        "mlp": work("mlp"),
+        "mlp-gomlx": Row(partial(bench.work, ["mlp"]), "GoMLX", {"gomlx": bench.gomlx}),
+        "conv": work("conv"),
+        "generate": work("generate"),
+        "start": Row(partial(bench.train, first), "PyTorch", {"eager": partial(bench.reference, first, [])}),
+        **{f"matmul-{name}": matmul(products, {}) for name, products in PRODUCTS.items()},
+        **{f"peak-{name}": peak(products) for name, products in PRODUCTS.items()},
+        "matmul-avx2": matmul(PRODUCTS["NN"] + PRODUCTS["NT"] + PRODUCTS["TN"], ONLY_AVX2),
+        "bf16": Row(partial(bench.train, replace(step, precision="bf16")), "float32", {"f32": partial(bench.train, step)}),
+        "batch-x10": scaling(bench, batch=20),
+        "length-x10": scaling(bench, length=2560),
+        "depth-x10": scaling(bench, layers=20),
+        "processes": Row(partial(bench.train, replace(step, processes=2)), "one process", {"one": partial(bench.train, one_core)}),
+        "processes-sharded": Row(partial(bench.train, replace(step, processes=2, sharded=True)), "one process", {"one": partial(bench.train, one_core)}),
+        "cuda-16x1024": training(Run(new_gpt2(12, 768, 1024, 50257, 12), 16, 1024, 30, "cuda", "bf16")),
+    }
 
 
-def spread(values: list[float], digits: int) -> str:
+def spread(values: list[float]) -> str:
+    digits = max(2 - math.floor(math.log10(max(statistics.median(values), 1))), 0)
     return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def measure(name: str, row: Row, rounds: int) -> str:
+    ours, theirs, least_memory = [], [], []
+    for _ in range(rounds):
+        ours.append(row.ours())
+        results = {mode: peer() for mode, peer in row.peers.items()}
+        theirs.append(min(result.ms for result in results.values()))
+        least_memory.append(min(result.peak_mib for result in results.values()))
+        print(name, *(f"{side} {r.ms:.2f} ms {r.peak_mib:.0f} MiB" for side, r in ({"scree": ours[-1]} | results).items()), sep="  ", file=sys.stderr)
+    ratios = [other / own.ms for own, other in zip(ours, theirs, strict=True)]
+    memory = f"{max(r.peak_mib for r in ours):.0f} / {statistics.median(least_memory):.0f}" if min(least_memory) else ""
+    return f"| {name} | {spread([r.ms for r in ours])} | {row.against} | {spread(theirs)} | {spread(ratios)} | {memory} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default all on the CPU")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="names of rows; by default, all of one process on the CPU")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--compile", action="store_true", help="also run torch.compile, and compare with the faster")
+    parser.add_argument("--eager", action="store_true", help="leave out torch.compile, which takes minutes to start")
     parser.add_argument("--train", help="a built train command; by default one is built")
     args = parser.parse_args()
-    if unknown := set(args.rows) - set(ROWS):
-        parser.error(f"unknown rows {sorted(unknown)}")
-
-    reference = [sys.executable, str(ROOT / "bench" / "reference.py")]
-    peers = [reference, [*reference, "-compile"]] if args.compile else [reference]
-    with tempfile.TemporaryDirectory() as folder:
-        train = args.train or str(Path(folder) / "train")
-        if not args.train:
-            subprocess.run(["go", "build", "-o", train, "./cmd/train"], cwd=ROOT, check=True)
-        print("| Work | scree, ms | PyTorch, ms | Speed-up | scree, MiB | PyTorch, MiB |\n|---|---|---|---|---|---|")
-        for name in args.rows or [name for name, row in ROWS.items() if row.device == "cpu"]:
-            ours, theirs = [], []
-            for _ in range(args.rounds):
-                ours.append(measure([train], ROWS[name]))
-                results = [measure(peer, ROWS[name]) for peer in peers]
-                theirs.append(min(results, key=lambda r: r.step_ms))
-                times = zip(["scree", "eager", "compiled"], [ours[-1], *results], strict=False)
-                print(name, *(f"{side} {r.step_ms:.1f} ms" for side, r in times), sep="  ", file=sys.stderr)
-            cells = [spread([r.step_ms for r in side], 0) for side in (ours, theirs)]
-            cells.append(spread([b.step_ms / a.step_ms for a, b in zip(ours, theirs, strict=True)], 2))
-            cells += [f"{max(r.peak_mib for r in side):.0f}" for side in (ours, theirs)]
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    with Bench(args.train) as bench:
+        known = rows(bench, {"eager": []} if args.eager else {"eager": [], "compiled": ["-compile"]})
+        if unknown := set(args.rows) - set(known):
+            parser.error(f"unknown rows {sorted(unknown)}; there are {', '.join(known)}")
+        print("| Work | scree, ms | Against | Its ms | Speed-up | MiB, ours / its |\n|---|---|---|---|---|---|")
+        for name in args.rows or [name for name in known if not name.startswith(("cuda", "processes"))]:
+            print(measure(name, known[name], args.rounds), flush=True)
 
 
 if __name__ == "__main__":

@@ -58,12 +58,15 @@ def generate(_: list[str], compiled: bool) -> Work:
     return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
 
 
-def matmul(args: list[str], _: bool) -> Work:
-    (rows, cols, depth), form = map(int, args[:3]), args[3]
-    left = torch.randn(depth, rows).T if form[0] == "T" else torch.randn(rows, depth)
-    right = torch.randn(cols, depth).T if form[1] == "T" else torch.randn(depth, cols)
-    out = torch.zeros(rows, cols)
-    return lambda: torch.mm(left, right, out=out)
+def matmul(products: list[str], _: bool) -> Work:
+    def operand(rows: int, cols: int, form: str) -> torch.Tensor:
+        return torch.randn(cols, rows).T if form == "T" else torch.randn(rows, cols)
+
+    operands = []
+    for product in products:
+        rows, cols, depth = map(int, product[3:].split("x"))
+        operands.append((operand(rows, depth, product[0]), operand(depth, cols, product[1]), torch.zeros(rows, cols)))
+    return lambda: [torch.mm(left, right, out=out) for left, right, out in operands]
 
 
 def repeat(run: Work, seconds: float) -> float:

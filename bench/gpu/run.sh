@@ -16,7 +16,7 @@ for part; do
       for tool in memcheck racecheck; do
         (cd backend/cuda && compute-sanitizer --tool "$tool" --error-exitcode 1 ./cuda.test -test.run 'Training|BFloat16|Width')
       done ;;
-    speed) "${PYTHON:-python3}" bench/compare.py --train ./train --compile --rounds 2 cuda-16x1024 ;;
+    speed) "${PYTHON:-python3}" bench/compare.py --train ./train --rounds 2 cuda-16x1024 ;;
     *) echo "unknown part $part" >&2; exit 2 ;;
   esac
 done

@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
-	"strings"
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/models"
@@ -116,25 +116,35 @@ func generate([]string) (func() error, error) {
 	}, err
 }
 
-// matmul takes a form such as NT, where T marks an operand that is stored transposed.
-// Both change between products, as they do in training, so neither is packed ahead.
-func matmul(args []string) (func() error, error) {
-	var rows, cols, depth int
-	var form string
-	if _, err := fmt.Sscan(strings.Join(args, " "), &rows, &cols, &depth, &form); err != nil || len(form) != 2 {
-		return nil, fmt.Errorf("matmul takes ROWS COLS DEPTH FORM, not %q", args)
-	}
-	operand := func(rows, cols int, form byte) *tensor.Tensor {
+// matmul takes products such as NT:1024x768x3072, which is rows, columns and depth,
+// with T for an operand that is stored transposed.
+func matmul(products []string) (func() error, error) {
+	operand := func(rows, cols int, form rune) *tensor.Tensor {
 		if form == 'T' {
 			return learning(cols, rows).T()
 		}
 		return learning(rows, cols)
 	}
-	left, right, out := operand(rows, depth, form[0]), operand(depth, cols, form[1]), tensor.NewState(tensor.Zeros(rows, cols))
-	return func() error { return out.Set(left.MatMul(right)) }, nil
+	var runs []func() error
+	for _, product := range products {
+		var leftForm, rightForm rune
+		var rows, cols, depth int
+		if _, err := fmt.Sscanf(product, "%c%c:%dx%dx%d", &leftForm, &rightForm, &rows, &cols, &depth); err != nil {
+			return nil, fmt.Errorf("%q: %w", product, err)
+		}
+		left, right, out := operand(rows, depth, leftForm), operand(depth, cols, rightForm), tensor.NewState(tensor.Zeros(rows, cols))
+		runs = append(runs, func() error { return out.Set(left.MatMul(right)) })
+	}
+	return func() (err error) {
+		for _, run := range runs {
+			err = errors.Join(err, run())
+		}
+		return err
+	}, nil
 }
 
-// learning returns a parameter whose gradient has been asked for.
+// learning returns a parameter whose gradient has been asked for, which is
+// expected to change, and so is packed anew for each product.
 func learning(shape ...int) *tensor.Tensor {
 	value := tensor.NewVariable(tensor.SharedRNG().Normal(shape...)).Value()
 	autograd.Grad(value.Sum(), value)

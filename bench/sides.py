@@ -1,0 +1,115 @@
+"""Runs one side of a comparison, in a process of its own."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+ROOT = Path(__file__).resolve().parent.parent
+NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
+WARM_UP = 2
+# Huge pages spare PyTorch most of the page faults of its large tensors.
+FAST_TORCH = {"THP_MEM_ALLOC_ENABLE": "1"}
+
+
+@dataclass
+class Run:
+    model: Mapping[str, object]
+    batch: int
+    length: int
+    steps: int
+    device: str = "cpu"
+    precision: str = "f32"
+    processes: int = 0  # of one core each, under mpirun
+    sharded: bool = False
+    from_start: bool = False  # time the process up to the end of its first step
+
+
+@dataclass
+class Result:
+    ms: float
+    peak_mib: float = 0
+
+
+class Bench:
+    """Builds programs as they are needed, into a folder that lasts as long as its with block."""
+
+    def __init__(self, train: str | None) -> None:
+        self.folder = tempfile.TemporaryDirectory()
+        self.programs = {"cmd/train": train} if train else {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.folder.cleanup()
+
+    def program(self, source: str, build: Sequence[str] = ("go", "build")) -> str:
+        if source not in self.programs:
+            self.programs[source] = str(Path(self.folder.name) / Path(source).name)
+            subprocess.run([*build, "-o", self.programs[source]], cwd=ROOT / source, check=True)
+        return self.programs[source]
+
+    def train(self, run: Run) -> Result:
+        launcher = ["mpirun", "--bind-to", "core", "-n", str(run.processes)] if run.processes else []
+        return training([*launcher, self.program("cmd/train")], run, {})
+
+    def reference(self, run: Run, flags: list[str]) -> Result:
+        return training([sys.executable, str(ROOT / "bench" / "reference.py"), *flags], run, FAST_TORCH)
+
+    def work(self, args: Sequence[str], environment: Mapping[str, str] | None = None) -> Result:
+        return Result(printed([self.program("bench/work"), "-seconds", "4", *args], environment or {}))
+
+    def torch_work(self, args: Sequence[str], environment: Mapping[str, str] | None = None) -> Result:
+        return Result(printed([sys.executable, str(ROOT / "bench" / "work.py"), "-seconds", "4", *args], FAST_TORCH | dict(environment or {})))
+
+    def gomlx(self) -> Result:
+        return Result(printed([self.program("bench/gomlx", ["env", "GOEXPERIMENT=simd", "go", "build"])], {}))
+
+    def peak(self, flops: int) -> Result:
+        program = self.program("bench/peak", ["cc", "-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "peak.c"])
+        return Result(flops / printed([program], {}) / 1e6)
+
+
+def environment_with(extra: Mapping[str, str]) -> dict[str, str]:
+    # These make some OpenBLAS builds safe, but slow a current one.
+    return {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")} | dict(extra)
+
+
+def printed(command: list[str], extra: Mapping[str, str]) -> float:
+    process = subprocess.run(command, env=environment_with(extra), capture_output=True, text=True)
+    if process.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{process.stderr}")
+    return float(process.stdout.split()[-1])
+
+
+def training(command: list[str], run: Run, extra: Mapping[str, str]) -> Result:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        config = {
+            "model": run.model,
+            "data": {"train": str(ROOT / "docs" / "architecture.md"), "seq_len": run.length, "shuffle": False},
+            "train": {"steps": run.steps, "batch_size": run.batch, "device": run.device, "precision": run.precision},
+            "optimizer": {"lr": 0.0001, "sharded": run.sharded},
+            "output": str(folder / "run"),
+        } | ({} if "from" in run.model else {"tokenizer": "bytes"})
+        (folder / "run.yaml").write_text(json.dumps(config))
+        with (folder / "log").open("w") as log:
+            started = time.time()
+            process = subprocess.Popen([*command, "-config", str(folder / "run.yaml")], env=environment_with(extra), stdout=log, stderr=log)
+            _, status, usage = os.wait4(process.pid, 0)
+        if status != 0:
+            sys.exit(f"{' '.join(command)} failed:\n{(folder / 'log').read_text()}")
+        metrics = folder / "run" / "metrics.jsonl"
+        if run.from_start:
+            return Result((metrics.stat().st_mtime - started) * 1e3)
+        records = [json.loads(line) for line in metrics.read_text().splitlines()]
+    units_per_mib = 1 << 20 if sys.platform == "darwin" else 1 << 10
+    return Result(statistics.median(r["step_ms"] for r in records[WARM_UP:]), usage.ru_maxrss / units_per_mib)
