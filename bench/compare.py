@@ -35,6 +35,7 @@ class Row:
     ours: Side
     against: str
     peers: dict[str, Side]
+    frugal: Side | None = None  # a slower peer that may need less memory, which is run once
 
 
 def new_gpt2(layers: int, width: int, positions: int, vocabulary: int = 256, heads: int = 4) -> dict[str, object]:
@@ -60,7 +61,8 @@ def scaling(bench: Bench, batch: int = 2, length: int = 256, layers: int = 2) ->
 
 def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
     def training(run: Run) -> Row:
-        return Row(partial(bench.train, run), "PyTorch", {mode: partial(bench.reference, run, flags) for mode, flags in modes.items()})
+        peers: dict[str, Side] = {mode: partial(bench.reference, run, flags) for mode, flags in modes.items()}
+        return Row(partial(bench.train, run), "PyTorch", peers, partial(bench.reference, replace(run, steps=2), [], tuned=False))
 
     def work(*args: str) -> Row:
         return Row(partial(bench.work, args), "PyTorch", {mode: partial(bench.torch_work, [*flags, *args]) for mode, flags in modes.items()})
@@ -73,12 +75,12 @@ def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
         flops = sum(2 * math.prod(map(int, product[3:].split("x"))) for product in products)
         return Row(partial(bench.work, ["matmul", *products]), "the FMA peak", {"peak": partial(bench.peak, flops)})
 
-    step, first = Run(GPT2, 4, 256, 5), Run(GPT2, 4, 64, 1, from_start=True)
+    step, first = Run(GPT2, 4, 256, 4), Run(GPT2, 4, 64, 1, from_start=True)
     one_core = replace(step, processes=1)
     return {
-        "gpt2-4x64": training(Run(GPT2, 4, 64, 8)),
+        "gpt2-4x64": training(Run(GPT2, 4, 64, 6)),
         "gpt2-4x256": training(step),
-        "gpt2-1x1024": training(Run(GPT2, 1, 1024, 5)),
+        "gpt2-1x1024": training(Run(GPT2, 1, 1024, 4)),
         "gpt2-lora-4x256": training(replace(step, model=GPT2 | {"lora": {"rank": 8, "alpha": 16, "targets": ["c_attn"]}})),
         "llama-4x256": training(replace(step, model={"from": "HuggingFaceTB/SmolLM2-135M-Instruct"})),
         "small-12x64": training(Run(new_gpt2(4, 128, 64), 12, 64, 100)),
@@ -106,15 +108,15 @@ def spread(values: list[float]) -> str:
 
 
 def measure(name: str, row: Row, rounds: int) -> str:
-    ours, theirs, least_memory = [], [], []
+    ours, theirs, sizes = [], [], [row.frugal().peak_mib] if row.frugal else []
     for _ in range(rounds):
         ours.append(row.ours())
         results = {mode: peer() for mode, peer in row.peers.items()}
         theirs.append(min(result.ms for result in results.values()))
-        least_memory.append(min(result.peak_mib for result in results.values()))
+        sizes += [result.peak_mib for result in results.values()]
         print(name, *(f"{side} {r.ms:.2f} ms {r.peak_mib:.0f} MiB" for side, r in ({"scree": ours[-1]} | results).items()), sep="  ", file=sys.stderr)
     ratios = [other / own.ms for own, other in zip(ours, theirs, strict=True)]
-    memory = f"{max(r.peak_mib for r in ours):.0f} / {statistics.median(least_memory):.0f}" if min(least_memory) else ""
+    memory = f"{max(r.peak_mib for r in ours):.0f} / {min(sizes):.0f}" if min(sizes) else ""
     return f"| {name} | {spread([r.ms for r in ours])} | {row.against} | {spread(theirs)} | {spread(ratios)} | {memory} |"
 
 

@@ -14,9 +14,9 @@ from typing import Self
 
 ROOT = Path(__file__).resolve().parent.parent
 NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
-WARM_UP = 2
-# Huge pages spare PyTorch most of the page faults of its large tensors.
-FAST_TORCH = {"THP_MEM_ALLOC_ENABLE": "1"}
+WARM_UP = 1
+# With these, glibc keeps freed memory, in huge pages, which spares PyTorch the page faults of every step.
+FAST_TORCH = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40), "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @dataclass
@@ -61,8 +61,8 @@ class Bench:
         launcher = ["mpirun", "--bind-to", "core", "-n", str(run.processes)] if run.processes else []
         return training([*launcher, self.program("cmd/train")], run, {})
 
-    def reference(self, run: Run, flags: list[str]) -> Result:
-        return training([sys.executable, str(ROOT / "bench" / "reference.py"), *flags], run, FAST_TORCH)
+    def reference(self, run: Run, flags: list[str], tuned: bool = True) -> Result:
+        return training([sys.executable, str(ROOT / "bench" / "reference.py"), *flags], run, FAST_TORCH if tuned else {})
 
     def work(self, args: Sequence[str], environment: Mapping[str, str] | None = None) -> Result:
         return Result(printed([self.program("bench/work"), "-seconds", "4", *args], environment or {}))

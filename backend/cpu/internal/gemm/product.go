@@ -15,9 +15,9 @@ const (
 	slabRows, slabDepth = 16 * packRows, 4 * blockDepth
 )
 
-// blockCols is the width at which a packed right block takes about 40% of the
+// blockCols is the width at which a packed right block takes half of the
 // second-level cache, leaving room for what streams through.
-var blockCols = min(max(cpuid.CPU.Cache.L2, 256<<10), 1<<20) * 3 / 8 / (4 * blockDepth)
+var blockCols = min(max(cpuid.CPU.Cache.L2, 256<<10), 1<<20) / 2 / (4 * blockDepth)
 
 // A Product is Out = Left·Right (+ Out) (+ Addend). Out and Addend have
 // contiguous rows. Only a product with some depth can accumulate.
