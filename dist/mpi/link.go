@@ -10,12 +10,14 @@ import (
 	"unsafe"
 
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/dynlib"
 	"github.com/scree-ml/scree/internal/peers"
 )
 
 // A link makes every call into MPI from one thread, in the order they were asked for.
 type link struct {
-	call functions
+	library *dynlib.Library
+	call    functions
 	constants
 	rank, size int
 
@@ -34,7 +36,7 @@ func connect(job *launcher) (*link, error) {
 		return nil, err
 	}
 	const queue = 1 << 12
-	l := &link{work: make(chan func(), queue)}
+	l := &link{library: library, work: make(chan func(), queue)}
 	if l.constants, err = constantsOf(library); err != nil {
 		return nil, err
 	}
@@ -61,7 +63,14 @@ func connect(job *launcher) (*link, error) {
 }
 
 func (l *link) close() error {
-	return l.enqueue(func() error { return check("MPI_Finalize", l.call.Finalize()) })()
+	return l.enqueue(func() error {
+		if err := check("MPI_Finalize", l.call.Finalize()); err != nil || l.constants != mpichConstants {
+			return err
+		}
+		// MPICH takes leave of its launcher in an atexit handler, which Go's exit
+		// does not run. The launcher would then kill the processes that are left.
+		return l.library.Close()
+	})()
 }
 
 func (l *link) enqueue(f func() error) (wait func() error) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/data"
@@ -37,13 +38,18 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	if world != nil && world.Rank() == 0 {
+		time.Sleep(500 * time.Millisecond) // the others' exit must not look like a death
+		fmt.Println("the first has outlived the others")
+	}
 }
 
 func TestUnderLaunchers(t *testing.T) {
 	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
 		for _, processes := range []int{2, 3} {
 			output, err := testutil.Launch(t, mpirun, processes, "SCREE_TEST_FOLDER="+t.TempDir(), "-test.run=Together", "-test.v").CombinedOutput()
-			if err != nil || !strings.Contains(string(output), fmt.Sprintf("process %d of %d", processes-1, processes)) {
+			last := fmt.Sprintf("process %d of %d", processes-1, processes)
+			if err != nil || !strings.Contains(string(output), last) || !strings.Contains(string(output), "outlived") {
 				t.Fatalf("%v\n%s", err, output)
 			}
 		}

@@ -19,6 +19,9 @@ func Open(path string, global bool) (*Library, error) {
 	return &Library{path, handle}, err
 }
 
+// Close unloads the library, which runs the handlers that it has given to atexit.
+func (l *Library) Close() error { return unload(l.handle) }
+
 // Address returns where a symbol is.
 func (l *Library) Address(symbol string) (uintptr, error) { return address(l.handle, symbol) }
 

@@ -14,3 +14,5 @@ func open(string, bool) (uintptr, error) { return 0, errPlatform }
 func address(uintptr, string) (uintptr, error) { return 0, errPlatform }
 
 func register(any, uintptr) {}
+
+func unload(uintptr) error { return errPlatform }

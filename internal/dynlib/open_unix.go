@@ -14,3 +14,5 @@ func open(path string, global bool) (uintptr, error) {
 func address(library uintptr, symbol string) (uintptr, error) { return purego.Dlsym(library, symbol) }
 
 func register(function any, address uintptr) { purego.RegisterFunc(function, address) }
+
+func unload(library uintptr) error { return purego.Dlclose(library) }

@@ -25,3 +25,5 @@ func address(library uintptr, symbol string) (uintptr, error) {
 }
 
 func register(function any, address uintptr) { purego.RegisterFunc(function, address) }
+
+func unload(library uintptr) error { return windows.FreeLibrary(windows.Handle(library)) }
