@@ -1,63 +1,12 @@
-// Package backend defines what a device does for package tensor: it holds
-// buffers and runs plans. Programs use it only to name the type of a device.
+// Package backend names what all devices have in common. Packages cpu and cuda
+// provide them.
 package backend
 
-import (
-	"time"
+import "github.com/scree-ml/scree/internal/engine"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/peers"
-	"github.com/scree-ml/scree/internal/plan"
-)
-
-// A Device holds buffers and runs plans. It is safe for concurrent use.
-//
-// Plans are internal, so the implementations are this module's own.
+// A Device is where tensors are held and computed. Its String names it, as in
+// "cpu". It is safe for concurrent use.
 type Device interface {
-	plan.Target
-
-	// String names the device, as in "cpu".
 	String() string
-	// Alloc returns a buffer with unspecified contents, which the garbage
-	// collector frees, or an error if memory does not allow it.
-	Alloc(bytes int) (Buffer, error)
-	// Compile prepares a plan for running.
-	Compile(p *plan.Plan) (Program, error)
-}
-
-// A Buffer is memory on a device.
-type Buffer interface {
-	// Read copies the bytes that start at offset into dst.
-	Read(dst []byte, offset int) error
-	// Write copies src to the bytes that start at offset.
-	Write(src []byte, offset int) error
-}
-
-// A Program is a compiled plan. It is safe for concurrent use.
-type Program interface {
-	// Run runs the steps in order, and returns how many were finished.
-	Run(args Args) (int, error)
-}
-
-// Args is what differs between runs of a plan.
-type Args struct {
-	Bindings []Binding
-	Scalars  []dtype.Scalar
-	Group    *peers.Group // of a plan with exchanges
-
-	// AfterStep, if not nil, is told of each finished step, and can read its
-	// operands. An error from it ends the run.
-	AfterStep func(step int, elapsed time.Duration, read SlotReader) error
-}
-
-// A SlotReader returns a copy of the bytes in a slot of the running plan.
-type SlotReader func(slot int) ([]byte, error)
-
-// A Binding is the memory behind one of a plan's bound slots.
-type Binding struct {
-	Buffer Buffer
-	Offset int // in bytes
-	// Steady says that the contents are not expected to change, so a device may
-	// keep them in whatever form it multiplies fastest.
-	Steady bool
+	engine.Sealed // only this module's packages implement it
 }

@@ -38,7 +38,7 @@ type Loader[T any] struct {
 	// Position counts the examples handed out so far. A loader that is given it
 	// goes on exactly where this one stopped.
 	Position int
-	// Processes, if not nil, share each batch of Size·BatchSize examples, in the
+	// Processes, if not nil, each get BatchSize examples of every batch, in the
 	// order of their ranks. Position then counts the examples of all.
 	Processes *dist.Group
 }

@@ -42,8 +42,8 @@ func (g *Group) LocalRank() int {
 	return local
 }
 
-// AllReduce evaluates and returns the sum of each tensor over all the processes,
-// in the dtype of [tensor.Tensor.Sum]. Gradients do not flow through it.
+// AllReduce evaluates and returns the sum of each tensor over all the processes.
+// Integers and bools sum as Int64. Gradients do not flow through it.
 //
 // Tensors are sent last first, each while the rest are still computed, so pass
 // gradients in the order of their parameters.

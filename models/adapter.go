@@ -36,7 +36,7 @@ func asInPeft(model Model) nn.Module {
 
 // SaveAdapter writes the adapters that [nn.AddLoRA] gave the model with that
 // config, as a folder that Python's peft loads. The base is the model's name.
-func SaveAdapter(model Model, lora nn.LoRAConfig, base, folder string) error {
+func SaveAdapter(model Model, folder string, lora nn.LoRAConfig, base string) error {
 	config := adapterConfig{Kind: "LORA", Task: "CAUSAL_LM", Base: base, Rank: lora.Rank, Alpha: lora.Alpha, Dropout: lora.Dropout, Targets: lora.Targets}
 	for _, layer := range nn.Find[nn.Linear](model) {
 		config.Transposed = config.Transposed || layer.Transposed

@@ -51,32 +51,32 @@ func (c Config) With(v any) Config {
 	return merged
 }
 
-// A Rule is a condition on one field, for [Check].
-type Rule struct {
+// A Condition is a condition on one field, for [Check].
+type Condition struct {
 	Field string
 	Value any
 	OK    bool
 	Want  string // completes "the value is not …"
 }
 
-// Check returns a [*FieldError] for the first rule that does not hold.
-func Check(rules ...Rule) error {
-	for _, rule := range rules {
-		if !rule.OK {
-			return &FieldError{rule.Field, fmt.Sprintf("%v is not %s", rule.Value, rule.Want)}
+// Check returns a [*FieldError] for the first condition that does not hold.
+func Check(conditions ...Condition) error {
+	for _, condition := range conditions {
+		if !condition.OK {
+			return &FieldError{condition.Field, fmt.Sprintf("%v is not %s", condition.Value, condition.Want)}
 		}
 	}
 	return nil
 }
 
-// Between is the rule that a field lies in [lo, hi].
-func Between[T int | float64](field string, value, lo, hi T) Rule {
-	return Rule{field, value, value >= lo && value <= hi, fmt.Sprint("between ", lo, " and ", hi)}
+// Between is the condition that a field lies in [lo, hi].
+func Between[T int | float64](field string, value, lo, hi T) Condition {
+	return Condition{field, value, value >= lo && value <= hi, fmt.Sprint("between ", lo, " and ", hi)}
 }
 
-// Activation returns the function that a config names, and the rule that there is one.
-func Activation(field, name string) (func(*tensor.Tensor) *tensor.Tensor, Rule) {
-	return activations[name], Rule{field, name, activations[name] != nil, fmt.Sprint("one of ", slices.Sorted(maps.Keys(activations)))}
+// Activation returns the function that a config names, and the condition that there is one.
+func Activation(field, name string) (func(*tensor.Tensor) *tensor.Tensor, Condition) {
+	return activations[name], Condition{field, name, activations[name] != nil, fmt.Sprint("one of ", slices.Sorted(maps.Keys(activations)))}
 }
 
 var activations = map[string]func(*tensor.Tensor) *tensor.Tensor{

@@ -23,7 +23,7 @@ const configFile = "config.json"
 // name, which is downloaded once into the cache that Python's libraries use.
 // The overrides, which may be nil, replace fields of its config.json. The model
 // is in Float32 and in evaluation mode.
-func Load(ctx context.Context, name string, overrides Config) (_ Model, err error) {
+func Load(ctx context.Context, name string, overrides Config) (model Model, err error) {
 	repo, err := hub.Open(name)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func Load(ctx context.Context, name string, overrides Config) (_ Model, err erro
 	if err != nil {
 		return nil, err
 	}
-	model, err := family.build(config) // before the weights, so that a bad config costs no download
+	model, err = family.build(config) // before the weights, so that a bad config costs no download
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -94,7 +94,7 @@ func saveFolder(folder, configName string, config any, tensorsName string, tenso
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
-	if err := tensor.Save(filepath.Join(folder, tensorsName), tensors, map[string]string{"format": "pt"}); err != nil {
+	if err := tensor.Save(tensors, filepath.Join(folder, tensorsName), map[string]string{"format": "pt"}); err != nil {
 		return err
 	}
 	return atomicfile.WriteBytes(filepath.Join(folder, configName), append(encoded, '\n'))

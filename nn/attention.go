@@ -16,8 +16,8 @@ func SplitHeads(x *tensor.Tensor, heads int) *tensor.Tensor {
 // MergeHeads undoes SplitHeads.
 func MergeHeads(x *tensor.Tensor) *tensor.Tensor { return x.Transpose(1, 2).Flatten(2, 3) }
 
-// AttentionConfig describes a [MultiHeadAttention].
-type AttentionConfig struct {
+// MultiHeadAttentionConfig describes a [MultiHeadAttention].
+type MultiHeadAttentionConfig struct {
 	Width, Heads int
 	// KVHeads is the number of key and value heads, which groups of query heads
 	// share; 0 means Heads.
@@ -39,11 +39,11 @@ type MultiHeadAttention struct {
 	Out     *Linear `nn:"o_proj"`
 	Dropout *Dropout
 
-	config AttentionConfig
+	config MultiHeadAttentionConfig
 }
 
 // NewMultiHeadAttention returns a layer. It panics if the heads do not divide evenly.
-func NewMultiHeadAttention(c AttentionConfig) *MultiHeadAttention {
+func NewMultiHeadAttention(c MultiHeadAttentionConfig) *MultiHeadAttention {
 	if c.KVHeads = cmp.Or(c.KVHeads, c.Heads); min(c.Heads, c.KVHeads) <= 0 || c.Heads%c.KVHeads != 0 || c.HeadWidth == 0 && c.Width%c.Heads != 0 {
 		panic(&tensor.Error{Op: "attention", Reason: fmt.Sprintf("width %d, %d heads and %d key heads do not divide evenly", c.Width, c.Heads, c.KVHeads)})
 	}

@@ -50,14 +50,14 @@ func layerCases() map[string]layerCase {
 			nn.NewConv2d(2, 3, 3, tensor.ConvConfig{Padding: []int{1}}), nn.ReLU, nn.NewMaxPool(2), nn.GELU, nn.NewAvgPool(2),
 			nn.Flatten, nn.NewLinear(6, 2), nn.Sigmoid,
 		}),
-		"attention": plain(nn.NewMultiHeadAttention(nn.AttentionConfig{Width: 8, Heads: 2})),
-		"attention-cross": with(nn.NewMultiHeadAttention(nn.AttentionConfig{Width: 8, Heads: 2}), func(m attention, x ...T) T {
+		"attention": plain(nn.NewMultiHeadAttention(nn.MultiHeadAttentionConfig{Width: 8, Heads: 2})),
+		"attention-cross": with(nn.NewMultiHeadAttention(nn.MultiHeadAttentionConfig{Width: 8, Heads: 2}), func(m attention, x ...T) T {
 			return m.Attend(x[0], nn.AttentionInputs{Memory: x[1], Padding: x[2]})
 		}),
-		"attention-causal": with(nn.NewMultiHeadAttention(nn.AttentionConfig{Width: 8, Heads: 2, Causal: true}), func(m attention, x ...T) T {
+		"attention-causal": with(nn.NewMultiHeadAttention(nn.MultiHeadAttentionConfig{Width: 8, Heads: 2, Causal: true}), func(m attention, x ...T) T {
 			return m.Attend(x[0], nn.AttentionInputs{Padding: x[1]})
 		}),
-		"attention-rotary": plain(nn.NewMultiHeadAttention(nn.AttentionConfig{
+		"attention-rotary": plain(nn.NewMultiHeadAttention(nn.MultiHeadAttentionConfig{
 			Width: 8, Heads: 4, KVHeads: 2, HeadWidth: 6, NoBias: true, Causal: true, Rotary: nn.NewRotary(6, 100),
 		})),
 		"lstm": plain(nn.NewLSTM(3, 4, 2)), "gru": plain(nn.NewGRU(3, 4, 2)),

@@ -31,8 +31,8 @@ import (
 // A Module is a pointer to a struct that holds variables or other modules.
 type Module = any
 
-// A Named is a variable of a module.
-type Named struct {
+// A NamedVariable is a variable of a module.
+type NamedVariable struct {
 	Name     string
 	Variable *tensor.Variable
 	Buffer   bool // it is state, not a parameter
@@ -40,11 +40,11 @@ type Named struct {
 
 // Variables returns the parameters and buffers of m in the order of its fields,
 // and gives each its name for use in errors.
-func Variables(m Module) []Named {
-	var all []Named
+func Variables(m Module) []NamedVariable {
+	var all []NamedVariable
 	walk(m, func(v *tensor.Variable, name string, buffer bool) {
 		v.SetName(name)
-		all = append(all, Named{name, v, buffer})
+		all = append(all, NamedVariable{name, v, buffer})
 	})
 	return all
 }

@@ -74,7 +74,7 @@ func TestLoadingReportsWhatDiffers(t *testing.T) {
 	got, _ := errors.AsType[*nn.MismatchError](nn.Load(loaded, path))
 	want := &nn.MismatchError{
 		Missing: []string{"new.weight"}, Unexpected: []string{"extra.weight"},
-		Misshapen: []nn.Misshapen{{Name: "wider.weight", Got: []int{2, 3}, Wanted: []int{2, 2}}},
+		Misshapen: []nn.Misshapen{{Name: "wider.weight", Got: []int{2, 3}, Want: []int{2, 2}}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -20,7 +20,7 @@ func State(m Module) map[string]*tensor.Tensor {
 
 // Save writes the variables of m to a safetensors file that PyTorch can load.
 func Save(m Module, path string) error {
-	return tensor.Save(path, State(m), map[string]string{"format": "pt"})
+	return tensor.Save(State(m), path, map[string]string{"format": "pt"})
 }
 
 // Load sets the variables of m from a safetensors file, as [LoadFrom] does.
@@ -87,15 +87,15 @@ type MismatchError struct {
 
 // A Misshapen is a stored tensor whose shape is not its variable's.
 type Misshapen struct {
-	Name        string
-	Got, Wanted []int
+	Name      string
+	Got, Want []int
 }
 
 // Error names the first few tensors of each kind.
 func (e *MismatchError) Error() string {
 	var shapes, parts []string
 	for _, m := range e.Misshapen {
-		shapes = append(shapes, fmt.Sprintf("%s is %v, not %v", m.Name, m.Got, m.Wanted))
+		shapes = append(shapes, fmt.Sprintf("%s is %v, not %v", m.Name, m.Got, m.Want))
 	}
 	list := func(kind string, items []string) {
 		const shown = 5

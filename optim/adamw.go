@@ -18,7 +18,7 @@ type AdamWConfig struct {
 
 // NewAdamW returns an optimizer that updates all the parameters by AdamW.
 func NewAdamW(params []*tensor.Variable, config AdamWConfig) *Optimizer {
-	return New(Group{params, config})
+	return New(ParamGroup{params, config})
 }
 
 // Update makes one step of AdamW.
@@ -31,7 +31,7 @@ type AdamConfig AdamWConfig
 
 // NewAdam returns an optimizer that updates all the parameters by Adam.
 func NewAdam(params []*tensor.Variable, config AdamConfig) *Optimizer {
-	return New(Group{params, config})
+	return New(ParamGroup{params, config})
 }
 
 // Update makes one step of Adam.

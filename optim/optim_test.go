@@ -40,7 +40,7 @@ func ExampleRuleFunc() {
 		return u.Param().Sub(velocity.Mul(u.Rate(0.25)))
 	})
 	w := tensor.NewVariable(tensor.Scalar(8.0))
-	opt := optim.New(optim.Group{Params: []*tensor.Variable{w}, Rule: momentum})
+	opt := optim.New(optim.ParamGroup{Params: []*tensor.Variable{w}, Rule: momentum})
 	for range 3 {
 		if err := opt.Minimize(w.Value().Square()); err != nil {
 			panic(err)
@@ -69,7 +69,7 @@ func TestAccumulationWeighsUnequalBatches(t *testing.T) {
 	x := tensor.NewRNG(1).Normal(7, 3).Clone()
 	run := func(sizes ...int) *tensor.Tensor {
 		w := tensor.NewVariable(tensor.Ones(3))
-		opt := optim.New(optim.Group{Params: []*tensor.Variable{w}, Rule: optim.RuleFunc(func(u *optim.Update) *tensor.Tensor {
+		opt := optim.New(optim.ParamGroup{Params: []*tensor.Variable{w}, Rule: optim.RuleFunc(func(u *optim.Update) *tensor.Tensor {
 			return u.Param().Sub(u.Grad().Mul(0.1))
 		})})
 		for range 3 {

@@ -15,8 +15,8 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-// A Group is some parameters and the rule that updates them.
-type Group struct {
+// A ParamGroup is some parameters and the rule that updates them.
+type ParamGroup struct {
 	Params []*tensor.Variable
 	Rule   Rule
 }
@@ -50,7 +50,7 @@ type slot struct {
 }
 
 // New returns an optimizer of the groups.
-func New(groups ...Group) *Optimizer {
+func New(groups ...ParamGroup) *Optimizer {
 	o := new(Optimizer)
 	for _, group := range groups {
 		for _, p := range group.Params {

@@ -16,7 +16,7 @@ type SGDConfig struct {
 
 // NewSGD returns an optimizer that updates all the parameters by SGD.
 func NewSGD(params []*tensor.Variable, config SGDConfig) *Optimizer {
-	return New(Group{params, config})
+	return New(ParamGroup{params, config})
 }
 
 // Update makes one step of SGD.
@@ -46,7 +46,7 @@ type RMSpropConfig struct {
 
 // NewRMSprop returns an optimizer that updates all the parameters by RMSprop.
 func NewRMSprop(params []*tensor.Variable, config RMSpropConfig) *Optimizer {
-	return New(Group{params, config})
+	return New(ParamGroup{params, config})
 }
 
 // Update makes one step of RMSprop.
@@ -66,7 +66,7 @@ type LionConfig struct {
 
 // NewLion returns an optimizer that updates all the parameters by Lion.
 func NewLion(params []*tensor.Variable, config LionConfig) *Optimizer {
-	return New(Group{params, config})
+	return New(ParamGroup{params, config})
 }
 
 // Update makes one step of Lion.
@@ -86,7 +86,7 @@ type AdafactorConfig struct {
 
 // NewAdafactor returns an optimizer that updates all the parameters by Adafactor.
 func NewAdafactor(params []*tensor.Variable, config AdafactorConfig) *Optimizer {
-	return New(Group{params, config})
+	return New(ParamGroup{params, config})
 }
 
 // Update makes one step of Adafactor.
@@ -120,7 +120,7 @@ type MuonConfig struct {
 
 // NewMuon returns an optimizer that updates all the parameters by Muon.
 func NewMuon(params []*tensor.Variable, config MuonConfig) *Optimizer {
-	return New(Group{params, config})
+	return New(ParamGroup{params, config})
 }
 
 // Update makes one step of Muon.

@@ -30,7 +30,7 @@ func TestRulesMatchPyTorchAcrossASave(t *testing.T) {
 		w1, b, w2 := tensor.NewVariable(golden["w1"]), tensor.NewVariable(golden["b"]), tensor.NewVariable(golden["w2"])
 		path := filepath.Join(t.TempDir(), "state.safetensors")
 		for half := range 2 {
-			opt := optim.New(optim.Group{Params: []*tensor.Variable{w1, b, w2}, Rule: rule})
+			opt := optim.New(optim.ParamGroup{Params: []*tensor.Variable{w1, b, w2}, Rule: rule})
 			if opt.ClipNorm = 1.5; half == 1 {
 				testutil.Must(t, opt.Load(path))
 			}
@@ -40,7 +40,7 @@ func TestRulesMatchPyTorchAcrossASave(t *testing.T) {
 			testutil.Must(t, opt.Save(path))
 		}
 		testutil.Close(t, name, tensor.Cat(0, w1.Value().Flatten(0, -1), b.Value(), w2.Value().Flatten(0, -1)), golden[name], 5e-6)
-		testutil.Fails(t, optim.New(optim.Group{Params: []*tensor.Variable{w1, w2}, Rule: rule}).Load(path), "has state for", "[5]")
+		testutil.Fails(t, optim.New(optim.ParamGroup{Params: []*tensor.Variable{w1, w2}, Rule: rule}).Load(path), "has state for", "[5]")
 	}
 }
 

@@ -21,20 +21,21 @@ func (o *Optimizer) describe() []string {
 // Save writes the number of steps and the state of every parameter to a
 // safetensors file. Gradients that have been accumulated are not part of that.
 // Of several processes all must call it, and the first writes.
-func (o *Optimizer) Save(path string) (err error) {
+func (o *Optimizer) Save(path string) error {
 	tensors := make(map[string]*tensor.Tensor)
 	for i, s := range o.slots {
 		for name, v := range s.state {
 			tensors[fmt.Sprint(i, ".", name)] = v.Value()
 		}
 	}
+	var err error
 	if o.sharded() {
 		tensors, err = o.collect(tensors)
 	}
 	if err != nil || o.Processes.Rank() > 0 {
 		return err
 	}
-	return tensor.Save(path, tensors, map[string]string{"steps": strconv.Itoa(o.steps), "params": strings.Join(o.describe(), "\n")})
+	return tensor.Save(tensors, path, map[string]string{"steps": strconv.Itoa(o.steps), "params": strings.Join(o.describe(), "\n")})
 }
 
 // Load continues from what Save wrote for the same parameters and rules, with

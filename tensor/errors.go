@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/scree-ml/scree/backend"
 )
 
 // An Error is what a misused operation panics with.
@@ -30,10 +28,6 @@ func (e *Error) Error() string {
 	}
 	return e.Op + ": " + strings.Join(shapes, separator) + ": " + e.Reason
 }
-
-// An IndexError is what evaluation returns for an index, held in a tensor, that
-// is negative or past the end of its axis.
-type IndexError = backend.IndexError
 
 // Catch calls f, and returns the [*Error] that it panics with, if any.
 func Catch(f func()) (err error) {

@@ -9,7 +9,7 @@ import (
 
 // Gather picks elements along axis: for axis 1, result[i][j] = t[i][index[i][j]].
 // The index has t's rank, and their other axes broadcast. An index that is
-// negative or too large is an [*IndexError] on evaluation.
+// negative or too large is a [*backend.IndexError] on evaluation.
 func (t *Tensor) Gather(axis int, index *Tensor) *Tensor {
 	u := use("gather", t, index)
 	axis = u.axisOf(axis, t.Rank())

@@ -24,7 +24,7 @@ var storedTypes = map[DType]safetensors.DType{
 
 // Save writes tensors and metadata, which may be nil, to a safetensors file. The
 // file appears whole or not at all.
-func Save(path string, tensors map[string]*Tensor, metadata map[string]string) error {
+func Save(tensors map[string]*Tensor, path string, metadata map[string]string) error {
 	if _, ok := tensors["__metadata__"]; ok {
 		return fmt.Errorf("%s: safetensors reserves the name __metadata__", path)
 	}

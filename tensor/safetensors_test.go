@@ -17,8 +17,8 @@ func TestSafetensorsRoundTrip(t *testing.T) {
 		want[d.String()] = tensor.Arange(6).Reshape(2, 3).Cast(d).T()
 	}
 	path, metadata := filepath.Join(t.TempDir(), "a.safetensors"), map[string]string{"note": "é\n"}
-	testutil.Must(t, tensor.Save(path, want, metadata))
-	testutil.Fails(t, tensor.Save(path, map[string]T{"bad": tensor.Arange(2).OneHot(1)}, nil), `tensor "bad"`, "out of range")
+	testutil.Must(t, tensor.Save(want, path, metadata))
+	testutil.Fails(t, tensor.Save(map[string]T{"bad": tensor.Arange(2).OneHot(1)}, path, nil), `tensor "bad"`, "out of range")
 
 	got, gotMetadata, err := tensor.Load(path) // the failure above left it whole
 	testutil.Must(t, err)

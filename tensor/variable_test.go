@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
@@ -42,7 +43,7 @@ func TestAFailedCommitChangesNothing(t *testing.T) {
 		a.Assign(a.Value().Mul(2)),
 		b.Assign(b.Value().IndexAdd(0, tensor.FromSlice([]int{0, 2}), vector(1, 1))),
 	})
-	if _, ok := errors.AsType[*tensor.IndexError](err); !ok || a.String() != "[1. 2.]" || b.String() != "[3. 4.]" {
+	if _, ok := errors.AsType[*backend.IndexError](err); !ok || a.String() != "[1. 2.]" || b.String() != "[3. 4.]" {
 		t.Errorf("got %v, and the variables are %v and %v", err, a, b)
 	}
 }

@@ -31,7 +31,7 @@ func variant(t *testing.T, change func(w weights, config models.Config)) string 
 	folder := t.TempDir()
 	writeJSON(t, folder, "config.json", config)
 	if len(w) > 0 {
-		testutil.Must(t, tensor.Save(filepath.Join(folder, "model.safetensors"), w, nil))
+		testutil.Must(t, tensor.Save(w, filepath.Join(folder, "model.safetensors"), nil))
 	}
 	return folder
 }
@@ -88,7 +88,7 @@ func TestCheckpointsInTheWild(t *testing.T) {
 		shards[index[name]][name] = all[name]
 	}
 	for file, shard := range shards {
-		testutil.Must(t, tensor.Save(filepath.Join(folder, file), shard, nil))
+		testutil.Must(t, tensor.Save(shard, filepath.Join(folder, file), nil))
 	}
 	writeJSON(t, folder, "model.safetensors.index.json", map[string]any{"weight_map": index})
 	testutil.Close(t, "sharded", logitsOf(loadModel(t, folder, nil), prompt), want, 0)

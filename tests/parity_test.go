@@ -78,10 +78,10 @@ func trainOn(t *testing.T, config cpu.Config, overrides models.Config) (losses, 
 	tensor.Seed(0)
 	model := loadModel(t, parityModel, overrides)
 	nn.ToDevice(model, device)
-	var groups []optim.Group
+	var groups []optim.ParamGroup
 	for _, p := range nn.Params(model) {
 		rule := optim.AdamWConfig{LR: 1e-3, WeightDecay: 0.1 * float64(p.Value().Rank()-1)}
-		groups = append(groups, optim.Group{Params: []*tensor.Variable{p}, Rule: rule})
+		groups = append(groups, optim.ParamGroup{Params: []*tensor.Variable{p}, Rule: rule})
 	}
 	optimizer := optim.New(groups...)
 	optimizer.ClipNorm, optimizer.Schedule = 1, optim.Cosine(3, 20, 1e-4)

@@ -16,18 +16,18 @@ import (
 // Evaluate puts the model in evaluation mode, and returns the mean loss over all
 // the batches and the count that it is the mean of. If processes is not nil, each
 // of them scores its own batches, and all get the result of the whole.
-func Evaluate[B any](ctx context.Context, model nn.Module, loss LossFunc[B], batches iter.Seq2[B, error], processes *dist.Group) (float64, int, error) {
+func Evaluate[B any](ctx context.Context, model nn.Module, loss LossFunc[B], batches iter.Seq2[B, error], processes *dist.Group) (mean float64, count int, err error) {
 	nn.SetTraining(model, false)
-	var mean weightedMean
+	var total weightedMean
 	for batch, err := range batches {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return 0, 0, err
 		}
-		if err := mean.add(loss(batch)); err != nil {
+		if err := total.add(loss(batch)); err != nil {
 			return 0, 0, err
 		}
 	}
-	return mean.over(processes)
+	return total.over(processes)
 }
 
 // Validate returns the mean loss of Validation, and leaves the model in evaluation mode.
@@ -35,7 +35,7 @@ func (l *Loop[B]) Validate(ctx context.Context) (float64, error) {
 	if l.Loss == nil || l.Optimizer == nil || l.Validation == nil {
 		return 0, errors.New("validating needs a Loss, an Optimizer and Validation")
 	}
-	if err := l.copyFirst(func(v nn.Named) bool { return v.Buffer }); err != nil { // running statistics drift apart
+	if err := l.copyFirst(func(v nn.NamedVariable) bool { return v.Buffer }); err != nil { // running statistics drift apart
 		return 0, err
 	}
 	loss, _, err := Evaluate(ctx, l.Model, l.Loss, l.Validation, l.Optimizer.Processes)

@@ -36,11 +36,11 @@ func (l *Loop[B]) join() error {
 	if err := o.Processes.Agree(facts); err != nil {
 		return err
 	}
-	return l.copyFirst(func(nn.Named) bool { return true })
+	return l.copyFirst(func(nn.NamedVariable) bool { return true })
 }
 
 // copyFirst gives some variables the values that they have in the first process.
-func (l *Loop[B]) copyFirst(chosen func(nn.Named) bool) error {
+func (l *Loop[B]) copyFirst(chosen func(nn.NamedVariable) bool) error {
 	processes := l.Optimizer.Processes
 	if processes == nil {
 		return nil

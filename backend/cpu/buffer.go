@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
+	"github.com/scree-ml/scree/internal/engine"
 )
 
 type buffer struct {
@@ -17,7 +17,7 @@ type buffer struct {
 	packings []*packing // most recently used last
 }
 
-func (d *device) Alloc(bytes int) (backend.Buffer, error) {
+func (d *device) Alloc(bytes int) (engine.Buffer, error) {
 	block, err := heap.Alloc(bytes)
 	if err != nil {
 		return nil, err

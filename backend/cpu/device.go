@@ -17,6 +17,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/engine"
 )
 
 // Config describes a CPU device. The zero value is the fastest one.
@@ -83,7 +84,10 @@ var defaultDevice = sync.OnceValue(func() *device {
 	return d
 })
 
+var _ engine.Device = (*device)(nil)
+
 type device struct {
+	engine.Seal
 	name     string
 	kernels  *simd.Kernels
 	pool     *pool.Pool

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/peers"
 	"github.com/scree-ml/scree/internal/plan"
@@ -26,7 +26,7 @@ type program struct {
 	written []bool // for each binding
 }
 
-func (d *device) Compile(p *plan.Plan) (backend.Program, error) {
+func (d *device) Compile(p *plan.Plan) (engine.Program, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -67,7 +67,7 @@ type run struct {
 	device   *device
 	simd     *simd.Kernels
 	slots    []plan.Slot
-	bindings []backend.Binding
+	bindings []engine.Binding
 	scalars  []byte
 	arena    []byte
 
@@ -95,7 +95,7 @@ func elements[T any](r *run, o plan.Operand) []T { return dtype.View[T](r.memory
 // dense returns the elements of a dense operand.
 func dense[T any](r *run, o plan.Operand) []T { return elements[T](r, o)[o.Offset:][:o.Size()] }
 
-func (p *program) Run(args backend.Args) (int, error) {
+func (p *program) Run(args engine.Args) (int, error) {
 	defer runtime.KeepAlive(args.Bindings)
 	p.dropStalePackings(args.Bindings)
 	ws, err := p.device.checkOut(p.plan.ArenaBytes)
@@ -134,7 +134,7 @@ func (r *run) try(k kernel) (err error) {
 	return k(r)
 }
 
-func (p *program) dropStalePackings(bindings []backend.Binding) {
+func (p *program) dropStalePackings(bindings []engine.Binding) {
 	dropped := 0
 	for i, b := range bindings {
 		switch {

@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/plan"
@@ -32,7 +32,7 @@ const (
 	faultSlot
 )
 
-func (d *device) Compile(p *plan.Plan) (backend.Program, error) {
+func (d *device) Compile(p *plan.Plan) (engine.Program, error) {
 	if d.BFloat16 && slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.Kernel == graph.Attention }) {
 		if err := d.tensorCores(); err != nil {
 			return nil, err
@@ -41,7 +41,7 @@ func (d *device) Compile(p *plan.Plan) (backend.Program, error) {
 	return d.compile(p)
 }
 
-func (d *device) compile(p *plan.Plan) (backend.Program, error) {
+func (d *device) compile(p *plan.Plan) (engine.Program, error) {
 	b := &builder{program: newProgram(d, p)}
 	for i := range p.Steps {
 		b.step, b.scratchUsed = i, 0

@@ -14,13 +14,13 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/backend/cuda"
+	"github.com/scree-ml/scree/internal/conformance"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/models/gpt2"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
-	"github.com/scree-ml/scree/tests/conformance"
 	"github.com/scree-ml/scree/train/cli"
 )
 
@@ -102,7 +102,7 @@ func TestABadIndexLeavesVariablesAlone(t *testing.T) {
 	for _, index := range []int{0, 1, 2, 3, 1} { // the later runs are replays
 		before := testutil.Values[int](t, v.Value().Add(0))
 		err := v.Set(v.Value().IndexSelect(0, tensor.FromSlice([]int{index})).Sum().Add(v.Value().CumSum(0).CumSum(0)))
-		_, failed := errors.AsType[*tensor.IndexError](err)
+		_, failed := errors.AsType[*backend.IndexError](err)
 		if unchanged := fmt.Sprint(before) == fmt.Sprint(testutil.Values[int](t, v.Value().Add(0))); failed != (index == 3) || unchanged != failed {
 			t.Errorf("index %d gave %v, and the variable went from %v to %v", index, err, before, v)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/engine"
 )
 
 // ErrNoGPU is what the error of [Open] wraps when the machine has no NVIDIA
@@ -30,7 +31,10 @@ type Config struct {
 	BFloat16 bool
 }
 
+var _ engine.Device = (*device)(nil)
+
 type device struct {
+	engine.Seal
 	Config
 	name         string
 	driver       *nvidia.Driver

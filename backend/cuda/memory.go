@@ -10,6 +10,7 @@ import (
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
+	"github.com/scree-ml/scree/internal/engine"
 )
 
 // alignment is what the driver gives, and what cuBLAS runs fastest with.
@@ -32,7 +33,7 @@ type allocator struct {
 	growth int // since the last collection
 }
 
-func (d *device) Alloc(bytes int) (backend.Buffer, error) {
+func (d *device) Alloc(bytes int) (engine.Buffer, error) {
 	var b *buffer
 	err := d.use(func() (err error) {
 		b, err = d.memory.alloc(bytes)

@@ -9,6 +9,7 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
@@ -72,7 +73,7 @@ func (r *run) address(o plan.Operand) nvidia.Address {
 	return r.slotAddress(o.Slot) + nvidia.Address(o.Offset*o.DType.Size())
 }
 
-func (p *program) Run(args backend.Args) (finished int, err error) {
+func (p *program) Run(args engine.Args) (finished int, err error) {
 	defer runtime.KeepAlive(args.Bindings)
 	defer runtime.KeepAlive(p)
 	err = p.device.use(func() error {
@@ -163,7 +164,7 @@ func (r *run) wait() error {
 	return &found
 }
 
-func (r *run) stepByStep(args backend.Args) (int, error) {
+func (r *run) stepByStep(args engine.Args) (int, error) {
 	read := func(slot int) ([]byte, error) {
 		memory := make([]byte, r.program.plan.Slots[slot].Bytes)
 		return memory, r.download(memory, r.slotAddress(slot))

@@ -7,6 +7,7 @@ import (
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/plan"
 	"github.com/scree-ml/scree/tensor"
 )
@@ -14,7 +15,7 @@ import (
 // unchecked is the device, for the check that its Compile waits for.
 type unchecked struct{ *device }
 
-func (u unchecked) Compile(p *plan.Plan) (backend.Program, error) { return u.compile(p) }
+func (u unchecked) Compile(p *plan.Plan) (engine.Program, error) { return u.compile(p) }
 
 // checkTensorCores compares attention and its gradients with their definition.
 // Without a GPU the tensor-core instruction can only be imitated, so a mistake in

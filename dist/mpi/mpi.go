@@ -1,6 +1,6 @@
 // Package mpi joins the processes that mpirun or srun has started.
 //
-// It needs no cgo. Open MPI 3 or later, or MPICH or a library with its ABI, is
+// It needs no cgo. Open MPI, or MPICH or a library with its ABI, is
 // loaded only when a launcher has started more than one process.
 package mpi
 

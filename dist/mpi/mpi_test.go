@@ -117,7 +117,7 @@ func fit(t *testing.T, processes *dist.Group, rule optim.Rule, sharded bool, fol
 	tensor.Seed(uint64(processes.Rank())) // the first's model is everyone's
 	model := nn.Sequential{nn.NewLinear(3, 9), nn.NewDropout(0.2), nn.NewLinear(9, 4), nn.ReLU, nn.NewLinear(4, 2)}
 	tensor.Seed(7)
-	opt := optim.New(optim.Group{Params: nn.Params(model), Rule: rule})
+	opt := optim.New(optim.ParamGroup{Params: nn.Params(model), Rule: rule})
 	opt.Processes, opt.Sharded, opt.ClipNorm = processes, sharded, 0.3
 	loader := &data.Loader[int]{Dataset: data.Slice[int]{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, BatchSize: 6 / processes.Size(), Processes: processes}
 	loop := train.Loop[[]int]{

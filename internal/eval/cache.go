@@ -3,7 +3,7 @@ package eval
 import (
 	"sync"
 
-	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
@@ -15,12 +15,12 @@ const (
 
 type compiled struct {
 	plan    *plan.Plan
-	program backend.Program
+	program engine.Program
 	lastUse uint64
 }
 
 type cacheKey struct {
-	device backend.Device
+	device engine.Device
 	graph  string
 }
 
@@ -39,7 +39,7 @@ func PlansBuilt() int {
 	return cache.built
 }
 
-func compile(request *plan.Request, device backend.Device) (*compiled, error) {
+func compile(request *plan.Request, device engine.Device) (*compiled, error) {
 	key := cacheKey{device, string(request.Key())}
 	if c := lookUp(key); c != nil {
 		return c, nil

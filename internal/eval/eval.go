@@ -11,17 +11,20 @@ import (
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
+func host() engine.Device { return cpu.Default().(engine.Device) }
+
 // DeviceOf returns the device that computes n on its own.
-func DeviceOf(n *graph.Node) backend.Device {
+func DeviceOf(n *graph.Node) engine.Device {
 	if device := n.Device(); device != nil {
-		return device.(backend.Device)
+		return device.(engine.Device)
 	}
-	return cpu.Default()
+	return host()
 }
 
 // Eval gives each node its value.
@@ -39,7 +42,7 @@ func Commit(assignments []Assignment, outputs []*graph.Node) error {
 
 // footprint plans a run without computing or allocating anything.
 func footprint(assignments []Assignment, outputs []*graph.Node) uint64 {
-	request, device := plan.Capture(outputs, updatesOf(assignments)), cpu.Default()
+	request, device := plan.Capture(outputs, updatesOf(assignments)), host()
 	for i, e := range request.Entries {
 		if e.Node.Device() != nil {
 			device = DeviceOf(e.Node)
@@ -96,7 +99,7 @@ func commit(assignments []Assignment, outputs []*graph.Node) error {
 
 // evalElsewhere chooses the device for a run, and evaluates beforehand the
 // outputs that belong to other devices.
-func evalElsewhere(assignments []Assignment, outputs []*graph.Node) (backend.Device, error) {
+func evalElsewhere(assignments []Assignment, outputs []*graph.Node) (engine.Device, error) {
 	var device graph.Device
 	for _, a := range assignments {
 		own := a.Variable.Node().Device()
@@ -117,9 +120,9 @@ func evalElsewhere(assignments []Assignment, outputs []*graph.Node) (backend.Dev
 		}
 	}
 	if device == nil {
-		return cpu.Default(), nil
+		return host(), nil
 	}
-	return device.(backend.Device), nil
+	return device.(engine.Device), nil
 }
 
 // capture returns the request, once every node that no plan computes has a value.

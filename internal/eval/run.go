@@ -3,7 +3,7 @@ package eval
 import (
 	"fmt"
 
-	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
 )
@@ -11,11 +11,11 @@ import (
 // A run is one execution of a plan, and the holds that it has on buffers.
 type run struct {
 	request     *plan.Request
-	device      backend.Device
+	device      engine.Device
 	assignments []Assignment
 
 	plan     *plan.Plan
-	bindings []backend.Binding
+	bindings []engine.Binding
 	storages []*graph.Storage // behind each binding
 	acquired []*graph.Storage
 	claimed  []*graph.Storage
@@ -37,7 +37,7 @@ func (r *run) execute() error {
 
 	finished := 0
 	if err = r.bind(); err == nil {
-		args := backend.Args{Bindings: r.bindings, Scalars: append(r.request.Scalars(), r.plan.Constants...), Group: r.request.Group}
+		args := engine.Args{Bindings: r.bindings, Scalars: append(r.request.Scalars(), r.plan.Constants...), Group: r.request.Group}
 		args.AfterStep = watch.hook(r.plan)
 		finished, err = c.program.Run(args)
 	}
@@ -55,7 +55,7 @@ func (r *run) execute() error {
 }
 
 func (r *run) add(s *graph.Storage, offset int, steady bool) {
-	r.bindings = append(r.bindings, backend.Binding{Buffer: s.Buffer.(backend.Buffer), Offset: offset, Steady: steady})
+	r.bindings = append(r.bindings, engine.Binding{Buffer: s.Buffer.(engine.Buffer), Offset: offset, Steady: steady})
 	r.storages = append(r.storages, s)
 }
 

@@ -1,9 +1,8 @@
 package eval
 
 import (
-	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 )
@@ -11,7 +10,7 @@ import (
 // chunkBytes bounds the staging memory of a copy between buffers.
 const chunkBytes = 1 << 20
 
-func newStorage(device backend.Device, bytes int) (*graph.Storage, error) {
+func newStorage(device engine.Device, bytes int) (*graph.Storage, error) {
 	buffer, err := device.Alloc(bytes)
 	if err != nil {
 		return nil, err
@@ -22,7 +21,7 @@ func newStorage(device backend.Device, bytes int) (*graph.Storage, error) {
 // NewData returns a leaf in host memory, whose bytes are written by fill. If
 // that fails, so does any evaluation of the leaf.
 func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.Node {
-	s, err := newStorage(cpu.Default(), layout.Size(shape)*d.Size())
+	s, err := newStorage(host(), layout.Size(shape)*d.Size())
 	if err == nil {
 		err = s.Buffer.(hostBuffer).Fill(fill)
 	}
@@ -39,7 +38,7 @@ type hostBuffer interface {
 
 // moveValue copies the span of value, whose elements have the given size, to a
 // new buffer on device.
-func moveValue(value *graph.Value, size int, device backend.Device) (*graph.Value, error) {
+func moveValue(value *graph.Value, size int, device engine.Device) (*graph.Value, error) {
 	if !value.Storage.Acquire() {
 		return nil, overwrittenError(value.Storage)
 	}
@@ -53,10 +52,10 @@ func moveValue(value *graph.Value, size int, device backend.Device) (*graph.Valu
 	staging := make([]byte, min(bytes, chunkBytes))
 	for done := 0; done < bytes; done += chunkBytes {
 		chunk := staging[:min(chunkBytes, bytes-done)]
-		if err := value.Storage.Buffer.(backend.Buffer).Read(chunk, lo*size+done); err != nil {
+		if err := value.Storage.Buffer.(engine.Buffer).Read(chunk, lo*size+done); err != nil {
 			return nil, err
 		}
-		if err := s.Buffer.(backend.Buffer).Write(chunk, done); err != nil {
+		if err := s.Buffer.(engine.Buffer).Write(chunk, done); err != nil {
 			return nil, err
 		}
 	}
@@ -105,5 +104,5 @@ func Borrow(n *graph.Node) (bytes []byte, release func(), err error) {
 	}
 	defer value.Storage.Release()
 	bytes = make([]byte, size)
-	return bytes, func() {}, value.Storage.Buffer.(backend.Buffer).Read(bytes, start)
+	return bytes, func() {}, value.Storage.Buffer.(engine.Buffer).Read(bytes, start)
 }

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
@@ -56,11 +56,11 @@ func Observe(o Observer) (stop func()) {
 	}
 }
 
-func (w watch) hook(p *plan.Plan) func(int, time.Duration, backend.SlotReader) error {
+func (w watch) hook(p *plan.Plan) func(int, time.Duration, engine.SlotReader) error {
 	if !w.checkFinite && len(w.observers) == 0 {
 		return nil
 	}
-	return func(step int, elapsed time.Duration, read backend.SlotReader) error {
+	return func(step int, elapsed time.Duration, read engine.SlotReader) error {
 		for _, observe := range w.observers {
 			(*observe)(p, step, elapsed)
 		}
@@ -73,7 +73,7 @@ func (w watch) hook(p *plan.Plan) func(int, time.Duration, backend.SlotReader) e
 
 // checkStep blames a step for any NaN in its results, and for an Inf that was
 // not among its inputs: masks are often filled with -Inf on purpose.
-func checkStep(step *plan.Step, read backend.SlotReader) error {
+func checkStep(step *plan.Step, read engine.SlotReader) error {
 	nan, inf, err := scan(step.Out, read)
 	if err != nil || !nan && !inf {
 		return err
@@ -96,7 +96,7 @@ func checkStep(step *plan.Step, read backend.SlotReader) error {
 	return fmt.Errorf("%s: produced %s from inputs of shapes %v", name, what, shapes)
 }
 
-func scan(operands []plan.Operand, read backend.SlotReader) (nan, inf bool, err error) {
+func scan(operands []plan.Operand, read engine.SlotReader) (nan, inf bool, err error) {
 	for _, o := range operands {
 		if !o.DType.IsFloat() {
 			continue

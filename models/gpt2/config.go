@@ -45,7 +45,7 @@ func (c Config) check() error {
 		models.Between("n_positions", c.Positions, 1, maxSize),
 		models.Between("n_embd", c.Width, 1, maxSize),
 		models.Between("n_layer", c.Layers, 0, maxLayers),
-		models.Rule{Field: "n_head", Value: c.Heads, OK: c.Heads > 0 && c.Width%c.Heads == 0, Want: fmt.Sprint("a divisor of n_embd, which is ", c.Width)},
+		models.Condition{Field: "n_head", Value: c.Heads, OK: c.Heads > 0 && c.Width%c.Heads == 0, Want: fmt.Sprint("a divisor of n_embd, which is ", c.Width)},
 		models.Between("n_inner", c.Inner, 0, maxSize),
 		knownActivation,
 		models.Between("layer_norm_epsilon", c.Eps, 0, maxSize),

@@ -67,15 +67,15 @@ func (c *Config) resolve() error {
 		models.Between("intermediate_size", c.Inner, 1, maxSize),
 		models.Between("num_hidden_layers", c.Layers, 0, maxLayers),
 		models.Between("num_attention_heads", c.Heads, 1, maxLayers),
-		models.Rule{Field: "num_key_value_heads", Value: c.KVHeads, OK: c.KVHeads > 0 && c.Heads%c.KVHeads == 0, Want: "a divisor of num_attention_heads"},
+		models.Condition{Field: "num_key_value_heads", Value: c.KVHeads, OK: c.KVHeads > 0 && c.Heads%c.KVHeads == 0, Want: "a divisor of num_attention_heads"},
 		models.Between("head_dim", c.HeadWidth, 2, maxLayers),
-		models.Rule{Field: "head_dim", Value: c.HeadWidth, OK: c.HeadWidth%2 == 0, Want: "even"},
+		models.Condition{Field: "head_dim", Value: c.HeadWidth, OK: c.HeadWidth%2 == 0, Want: "even"},
 		knownActivation,
 		models.Between("rms_norm_eps", c.Eps, 0, maxSize),
 		models.Between("initializer_range", c.InitRange, 0, maxSize),
 		models.Between("attention_dropout", c.AttentionDropout, 0, 0.999),
 		models.Between("rope_theta", c.RotaryBase, 1, 1e15),
-		models.Rule{Field: "rope_scaling", Value: *s, OK: knownScaling && s.Factor > 0, Want: "a complete linear or llama3 scaling"},
+		models.Condition{Field: "rope_scaling", Value: *s, OK: knownScaling && s.Factor > 0, Want: "a complete linear or llama3 scaling"},
 	)
 }
 

@@ -17,7 +17,7 @@ func New(c Config) (*Model, error) {
 	}
 	m := &Model{Tokens: nn.NewEmbedding(c.Vocabulary, c.Width), Norm: c.norm(), Head: linear(c.Width, c.Vocabulary, false)}
 	activation, _ := models.Activation("hidden_act", c.Activation)
-	attention := nn.AttentionConfig{
+	attention := nn.MultiHeadAttentionConfig{
 		Width: c.Width, Heads: c.Heads, KVHeads: c.KVHeads, HeadWidth: c.HeadWidth,
 		NoBias: !c.AttentionBias, Causal: true, Dropout: c.AttentionDropout, Rotary: c.rotary(),
 	}

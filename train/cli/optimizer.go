@@ -32,7 +32,7 @@ func (j *job) optimizer(processes *dist.Group) *optim.Optimizer {
 	for _, embedding := range nn.Find[nn.Embedding](j.model) {
 		tables[embedding.Weight] = true
 	}
-	var groups []optim.Group
+	var groups []optim.ParamGroup
 	for _, p := range nn.Params(j.model) {
 		name, decay, value := j.Optimizer.Name, j.Optimizer.WeightDecay, p.Value()
 		if value.Rank() < 2 {
@@ -41,7 +41,7 @@ func (j *job) optimizer(processes *dist.Group) *optim.Optimizer {
 		if name == "muon" && (value.Rank() < 2 || tables[p] || value.Dim(0) == j.model.Info().Vocabulary) {
 			name = "adamw" // Muon is for the hidden matrices
 		}
-		groups = append(groups, optim.Group{Params: []*tensor.Variable{p}, Rule: j.rule(name, decay)})
+		groups = append(groups, optim.ParamGroup{Params: []*tensor.Variable{p}, Rule: j.rule(name, decay)})
 	}
 	optimizer, s := optim.New(groups...), &j.Schedule
 	optimizer.ClipNorm = cmp.Or(j.Train.ClipNorm, math.Inf(1)) // the norm is logged even so

@@ -104,7 +104,7 @@ func (j *job) identity() map[string]string {
 func (j *job) saveModel() error {
 	if j.lora != nil {
 		err := atomicfile.WriteFolder(filepath.Join(j.Output, adapterFolder), func(folder string) error {
-			return models.SaveAdapter(j.model, *j.lora, j.Model.From, folder)
+			return models.SaveAdapter(j.model, folder, *j.lora, j.Model.From)
 		})
 		if err != nil {
 			return err

@@ -86,7 +86,7 @@ func checkBadIndices(t *testing.T, device backend.Device) {
 	for _, bad := range []int64{-1, 3, 1 << 40} {
 		index := tensor.FromSlice([]int64{0, bad})
 		for _, y := range []T{x.IndexSelect(1, index), x.IndexAdd(1, index, tensor.Ones(2, 2)), x.CrossEntropy(index, -100)} {
-			if fault, ok := errors.AsType[*tensor.IndexError](tensor.Eval(y)); !ok || fault.Index != bad {
+			if fault, ok := errors.AsType[*backend.IndexError](tensor.Eval(y)); !ok || fault.Index != bad {
 				t.Errorf("index %d gave %v", bad, fault)
 			}
 		}
