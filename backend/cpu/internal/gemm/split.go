@@ -15,7 +15,7 @@ type task struct{ row, rows, col, cols int }
 // operand, so rows are divided only when the columns alone make too few. Tasks
 // shrink towards the end, so that threads of unequal speed finish together.
 func split(k *simd.Kernels, threads, rows, cols, depth int) []task {
-	const tasksPerThread, leastRows = 4, 48
+	const tasksPerThread, leastRows = 8, 48
 	panels, widest := pool.Ceil(cols, k.TileCols), max(blockCols/k.TileCols, 1)
 	bands := 1
 	if threads > 1 {
