@@ -30,7 +30,7 @@ func (o *Optimizer) Save(path string) error {
 	}
 	var err error
 	if o.sharded() {
-		tensors, err = o.collect(tensors)
+		err = o.collect(tensors)
 	}
 	if err != nil || o.Processes.Rank() > 0 {
 		return err

@@ -14,13 +14,10 @@ import (
 
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/tensorfile"
 )
-
-var storedTypes = map[DType]safetensors.DType{
-	Bool: safetensors.BOOL, Uint8: safetensors.U8, Int32: safetensors.I32, Int64: safetensors.I64,
-	Float16: safetensors.F16, BFloat16: safetensors.BF16, Float32: safetensors.F32, Float64: safetensors.F64,
-}
 
 // Save writes tensors and metadata, which may be nil, to a safetensors file. The
 // file appears whole or not at all.
@@ -28,57 +25,15 @@ func Save(tensors map[string]*Tensor, path string, metadata map[string]string) e
 	if _, ok := tensors["__metadata__"]; ok {
 		return fmt.Errorf("%s: safetensors reserves the name __metadata__", path)
 	}
-	shared := &saving{release: func() {}}
-	defer func() { shared.release() }()
-	views := make(map[string]storedTensor, len(tensors))
+	nodes := make(map[string]*graph.Node, len(tensors))
 	for name, t := range tensors {
 		use("save", t)
 		if t.Size() > layout.MaxElements {
 			return fmt.Errorf("%s: tensor %q of shape %v is too large", path, name, t.shape())
 		}
-		views[name] = storedTensor{t, name, shared}
+		nodes[name] = t.node()
 	}
-	return atomicfile.Write(path, func(w io.Writer) error {
-		return errors.Join(safetensors.SerializeToWriter(views, metadata, w), shared.err)
-	})
-}
-
-// A saving is the hold on the tensor that is being written, and the first failure.
-type saving struct {
-	release func()
-	err     error
-}
-
-type storedTensor struct {
-	tensor *Tensor
-	name   string
-	*saving
-}
-
-func (s storedTensor) DType() safetensors.DType { return storedTypes[s.tensor.DType()] }
-
-func (s storedTensor) DataLen() uint64 { return uint64(s.tensor.Size() * s.tensor.DType().Size()) }
-
-func (s storedTensor) Shape() []uint64 {
-	shape := make([]uint64, s.tensor.Rank())
-	for i, n := range s.tensor.shape() {
-		shape[i] = uint64(n)
-	}
-	return shape
-}
-
-func (s storedTensor) Data() []byte {
-	if s.err != nil {
-		return nil
-	}
-	bytes, release, err := eval.Borrow(s.tensor.node())
-	if err != nil {
-		s.err = fmt.Errorf("tensor %q: %w", s.name, err)
-		return nil
-	}
-	s.release()
-	s.release = release
-	return bytes
+	return atomicfile.Write(path, func(w io.Writer) error { return tensorfile.Write(w, nodes, metadata) })
 }
 
 // Load reads every tensor of a safetensors file, and its metadata.
@@ -162,7 +117,7 @@ func (f *File) read(name string) (*Tensor, error) {
 		return nil, errors.New("there is none")
 	}
 	var d DType
-	for own, stored := range storedTypes {
+	for own, stored := range tensorfile.Types {
 		if stored == info.DType {
 			d = own
 		}
