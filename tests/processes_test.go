@@ -134,6 +134,16 @@ func TestASignalToOneProcessEndsTheJobAndLosesNothing(t *testing.T) {
 	})
 }
 
+func TestALibraryThatCannotSeeTheOthersIsAnError(t *testing.T) {
+	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
+		alone := exec.CommandContext(t.Context(), os.Args[0], sharedArgs(t.TempDir(), 2)...)
+		alone.Env = append(os.Environ(), asCommand+"=1", "SLURM_STEP_NUM_TASKS=2", "PATH="+filepath.Dir(mpirun))
+		if log, err := alone.CombinedOutput(); err == nil || !strings.Contains(string(log), "sees only 1") {
+			t.Errorf("got %v and %q", err, log)
+		}
+	})
+}
+
 func TestProcessesThatDifferAreRefused(t *testing.T) {
 	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
 		other := testutil.WriteFile(t, t.TempDir(), "other.txt", "x"+string(readFile(t, parityText)[1:]))

@@ -19,7 +19,7 @@ const libraryVariable = "SCREE_MPI_LIBRARY"
 // A launcher is what the environment says of whatever started this process.
 type launcher struct {
 	variable  string   // that gave it away
-	size      int      // or 0 if it does not say
+	size      int      // at least
 	libraries []string // that can talk to it
 }
 
@@ -42,8 +42,8 @@ func findLauncher() *launcher {
 		}
 	}
 	for _, variable := range []string{"PMIX_RANK", "PMI_RANK", "PMI_ID"} {
-		if os.Getenv(variable) != "" {
-			return &launcher{variable: variable, libraries: append(openMPI, mpich...)}
+		if rank, err := strconv.Atoi(os.Getenv(variable)); err == nil {
+			return &launcher{variable: variable, size: rank + 1, libraries: append(openMPI, mpich...)}
 		}
 	}
 	return nil

@@ -36,6 +36,7 @@ var large = []largeCase{
 	{"attention-grouped", table["attention-grouped"], [][]int{{1, 4, 101, 64}, {1, 2, 101, 64}, {1, 2, 101, 64}}},
 	{"attention-dropout", droppingAttention, [][]int{{2, 2, 67, 20}, {2, 2, 67, 20}, {2, 2, 67, 20}}},
 	{"conv", table["conv2d"], [][]int{{3, 20, 21, 19}, {7, 20, 3, 3}}},
+	{"conv-filters", table["conv2d-options"], [][]int{{5, 6, 9, 12}, {38, 3, 2, 3}}},
 	{"conv-options", table["conv2d-options"], [][]int{{70, 4, 9, 12}, {2, 2, 2, 3}}},
 	{"conv-wide-padding", func(x ...T) T { return x[0].Conv2d(x[1], tensor.ConvConfig{Padding: []int{5, 4}, Dilation: []int{4}}) }, [][]int{{1, 2, 3, 2}, {3, 2, 3, 3}}},
 	{"max-pool", one(func(x T) T {
