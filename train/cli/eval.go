@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/train"
 )
 
@@ -29,7 +30,12 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
 		if err != nil {
 			return err
 		}
-		model, tokenizer, err := source.load(ctx, c)
+		var model models.Model
+		var tokenizer *data.Tokenizer
+		err = c.firstOnEachMachine(func() (err error) {
+			model, tokenizer, err = source.load(ctx, c)
+			return err
+		})
 		if err != nil {
 			return err
 		}
