@@ -21,31 +21,33 @@ type share struct {
 	queries, keys    bool // which gradients it makes; the values' go with the keys'
 }
 
-// attentionGradKernel gives a task all that uses one head's keys, so that no two
-// add to one gradient. If that leaves threads idle, the queries' gradient is split
-// by queries and the others by keys, which computes the weights twice but changes no bits.
+// shares gives a task all that uses one head's keys, so that no two add to one
+// gradient. If that leaves threads idle, the queries' gradient is split by queries
+// and the others by keys, which computes the weights twice but changes no bits.
+func (a *attention) shares(keyHeads int) (shares []share) {
+	parts := min(pool.Ceil(2*a.Threads(), keyHeads), pool.Ceil(min(a.queries, a.keys), queryBlock))
+	span := a.padded(pool.Ceil(a.keys, parts))
+	for head := range keyHeads {
+		if parts == 1 || 2*a.Threads() < 3*keyHeads {
+			shares = append(shares, share{keyHead: head, endKey: a.keys, parts: 1, queries: true, keys: true})
+			continue
+		}
+		for part := range parts {
+			shares = append(shares, share{keyHead: head, endKey: a.keys, part: part, parts: parts, queries: true})
+			if first := part * span; first < a.keys {
+				shares = append(shares, share{keyHead: head, firstKey: first, endKey: min(first+span, a.keys), parts: 1, keys: true})
+			}
+		}
+	}
+	return shares
+}
+
 func attentionGradKernel(s *plan.Step) kernel {
 	keyHeads := s.In[inKey].Leading(2).Size()
 	return func(r *run) error {
 		a := newAttention(r, s, s.In[inLogSumExp])
-		var shares []share
-		parts := min(pool.Ceil(2*r.Threads(), keyHeads), pool.Ceil(min(a.queries, a.keys), queryBlock))
-		if 2*r.Threads() < 3*keyHeads || parts == 1 {
-			parts = 0
-		}
-		span := a.padded(pool.Ceil(a.keys, max(parts, 1)))
-		for head := range keyHeads {
-			if parts == 0 {
-				shares = append(shares, share{head, 0, a.keys, 0, 1, true, true})
-			}
-			for part := range parts {
-				shares = append(shares, share{head, 0, a.keys, part, parts, true, false})
-				if first := part * span; first < a.keys {
-					shares = append(shares, share{head, first, min(first+span, a.keys), 0, 1, false, true})
-				}
-			}
-		}
-		r.Ranges(len(shares), a.group*a.queries*span*a.width, func(w *pool.Worker, lo, hi int) {
+		shares := a.shares(keyHeads)
+		r.Ranges(len(shares), a.group*a.queries*a.keys*a.width, func(w *pool.Worker, lo, hi int) {
 			for _, share := range shares[lo:hi] {
 				a.backward(w, share)
 			}
