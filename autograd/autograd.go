@@ -92,10 +92,7 @@ func gradients(op string, y *tensor.Tensor, wrt []*tensor.Tensor) []*tensor.Tens
 	if y.Size() != 1 || !y.DType().IsFloat() {
 		misuse(op, ys, "needs one element of a float type; sum it, or use VJP")
 	}
-	for _, x := range differentiable(op, wrt) {
-		node(x).MarkLearning()
-	}
-	return reverse(ys, []*tensor.Tensor{tensor.OnesLike(y)}, wrt)
+	return reverse(ys, []*tensor.Tensor{tensor.OnesLike(y)}, differentiable(op, wrt))
 }
 
 func unreached(wrt, grads []*tensor.Tensor) (names []string) {

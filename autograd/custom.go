@@ -3,6 +3,7 @@ package autograd
 import (
 	"slices"
 
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
@@ -27,12 +28,20 @@ func (f Function) Apply(inputs ...*tensor.Tensor) *tensor.Tensor {
 		detached[i] = in.Detach()
 	}
 	output := present("custom", []*tensor.Tensor{f.Forward(detached...)})[0]
-	return (*tensor.Tensor)(graph.NewCarrier(graph.Custom, f, nodes(append([]*tensor.Tensor{output}, inputs...))...))
+	// The call's first input is the output, which passes gradients on to whatever Forward captured.
+	call := &fused.Call{
+		Op: fused.Pointwise{Function: "custom"}, Opaque: true,
+		Define: func(in []*graph.Node) []*graph.Node { return in[:1] },
+		Backward: func(in, out []*graph.Node, grad *graph.Node) []*graph.Node {
+			return append([]*graph.Node{grad}, nodes(f.gradients(tensors(in[1:]), tensors(out)[0], (*tensor.Tensor)(grad)))...)
+		},
+	}
+	return tensors(call.Apply(nodes(append([]*tensor.Tensor{output}, inputs...))...))[0]
 }
 
-func customGrads(l link, g *tensor.Tensor) []*tensor.Tensor {
-	inputs := l.in[1:]
-	grads := slices.Clone(l.Payload().(Function).Backward(slices.Clone(inputs), l.out(), g))
+// gradients calls Backward, and checks what it gives.
+func (f Function) gradients(inputs []*tensor.Tensor, output, grad *tensor.Tensor) []*tensor.Tensor {
+	grads := slices.Clone(f.Backward(slices.Clone(inputs), output, grad))
 	if len(grads) != len(inputs) {
 		misuse("custom", inputs, "Backward gave %d gradients for %d inputs", len(grads), len(inputs))
 	}
@@ -42,17 +51,4 @@ func customGrads(l link, g *tensor.Tensor) []*tensor.Tensor {
 		}
 	}
 	return grads
-}
-
-// customTangent transposes Backward, which is linear, by differentiating it.
-func customTangent(l link, tangents []*tensor.Tensor) *tensor.Tensor {
-	probe := tensor.ZerosLike(l.out()).RequireGrad()
-	defer node(probe).Retire()
-	var grads, moves []*tensor.Tensor
-	for i, grad := range customGrads(l, probe) {
-		if grad != nil && tangents[i] != nil {
-			grads, moves = append(grads, grad), append(moves, tangents[i])
-		}
-	}
-	return reverse(grads, moves, []*tensor.Tensor{probe})[0]
 }

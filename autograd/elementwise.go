@@ -1,83 +1,66 @@
 package autograd
 
-import (
-	"math"
+import "github.com/scree-ml/scree/tensor"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/tensor"
-)
+// elementwise returns the rule of a primitive whose Jacobian is diagonal, so that
+// one function serves both directions: partial returns d times the derivative
+// with respect to input number i.
+func elementwise(partial vjp) rule {
+	return rule{perInput(partial), func(l link, tangents []*tensor.Tensor) (sum *tensor.Tensor) {
+		for i, t := range tangents {
+			if t != nil {
+				sum = plus(sum, partial(l, i, t).CastLike(l.out()))
+			}
+		}
+		return sum
+	}}
+}
 
-// partial returns d times the derivative of an elementwise primitive with
-// respect to its input number i. The Jacobian is diagonal, so this one rule
-// serves both directions.
-func partial(l link, i int, d *tensor.Tensor) *tensor.Tensor {
-	x, y := l.in[0], l.out()
-	switch l.Op() {
-	case graph.Copy, graph.Cast, graph.Add:
+// unary is elementwise for y = f(x).
+func unary(partial func(x, y, d *tensor.Tensor) *tensor.Tensor) rule {
+	return elementwise(func(l link, _ int, d *tensor.Tensor) *tensor.Tensor { return partial(l.in[0], l.out(), d) })
+}
+
+func subPartial(_ link, i int, d *tensor.Tensor) *tensor.Tensor {
+	if i == 0 {
 		return d
-	case graph.Neg:
-		return d.Neg()
-	case graph.Abs:
-		return d.Mul(x.Sign())
-	case graph.Sign, graph.Floor, graph.Round:
-		return tensor.ZerosLike(d)
-	case graph.Sqrt:
-		return d.Div(y.Mul(2))
-	case graph.Rsqrt:
-		return d.Mul(y.Pow(3)).Mul(-0.5)
-	case graph.Exp:
-		return d.Mul(y)
-	case graph.Log:
-		return d.Div(x)
-	case graph.Log1p:
-		return d.Div(x.Add(1))
-	case graph.Sin:
-		return d.Mul(x.Cos())
-	case graph.Cos:
-		return d.Mul(x.Sin()).Neg()
-	case graph.Tanh:
-		return d.Mul(y.Square().Neg().Add(1))
-	case graph.Erf:
-		return d.Mul(x.Square().Neg().Exp().Mul(2 / math.SqrtPi))
-	case graph.Where:
-		if i == 1 {
-			return tensor.Where(x, d, 0)
-		}
-		return tensor.Where(x, 0, d)
 	}
-	return binaryPartial(l, i, d)
+	return d.Neg()
 }
 
-func binaryPartial(l link, i int, d *tensor.Tensor) *tensor.Tensor {
-	own, other, y := l.in[i], l.in[1-i], l.out()
-	switch l.Op() {
-	case graph.Sub:
-		if i == 0 {
-			return d
-		}
-		return d.Neg()
-	case graph.Mul:
-		return d.Mul(other)
-	case graph.Div:
-		if i == 0 {
-			return d.Div(other)
-		}
-		return d.Mul(y.Div(own)).Neg()
-	case graph.Pow: // the guards replace 0·Inf by the limit, 0
-		if i == 0 {
-			return d.Mul(other.Mul(tensor.Where(other.Equal(0).And(own.Equal(0)), 1, own).Pow(other.Sub(1))))
-		}
-		return d.Mul(y.Mul(tensor.Where(other.Equal(0).And(own.GreaterEqual(0)), 1, other).Log()))
-	case graph.Maximum:
-		return tensor.Where(own.Less(other), 0, tensor.Where(own.Equal(other), d.Mul(0.5), d))
-	case graph.Minimum:
-		return tensor.Where(own.Greater(other), 0, tensor.Where(own.Equal(other), d.Mul(0.5), d))
+func divPartial(l link, i int, d *tensor.Tensor) *tensor.Tensor {
+	if i == 0 {
+		return d.Div(l.in[1])
 	}
-	panic("autograd: no rule for " + l.Op().String())
+	return d.Mul(l.out().Div(l.in[1])).Neg()
 }
 
-// shares returns how much of a Max or Min is owed to each element: ties split it evenly.
-func shares(l link) *tensor.Tensor {
+// powPartial replaces 0·Inf by the limit, 0.
+func powPartial(l link, i int, d *tensor.Tensor) *tensor.Tensor {
+	base, exponent := l.in[0], l.in[1]
+	if i == 0 {
+		return d.Mul(exponent.Mul(tensor.Where(exponent.Equal(0).And(base.Equal(0)), 1, base).Pow(exponent.Sub(1))))
+	}
+	return d.Mul(l.out().Mul(tensor.Where(base.Equal(0).And(exponent.GreaterEqual(0)), 1, base).Log()))
+}
+
+// choicePartial is for Maximum and Minimum. At a tie, each input gets half.
+func choicePartial(loses func(*tensor.Tensor, tensor.Operand) *tensor.Tensor) vjp {
+	return func(l link, i int, d *tensor.Tensor) *tensor.Tensor {
+		own, other := l.in[i], l.in[1-i]
+		return tensor.Where(loses(own, other), 0, tensor.Where(own.Equal(other), d.Mul(0.5), d))
+	}
+}
+
+func wherePartial(l link, i int, d *tensor.Tensor) *tensor.Tensor {
+	if i == 1 {
+		return tensor.Where(l.in[0], d, 0)
+	}
+	return tensor.Where(l.in[0], 0, d)
+}
+
+// tieShares returns how much of a Max or Min each element accounts for: ties split it evenly.
+func tieShares(l link) *tensor.Tensor {
 	hits := l.in[0].Equal(l.out()).CastLike(l.out()).FullPrecision()
 	return hits.Div(hits.SumTo(l.Shape()...)).CastLike(l.out())
 }

@@ -3,6 +3,7 @@ package autograd
 import (
 	"math"
 
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
@@ -54,7 +55,7 @@ func findPath(ys, wrt []*tensor.Tensor) path {
 	return p
 }
 
-// define builds a composite's definition on new aliases of its inputs, so that
+// define builds a fused operation's definition on new aliases of its inputs, so that
 // each counts apart even if it was passed twice. It also returns the aliases of
 // the inputs that are on the path, and their numbers.
 func (p path) define(l link) (results, aliases []*tensor.Tensor, numbers []int) {
@@ -65,6 +66,5 @@ func (p path) define(l link) (results, aliases []*tensor.Tensor, numbers []int) 
 			aliases, numbers = append(aliases, (*tensor.Tensor)(args[i])), append(numbers, i)
 		}
 	}
-	call := l.Invocation()
-	return tensors(call.Define(call.Settings, args)), aliases, numbers
+	return tensors(fused.CallOf(l.Node).Expand(args)), aliases, numbers
 }

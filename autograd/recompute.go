@@ -15,9 +15,9 @@ func Recompute(f func() *tensor.Tensor) *tensor.Tensor {
 	return primitive(graph.Recompute, []int{int(first)}, y)
 }
 
-// recompute differentiates a copy of the nodes that f made. Steps run in the
+// pullBackRecompute differentiates a copy of the nodes that f made. Steps run in the
 // order that nodes were made, so the copy runs only when it is needed.
-func (r *reversePass) recompute(l link, g *tensor.Tensor) {
+func pullBackRecompute(r *reversePass, l link, g *tensor.Tensor) {
 	first := uint64(l.Ints()[0])
 	inside := func(n *graph.Node) []*graph.Node {
 		inputs := n.Inputs()
@@ -41,7 +41,8 @@ func (r *reversePass) recompute(l link, g *tensor.Tensor) {
 		for i, in := range inputs {
 			copied[i] = copies[in]
 		}
-		if copies[n] = n.WithInputs(copied...); n.Op() == graph.Recompute {
+		copies[n] = n.WithInputs(copied...)
+		if n.Op() == graph.Recompute {
 			copies[n] = copied[0] // its IDs mean nothing in the copy
 		}
 	}

@@ -17,6 +17,7 @@ from functools import partial
 from sides import NO_DROPOUT, Bench, Result, Run
 
 GPT2 = {"from": "openai-community/gpt2", "config": NO_DROPOUT}
+SMOLLM2: dict[str, object] = {"from": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 ONLY_AVX2 = {"SCREE_CPU": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
 # The inputs and outputs of GPT-2's four layers of a block, and of its head.
 BLOCK, HEAD, TOKENS = [(768, 2304), (768, 768), (768, 3072), (3072, 768)], (768, 50257), 1024
@@ -64,6 +65,11 @@ def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
         peers: dict[str, Side] = {mode: partial(bench.reference, run, flags) for mode, flags in modes.items()}
         return Row(partial(bench.train, run), "PyTorch", peers, partial(bench.reference, replace(run, steps=2), [], tuned=False))
 
+    def uneven(against: str, layout: str) -> Row:
+        lora = {"rank": 16, "alpha": 32, "targets": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]}
+        run, flags = Run(SMOLLM2 | {"lora": lora}, 8, 512, 6, pairs=True), ["-pairs", layout]
+        return Row(partial(bench.train, run), against, {layout: partial(bench.reference, run, flags)}, partial(bench.reference, run, flags, tuned=False))
+
     def work(*args: str) -> Row:
         return Row(partial(bench.work, args), "PyTorch", {mode: partial(bench.torch_work, [*flags, *args]) for mode, flags in modes.items()})
 
@@ -82,7 +88,10 @@ def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
         "gpt2-4x256": training(step),
         "gpt2-1x1024": training(Run(GPT2, 1, 1024, 4)),
         "gpt2-lora-4x256": training(replace(step, model=GPT2 | {"lora": {"rank": 8, "alpha": 16, "targets": ["c_attn"]}})),
-        "llama-4x256": training(replace(step, model={"from": "HuggingFaceTB/SmolLM2-135M-Instruct"})),
+        "llama-4x256": training(replace(step, model=SMOLLM2)),
+        "uneven-padded": uneven("peft, padded", "padded"),
+        "uneven-alone": uneven("peft, one at a time", "alone"),
+        "uneven-scored": uneven("the same, scored logits only", "alone-scored"),
         "small-12x64": training(Run(new_gpt2(4, 128, 64), 12, 64, 100)),
         "mlp": work("mlp"),
         "mlp-gomlx": Row(partial(bench.work, ["mlp"]), "GoMLX", {"gomlx": bench.gomlx}),

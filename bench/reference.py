@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """PyTorch reference for the core of the train command: the right losses, and the speed to beat.
 
-    reference.py -config run.yaml [-set key=value]... [-compile]
+    reference.py -config run.yaml [-set key=value]... [-compile] [-pairs padded|alone|alone-scored]
 
 Trains GPT-2 or Llama as fast as plain PyTorch allows (fused attention, GELU and AdamW) and writes
-OUTPUT/metrics.jsonl. It reads one text file in file order, without dropout or validation.
+OUTPUT/metrics.jsonl. It reads one text file, or a .jsonl file of prompt and completion pairs,
+in file order, without dropout or validation.
 Needs torch, transformers and pyyaml, and peft for LoRA.
 """
 
@@ -14,6 +15,7 @@ import math
 import resource
 import statistics
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +61,33 @@ def load_tokens(config: Config) -> torch.Tensor:
     return torch.tensor(AutoTokenizer.from_pretrained(name)(raw.decode(), verbose=False)["input_ids"])
 
 
+Pair = tuple[list[int], int]  # its tokens, and how many of them are the prompt
+
+
+def load_pairs(config: Config) -> list[Pair]:
+    rows = [json.loads(line) for line in Path(config["data"]["train"]).read_text().splitlines()]
+    name = config.get("tokenizer") or config["model"]["from"]
+    if name == "bytes":
+        end = AutoConfig.from_pretrained(config["model"]["from"]).eos_token_id
+        parts = [(list(row["prompt"].encode()), list(row["completion"].encode())) for row in rows]
+    else:
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        end = tokenizer.eos_token_id
+        parts = [(tokenizer(row["prompt"])["input_ids"], tokenizer(row["completion"])["input_ids"]) for row in rows]
+    return [([*prompt, *completion, end], len(prompt)) for prompt, completion in parts]
+
+
+def pair_losses(model: PreTrainedModel, pairs: list[Pair], layout: str) -> Iterator[torch.Tensor]:
+    """Summed losses, of one batch that is padded to its longest or of each pair alone."""
+    for group in [pairs] if layout == "padded" else [[pair] for pair in pairs]:
+        longest = max(len(tokens) for tokens, _ in group) - 1
+        inputs = torch.tensor([tokens[:-1] + [0] * (longest + 1 - len(tokens)) for tokens, _ in group], device=model.device)
+        targets = torch.tensor([[-100] * (prompt - 1) + tokens[prompt:] + [-100] * (longest + 1 - len(tokens)) for tokens, prompt in group])
+        kept = longest + 1 - group[0][1] if layout == "alone-scored" else longest
+        logits = model(inputs, use_cache=False, logits_to_keep=kept).logits  # padding on the right needs no mask
+        yield F.cross_entropy(logits.flatten(0, 1), targets[:, -kept:].flatten().to(model.device), reduction="sum")
+
+
 def loss_of(model: PreTrainedModel, windows: torch.Tensor) -> torch.Tensor:
     """Mean next-token loss, using the fused operators that transformers' own GPT-2 leaves out."""
     inputs, targets = windows[:, :-1], windows[:, 1:]
@@ -96,26 +125,35 @@ def make_optimizer(model: torch.nn.Module, spec: Config) -> torch.optim.AdamW:
     return torch.optim.AdamW(groups, betas=betas, eps=eps, fused=True)
 
 
-def train(config: Config, compiled: bool) -> list[dict[str, float]]:
+def train(config: Config, compiled: bool, layout: str = "alone") -> list[dict[str, float]]:
     run, length = config["train"], config["data"]["seq_len"]
     device = "cuda" if run.get("device") == "cuda" else "cpu"
     torch.manual_seed(run.get("seed", 0))
     model = load_model(config["model"]).to(device)
     optimizer = make_optimizer(model, config["optimizer"])
-    windows = load_tokens(config).unfold(0, length + 1, length)
+    pairs = load_pairs(config) if config["data"]["train"].endswith(".jsonl") else []
+    windows = None if pairs else load_tokens(config).unfold(0, length + 1, length)
     forward = torch.compile(loss_of) if compiled else loss_of
     rows, parts = run["batch_size"], run.get("grad_accum", 1)
+
+    def shares(step: int) -> Iterator[torch.Tensor]:
+        """The terms of one update's mean loss."""
+        for first in range((step - 1) * parts * rows, step * parts * rows, rows):
+            if windows is not None:
+                yield forward(model, windows[torch.arange(first, first + rows) % len(windows)].to(device)) / parts
+            else:
+                update = [pairs[i % len(pairs)] for i in range((step - 1) * parts * rows, step * parts * rows)]
+                scored = sum(len(tokens) - prompt for tokens, prompt in update)
+                yield from (loss / scored for loss in pair_losses(model, [pairs[i % len(pairs)] for i in range(first, first + rows)], layout))
 
     records = []
     for step in range(1, run["steps"] + 1):
         started, loss, lr = time.perf_counter(), torch.zeros((), device=device), learning_rate(step, config)
-        for part in range(parts):
-            first = ((step - 1) * parts + part) * rows
-            batch = windows[torch.arange(first, first + rows) % len(windows)].to(device)
-            with torch.autocast(device, torch.bfloat16, enabled=run.get("precision") == "bf16"):
-                share = forward(model, batch) / parts
-            share.backward()
-            loss = loss + share.detach()
+        with torch.autocast(device, torch.bfloat16, enabled=run.get("precision") == "bf16"):
+            for share in shares(step):
+                with torch.autocast(device, enabled=False):
+                    share.backward()
+                loss = loss + share.detach()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), run.get("clip_norm", 1.0) or math.inf, foreach=True)
         for group in optimizer.param_groups:
             group["lr"] = lr
@@ -132,10 +170,11 @@ def main() -> None:
     parser.add_argument("-config", required=True)
     parser.add_argument("-set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("-compile", action="store_true", help="use torch.compile")
+    parser.add_argument("-pairs", default="alone", choices=["padded", "alone", "alone-scored"], help="alone-scored makes logits only for the completion")
     args = parser.parse_args()
 
     config = load_config(args.config, args.set)
-    records = train(config, args.compile)
+    records = train(config, args.compile, args.pairs)
     output = Path(config["output"])
     output.mkdir(parents=True, exist_ok=True)
     (output / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))

@@ -1,7 +1,9 @@
 """Runs one side of a comparison, in a process of its own."""
 
 import json
+import math
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -29,6 +31,7 @@ class Run:
     precision: str = "f32"
     processes: int = 0  # of one core each, under mpirun
     sharded: bool = False
+    pairs: bool = False  # train on uneven_pairs, and take the mean step, since they differ
     from_start: bool = False  # time the process up to the end of its first step
 
 
@@ -90,12 +93,25 @@ def printed(command: list[str], extra: Mapping[str, str]) -> float:
     return float(process.stdout.split()[-1])
 
 
+def uneven_pairs(path: Path, count: int) -> Path:
+    """Writes pairs of 45 to 440 tokens, 155 on average, of which a fifth are scored. Each word is one token."""
+    rng, words = random.Random(0), "the of and to in is that it for on with as was by at from this be or are not have one all".split()
+    lengths = [round(math.exp(statistics.NormalDist(4.9, 0.54).inv_cdf((i + 0.5) / count))) for i in range(count)]
+    rng.shuffle(lengths)
+    with path.open("w") as file:
+        for length in (min(max(length, 45), 440) for length in lengths):
+            prompt, completion = ("".join(" " + word for word in rng.choices(words, k=n)) for n in (length - length // 5, length // 5 - 1))
+            print(json.dumps({"prompt": prompt, "completion": completion}), file=file)
+    return path
+
+
 def training(command: list[str], run: Run, extra: Mapping[str, str]) -> Result:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        text = uneven_pairs(folder / "pairs.jsonl", run.steps * run.batch) if run.pairs else ROOT / "docs" / "architecture.md"
         config = {
             "model": run.model,
-            "data": {"train": str(ROOT / "docs" / "architecture.md"), "seq_len": run.length, "shuffle": False},
+            "data": {"train": str(text), "seq_len": run.length, "shuffle": False},
             "train": {"steps": run.steps, "batch_size": run.batch, "device": run.device, "precision": run.precision},
             "optimizer": {"lr": 0.0001, "sharded": run.sharded},
             "output": str(folder / "run"),
@@ -112,4 +128,5 @@ def training(command: list[str], run: Run, extra: Mapping[str, str]) -> Result:
             return Result((metrics.stat().st_mtime - started) * 1e3)
         records = [json.loads(line) for line in metrics.read_text().splitlines()]
     units_per_mib = 1 << 20 if sys.platform == "darwin" else 1 << 10
-    return Result(statistics.median(r["step_ms"] for r in records[WARM_UP:]), usage.ru_maxrss / units_per_mib)
+    typical = statistics.mean if run.pairs else statistics.median
+    return Result(typical(r["step_ms"] for r in records[WARM_UP:]), usage.ru_maxrss / units_per_mib)

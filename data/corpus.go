@@ -60,14 +60,18 @@ func (c *Corpus) Close() error {
 	return c.mapping.Unmap()
 }
 
-// Examples returns the corpus as sequences of that length: [Windows] of text, or
-// one padded sequence for each pair, whose targets are [nn.Ignore] outside the
-// completion.
-func (c *Corpus) Examples(length int) Dataset[Sequence] {
+// Sequences returns the corpus as examples of up to that length: [Windows] of text,
+// or one sequence for each pair, whose targets are [nn.Ignore] in the prompt.
+func (c *Corpus) Sequences(length int) Dataset[Sequence] { return c.dataset(length, false) }
+
+// Examples is Sequences with each pair padded to the whole length.
+func (c *Corpus) Examples(length int) Dataset[Sequence] { return c.dataset(length, true) }
+
+func (c *Corpus) dataset(length int, padded bool) Dataset[Sequence] {
 	if c.pairs == nil {
 		return Windows{c.Tokens, length}
 	}
-	return pairs{c, length}
+	return pairs{c, length, padded}
 }
 
 // Split cuts off a fraction of the end, but at least one example of that length.
@@ -88,6 +92,7 @@ func (c *Corpus) Split(fraction float64, length int) (head, tail *Corpus) {
 type pairs struct {
 	*Corpus
 	length int
+	padded bool
 }
 
 func (p pairs) Len() int { return len(p.pairs) }
@@ -98,8 +103,9 @@ func (p pairs) At(i int) (Sequence, error) {
 	if len(tokens) > p.length+1 {
 		return Sequence{}, errors.New("a pair is longer than a sequence")
 	}
-	s := Sequence{make([]int32, p.length), slices.Repeat([]int32{nn.Ignore}, p.length)}
-	copy(s.Inputs, tokens[:len(tokens)-1])
-	copy(s.Targets[at.Prompt-1:], tokens[at.Prompt:])
+	s := Sequence{tokens[:len(tokens)-1], append(slices.Repeat([]int32{nn.Ignore}, int(at.Prompt)-1), tokens[at.Prompt:]...)}
+	if p.padded {
+		s = pad(s, p.length)
+	}
 	return s, nil
 }

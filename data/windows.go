@@ -6,6 +6,12 @@ import "github.com/scree-ml/scree/tensor"
 // should follow Inputs[:i+1].
 type Sequence struct{ Inputs, Targets []int32 }
 
+func (s Sequence) check() {
+	if len(s.Inputs) != len(s.Targets) {
+		panic(&tensor.Error{Op: "sequence", Shapes: [][]int{{len(s.Inputs)}, {len(s.Targets)}}, Reason: "there must be one target for each input"})
+	}
+}
+
 // Windows is the dataset whose example i is Tokens[i·Length : (i+1)·Length+1].
 type Windows struct {
 	Tokens []int32
@@ -27,10 +33,15 @@ func (w Windows) At(i int) (Sequence, error) {
 }
 
 // StackSequences returns sequences of one length as two [batch, length] tensors.
+// It panics with a [*tensor.Error] if their lengths differ; [Pack] takes those.
 func StackSequences(batch []Sequence) (inputs, targets *tensor.Tensor) {
 	var in, out []int32
 	length := 0
-	for _, s := range batch {
+	for i, s := range batch {
+		s.check()
+		if i > 0 && len(s.Inputs) != length {
+			panic(&tensor.Error{Op: "stack-sequences", Shapes: [][]int{{length}, {len(s.Inputs)}}, Reason: "the lengths differ; use Pack or Pad"})
+		}
 		in, out, length = append(in, s.Inputs...), append(out, s.Targets...), len(s.Inputs)
 	}
 	return tensor.FromSlice(in, len(batch), length), tensor.FromSlice(out, len(batch), length)

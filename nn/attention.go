@@ -3,7 +3,6 @@ package nn
 import (
 	"cmp"
 	"fmt"
-	"math"
 
 	"github.com/scree-ml/scree/tensor"
 )
@@ -44,7 +43,8 @@ type MultiHeadAttention struct {
 
 // NewMultiHeadAttention returns a layer. It panics if the heads do not divide evenly.
 func NewMultiHeadAttention(c MultiHeadAttentionConfig) *MultiHeadAttention {
-	if c.KVHeads = cmp.Or(c.KVHeads, c.Heads); min(c.Heads, c.KVHeads) <= 0 || c.Heads%c.KVHeads != 0 || c.HeadWidth == 0 && c.Width%c.Heads != 0 {
+	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
+	if min(c.Heads, c.KVHeads) <= 0 || c.Heads%c.KVHeads != 0 || c.HeadWidth == 0 && c.Width%c.Heads != 0 {
 		panic(&tensor.Error{Op: "attention", Reason: fmt.Sprintf("width %d, %d heads and %d key heads do not divide evenly", c.Width, c.Heads, c.KVHeads)})
 	}
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/c.Heads)
@@ -68,6 +68,18 @@ type AttentionInputs struct {
 	Padding *tensor.Tensor
 	// Cache holds the positions before x, for causal self-attention.
 	Cache *Cache
+	// Positions, [batch, positions], replaces the count from 0 or from the cache
+	// that rotary positions take, for self-attention.
+	Positions *tensor.Tensor
+	// Segments, [batch, positions], packs several sequences into a row; see [tensor.AttentionConfig].
+	Segments *tensor.Tensor
+}
+
+func (in AttentionInputs) positionsOf(heads *tensor.Tensor) *tensor.Tensor {
+	if in.Positions != nil {
+		return in.Positions
+	}
+	return in.Cache.Positions(heads.Dim(2))
 }
 
 // Forward is self-attention over [batch, positions, width].
@@ -84,9 +96,9 @@ func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tenso
 	q := SplitHeads(a.Query.Forward(x), c.Heads)
 	k, v := SplitHeads(a.Key.Forward(memory), c.KVHeads), SplitHeads(a.Value.Forward(memory), c.KVHeads)
 	if c.Rotary != nil {
-		q, k = c.Rotary.Apply(q, in.Cache.Positions(q.Dim(2))), c.Rotary.Apply(k, in.Cache.Positions(k.Dim(2)))
+		q, k = c.Rotary.Apply(q, in.positionsOf(q)), c.Rotary.Apply(k, in.positionsOf(k))
 	}
-	options := tensor.AttentionConfig{Dropout: a.Dropout.Rate()}
+	options := tensor.AttentionConfig{Dropout: a.Dropout.Rate(), Segments: in.Segments}
 	if in.Padding != nil {
 		options.Mask = in.Padding.Not().Unsqueeze(1).Unsqueeze(1)
 	}
@@ -94,27 +106,4 @@ func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tenso
 		return a.Out.Forward(MergeHeads(in.Cache.Attend(a, q, k, v, options)))
 	}
 	return a.Out.Forward(MergeHeads(tensor.Attention(q, k, v, options)))
-}
-
-// Rotary encodes positions by turning pairs of a head's elements, one from each
-// half, as Hugging Face's models do.
-type Rotary struct {
-	// Frequencies, [width/2], are in radians for each position.
-	Frequencies *tensor.Tensor
-}
-
-// NewRotary returns the usual frequencies, base^(-2i/width).
-func NewRotary(width int, base float64) *Rotary {
-	frequencies := make([]float32, width/2)
-	for i := range frequencies {
-		frequencies[i] = 1 / float32(math.Pow(base, float64(float32(2*i)/float32(width))))
-	}
-	return &Rotary{tensor.FromSlice(frequencies)}
-}
-
-// Apply turns x, [..., positions, width], by a vector of positions.
-func (r *Rotary) Apply(x, positions *tensor.Tensor) *tensor.Tensor {
-	angles := positions.Unsqueeze(1).Mul(r.Frequencies)
-	cos, sin, halves := angles.Cos().CastLike(x), angles.Sin().CastLike(x), x.Chunk(-1, 2)
-	return tensor.Cat(-1, halves[0].Mul(cos).Sub(halves[1].Mul(sin)), halves[1].Mul(cos).Add(halves[0].Mul(sin)))
 }

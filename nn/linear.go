@@ -29,9 +29,26 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 		y = y.Add(l.Bias)
 	}
 	if l.lora != nil {
-		y = y.Add(l.lora.forward(x))
+		y = y.Add(l.lora.up.Forward(l.lora.project(x)))
 	}
 	return y
+}
+
+// CrossEntropy returns [CrossEntropy] of the layer's output for x, by way of
+// [tensor.Tensor.LinearCrossEntropy], so that the logits are never held whole.
+func (l *Linear) CrossEntropy(x, targets *tensor.Tensor) *tensor.Tensor {
+	weight := l.Weight.Value()
+	if l.Transposed {
+		weight = weight.T()
+	}
+	if l.lora != nil { // the sum of two products is one product of their operands side by side
+		x, weight = tensor.Cat(-1, x, l.lora.project(x)), tensor.Cat(1, weight, l.lora.up.Weight.Value())
+	}
+	var bias *tensor.Tensor
+	if l.Bias != nil {
+		bias = l.Bias.Value()
+	}
+	return x.LinearCrossEntropy(weight, bias, targets, Ignore)
 }
 
 // Embedding is a table of vectors.

@@ -29,8 +29,9 @@ type adapter struct {
 	scale   float64
 }
 
-func (a *adapter) forward(x *tensor.Tensor) *tensor.Tensor {
-	return a.up.Forward(a.down.Forward(a.dropout.Forward(x)).Mul(a.scale))
+// project returns the input of the up projection.
+func (a *adapter) project(x *tensor.Tensor) *tensor.Tensor {
+	return a.down.Forward(a.dropout.Forward(x)).Mul(a.scale)
 }
 
 // AddLoRA freezes m and gives trainable adapters to the targeted layers. They

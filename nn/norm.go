@@ -38,8 +38,7 @@ func NewRMSNorm(width int) *RMSNorm { return &RMSNorm{tensor.NewVariable(tensor.
 
 // Forward normalizes [..., width].
 func (l *RMSNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
-	full := x.FullPrecision()
-	return full.Mul(full.Square().Mean(-1, tensor.KeepDims).Add(l.Eps).Rsqrt()).Mul(l.Weight).CastLike(x)
+	return x.RMSNorm(l.Weight, l.Eps)
 }
 
 // perChannel shapes a vector to broadcast along axis 1 of x.

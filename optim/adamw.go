@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -45,24 +45,25 @@ func (c AdamConfig) Update(u *Update) *tensor.Tensor {
 func (c AdamWConfig) step(u *Update, grad, scale *tensor.Tensor) *tensor.Tensor {
 	betas, lr, step := cmp.Or(c.Betas, &[2]float64{0.9, 0.999}), u.Rate(c.LR), float64(u.Step())
 	p := u.Param()
-	in := []*tensor.Tensor{p, u.State("exp_avg"), u.State("exp_avg_sq"), grad, scale}
-	for _, coefficient := range []float64{
-		1 - lr*c.WeightDecay, 1 - betas[0], betas[1], 1 - betas[1],
-		lr / (1 - math.Pow(betas[0], step)), 1 / math.Sqrt(1-math.Pow(betas[1], step)), cmp.Or(c.Eps, 1e-8),
-	} {
-		in = append(in, tensor.Full(p.DType(), coefficient))
-	}
-	t := (*graph.Node)(p).Type()
-	out := graph.Recast[tensor.Tensor](adamW.Call(nil, []graph.Type{t, t, t}, graph.Recast[graph.Node](in)...))
-	u.SetState("exp_avg", out[1])
-	u.SetState("exp_avg_sq", out[2])
-	return out[0]
+	number := func(x float64) *tensor.Tensor { return tensor.Full(p.DType(), x) }
+	next := adamW.Apply(fused.AdamW{}, fused.AdamWIn[*tensor.Tensor]{
+		AdamWState: adamWState{Param: p, M: u.State("exp_avg"), V: u.State("exp_avg_sq")},
+		Grad:       grad, GradScale: scale, Decay: number(1 - lr*c.WeightDecay),
+		OneMinusBeta1: number(1 - betas[0]), Beta2: number(betas[1]), OneMinusBeta2: number(1 - betas[1]),
+		StepSize: number(lr / (1 - math.Pow(betas[0], step))), Debias: number(1 / math.Sqrt(1-math.Pow(betas[1], step))),
+		Eps: number(cmp.Or(c.Eps, 1e-8)),
+	})
+	u.SetState("exp_avg", next.M)
+	u.SetState("exp_avg_sq", next.V)
+	return next.Param
 }
 
-var adamW = graph.NewComposite(graph.AdamW, func(_ []float64, in []*tensor.Tensor) []*tensor.Tensor {
-	p, m, v, grad := in[0], in[1], in[2], in[3].Mul(in[4])
-	decay, rate1, beta2, rate2, step, debias, eps := in[5], in[6], in[7], in[8], in[9], in[10], in[11]
-	m = m.Add(grad.Sub(m).Mul(rate1))
-	v = v.Mul(beta2).Add(grad.Mul(rate2).Mul(grad))
-	return []*tensor.Tensor{p.Mul(decay).Sub(m.Mul(step).Div(v.Sqrt().Mul(debias).Add(eps))), m, v}
-}, nil)
+type adamWState = fused.AdamWState[*tensor.Tensor]
+
+var adamW = fused.Define(func(_ fused.AdamW, in fused.AdamWIn[*tensor.Tensor]) adamWState {
+	grad := in.Grad.Mul(in.GradScale)
+	m := in.M.Add(grad.Sub(in.M).Mul(in.OneMinusBeta1))
+	v := in.V.Mul(in.Beta2).Add(grad.Mul(in.OneMinusBeta2).Mul(grad))
+	change := m.Mul(in.StepSize).Div(v.Sqrt().Mul(in.Debias).Add(in.Eps))
+	return adamWState{Param: in.Param.Mul(in.Decay).Sub(change), M: m, V: v}
+})

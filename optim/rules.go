@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -93,7 +94,7 @@ func NewAdafactor(params []*tensor.Variable, config AdafactorConfig) *Optimizer 
 func (c AdafactorConfig) Update(u *Update) *tensor.Tensor {
 	const decayPower, leastSize = -0.8, 1e-3
 	p, grad, lr, count := u.Param(), u.Grad(), u.Rate(c.LR), float64(u.Step())
-	share, eps := math.Pow(count, decayPower), map[tensor.DType]float64{tensor.Float32: 0x1p-23, tensor.Float64: 0x1p-52}[p.DType()]
+	share, eps := math.Pow(count, decayPower), math.Ldexp(1, 1-dtype.Digits(p.DType()))
 	var variance *tensor.Tensor
 	if p.Rank() < 2 {
 		variance = u.average("variance", grad.Square(), share)

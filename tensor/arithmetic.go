@@ -16,7 +16,7 @@ func (t *Tensor) arithmetic(op graph.Op, other Operand) *Tensor {
 	case op == graph.Div && !d.IsFloat():
 		d = Float32
 	case op == graph.Sub && d == Bool:
-		use(name, t, y.as(d)).fail("cannot subtract bools; use Xor")
+		checkOperands(name, t, y.as(d)).fail("cannot subtract bools; use Xor")
 	case dtype.IsHalf(d) && y.tensor == nil: // a half type would ruin a scalar such as 1e-8
 		return elementwise(name, op, x.as(Float32), y.as(Float32)).Cast(d)
 	}
@@ -74,7 +74,7 @@ func (t *Tensor) Clamp(lo, hi Operand) *Tensor {
 // Neg returns -t. It panics for Bool.
 func (t *Tensor) Neg() *Tensor {
 	if t.DType() == Bool {
-		use("neg", t).fail("cannot negate bools; use Not")
+		checkOperands("neg", t).fail("cannot negate bools; use Not")
 	}
 	return apply(graph.Neg, nil, t)
 }

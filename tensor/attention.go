@@ -1,10 +1,12 @@
 package tensor
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/layout"
 )
 
@@ -17,8 +19,17 @@ type AttentionConfig struct {
 	// ones are cached. Changing it causes no new plan.
 	Offset int
 	// Mask broadcasts to [..., heads, queries, keys]. A Bool mask is true where a
-	// query may see a key. A float one is added to the scores, and is slower.
+	// query may see a key. A float one is a bias that is added to the scores.
 	Mask *Tensor
+	// Window, if not 0, lets a query see only the keys that are fewer than this
+	// many positions away from it.
+	Window int
+	// Segments, if not nil, holds an integer for each position, and broadcasts to
+	// [..., positions], the batch axes without the heads. Each run of equal numbers
+	// is a sequence that sees only itself. It is for self-attention with no Offset.
+	Segments *Tensor
+	// SoftCap, if not 0, turns each scaled score s into SoftCap·tanh(s/SoftCap).
+	SoftCap float64
 	// Scale multiplies the scores; 0 means 1/√width.
 	Scale float64
 	// Dropout, in [0, 1), is the probability of dropping a weight.
@@ -30,9 +41,9 @@ type AttentionConfig struct {
 // Attention returns softmax(q·kᵀ·scale)·v without keeping the scores, for
 // operands of shape [..., heads, positions, width]. If k and v have fewer heads
 // than q, consecutive query heads share them. A query that can see no key gives
-// zeros.
+// zeros. Tiles of scores that are wholly masked are skipped.
 func Attention(q, k, v *Tensor, config AttentionConfig) *Tensor {
-	u := use(graph.Attention, q, k, v)
+	u := checkOperands("attention", q, k, v)
 	config.check(u, q, k, v)
 	rank := q.Rank()
 	result := layout.With(q.shape(), rank-1, v.Dim(-1))
@@ -41,33 +52,38 @@ func Attention(q, k, v *Tensor, config AttentionConfig) *Tensor {
 		return Full(d, 0, result...)
 	}
 
-	settings, key, mask := []float64{config.Scale, 0, config.Dropout}, Scalar(int64(0)), Scalar(true)
-	if config.Scale == 0 {
-		settings[0] = 1 / math.Sqrt(float64(max(q.Dim(-1), 1)))
+	// Bounds that no tensor reaches keep sums of positions from overflowing.
+	const far = layout.MaxElements
+	op := fused.Attention{
+		Scale: cmp.Or(config.Scale, 1/math.Sqrt(float64(max(q.Dim(-1), 1)))), SoftCap: config.SoftCap,
+		Causal: config.Causal, Window: min(config.Window, far), Dropout: config.Dropout,
 	}
-	if config.Causal {
-		settings[1] = 1
-	}
+	in := attentionIn{Q: q.Cast(d).fourAxes(), K: k.Cast(d).fourAxes(), V: v.Cast(d).fourAxes(), Offset: Scalar(min(max(config.Offset, -far), far))}
+	scores := layout.With(q.shape(), rank-1, k.Dim(-2))
 	if config.Dropout > 0 {
-		key = config.RNG.nextKey(layout.With(q.shape(), rank-1, k.Dim(-2)))
+		in.Seed = config.RNG.nextKey(scores)
 	}
-	if config.Mask != nil {
-		mask = config.Mask.expand(graph.Attention, layout.With(q.shape(), rank-1, k.Dim(-2))).fourAxes()
+	switch mask := config.Mask; {
+	case mask == nil:
+	case mask.DType() == Bool:
+		in.Mask = mask.expand("attention", scores).fourAxes()
+	default:
+		in.Bias = mask.Cast(dtype.Accumulator(d)).expand("attention", scores).fourAxes()
 	}
-	prepare := func(t *Tensor) *Tensor { return t.Cast(d).FullPrecision().fourAxes() }
-	in := []*Tensor{prepare(q), prepare(k), prepare(v), Scalar(config.Offset), key, mask}
-	if mask.DType() != Bool { // it may need a gradient, which the fused form does not give
-		return attend(settings, in)[0].Cast(d).reshape(result)
+	if config.Segments != nil && q.Size() > 0 {
+		positions := append(q.Shape()[:max(rank-3, 0)], q.Dim(-2))
+		in.Segments = numberRuns(config.Segments.asIndex(u).expand("attention", positions).Reshape(-1, q.Dim(-2)))
 	}
-	shape := in[0].shape()
-	results := []graph.Type{
-		{DType: in[0].DType(), Shape: layout.With(shape, 3, v.Dim(-1))},
-		{DType: in[0].DType(), Shape: shape[:3]},
-	}
-	return call(attention, settings, results, in...)[0].Cast(d).reshape(result)
+	return call(attention, op, in).Y.reshape(result)
 }
 
-func (c AttentionConfig) check(u usage, q, k, v *Tensor) {
+// numberRuns numbers the runs of equal ids in each row, from 0.
+func numberRuns(ids *Tensor) *Tensor {
+	changes := ids.Slice(1, 1, End, 1).NotEqual(ids.Slice(1, 0, -1, 1))
+	return changes.Pad(1, 1, 0, false).CumSum(1)
+}
+
+func (c AttentionConfig) check(u opCheck, q, k, v *Tensor) {
 	rank := q.Rank()
 	if rank < 2 || k.Rank() != rank || v.Rank() != rank {
 		u.fail("q, k and v need the same number of axes, at least two")
@@ -86,6 +102,10 @@ func (c AttentionConfig) check(u usage, q, k, v *Tensor) {
 		u.fail("dropout %v is not in [0, 1)", c.Dropout)
 	case c.Mask != nil && c.Mask.DType() != Bool && !c.Mask.DType().IsFloat():
 		u.fail("the mask must be bool or a float type, not %v", c.Mask.DType())
+	case c.Window < 0 || !(c.SoftCap >= 0) || math.IsInf(c.SoftCap, 1):
+		u.fail("window %d and soft cap %v must be finite and not negative", c.Window, c.SoftCap)
+	case c.Segments != nil && (q.Dim(-2) != k.Dim(-2) || c.Offset != 0):
+		u.fail("segments need as many queries as keys, and no offset")
 	}
 }
 
@@ -95,67 +115,3 @@ func (t *Tensor) fourAxes() *Tensor {
 	batch := len(shape) - 3
 	return t.reshape(append([]int{layout.Size(shape[:batch])}, shape[batch:]...))
 }
-
-// attentionInputs names the inputs and settings of the composite, with keys and
-// values repeated for every head.
-type attentionInputs struct {
-	q, k, v, offset, key, mask *Tensor
-	group                      int
-	scale, dropout             float64
-	causal                     bool
-}
-
-func nameAttention(settings []float64, in []*Tensor) attentionInputs {
-	group := in[0].Dim(1) / in[1].Dim(1)
-	return attentionInputs{
-		q: in[0], k: in[1].RepeatInterleave(1, group), v: in[2].RepeatInterleave(1, group),
-		offset: in[3], key: in[4], mask: in[5],
-		group: group, scale: settings[0], causal: settings[1] != 0, dropout: settings[2],
-	}
-}
-
-func (a attentionInputs) scores() *Tensor {
-	scores := a.q.MatMul(a.k.T()).Mul(a.scale)
-	if a.causal {
-		scores = scores.MaskFill(diagonals(graph.Attention, a.q.Dim(2), a.k.Dim(2)).Greater(a.offset), math.Inf(-1))
-	}
-	if a.mask.DType() != Bool {
-		return scores.Add(a.mask.CastLike(scores))
-	}
-	return Where(a.mask, scores, math.Inf(-1))
-}
-
-func (a attentionInputs) drop(weights *Tensor) *Tensor {
-	if a.dropout == 0 {
-		return weights
-	}
-	return weights.dropWith(a.key, a.dropout)
-}
-
-// ungroup sums the gradients of the heads that share keys or values.
-func (a attentionInputs) ungroup(grad *Tensor) *Tensor {
-	s := grad.shape()
-	return grad.Reshape(s[0], s[1]/max(a.group, 1), a.group, s[2], s[3]).Sum(2)
-}
-
-func attend(settings []float64, in []*Tensor) []*Tensor {
-	a := nameAttention(settings, in)
-	scores := a.scores()
-	shift := scores.Max(-1, KeepDims).Detach()
-	blind := shift.Equal(math.Inf(-1))
-	shift = Where(blind, 0, shift)
-	weights := scores.Sub(shift).Exp()
-	total := Where(blind, 1, weights.Sum(-1, KeepDims))
-	return []*Tensor{a.drop(weights.Div(total)).MatMul(a.v), total.Log().Add(shift).Squeeze(-1)}
-}
-
-var attention = graph.NewComposite(graph.Attention, attend, func(settings []float64, in, out []*Tensor, dy *Tensor) []*Tensor {
-	return slices.Concat(call(attentionGrad, settings, typesOf(in[:3]...), slices.Concat(in, out, []*Tensor{dy})...), make([]*Tensor, 3))
-})
-
-var attentionGrad = graph.NewComposite(graph.AttentionGrad, func(settings []float64, in []*Tensor) []*Tensor {
-	a, y, total, dy := nameAttention(settings, in), in[6], in[7], in[8]
-	weights := a.scores().Sub(total.Unsqueeze(-1)).Exp()
-	dscores := weights.Mul(a.drop(dy.MatMul(a.v.T())).Sub(dy.Mul(y).Sum(-1, KeepDims))).Mul(a.scale)
-	return []*Tensor{dscores.MatMul(a.k), a.ungroup(dscores.T().MatMul(a.q)), a.ungroup(a.drop(weights).T().MatMul(dy))}
-}, nil)

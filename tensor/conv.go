@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/layout"
 )
 
@@ -31,7 +31,7 @@ func (t *Tensor) Conv2d(weight Operand, config ConvConfig) *Tensor {
 
 func (t *Tensor) conv(op string, axes int, weight Operand, config ConvConfig) *Tensor {
 	w := tensorOf(op, weight)
-	u, groups := use(op, t, w), cmp.Or(config.Groups, 1)
+	u, groups := checkOperands(op, t, w), cmp.Or(config.Groups, 1)
 	if t.Rank() != 2+axes || w.Rank() != 2+axes {
 		u.fail("the input and weight need %d axes", 2+axes)
 	}
@@ -39,55 +39,44 @@ func (t *Tensor) conv(op string, axes int, weight Operand, config ConvConfig) *T
 		u.fail("the channels and filters do not fit %d groups", groups)
 	}
 	s, d := u.slide(t, axes, w.shape()[2:], config), dtype.Promote(t.DType(), w.DType())
-	x, w := t.Cast(d).planar(), w.Cast(d).planar()
-	if d.IsFloat() {
-		x, w = x.FullPrecision(), w.FullPrecision()
-	}
-	result := graph.Type{DType: x.DType(), Shape: s.result(t.Dim(0), w.Dim(0))}
-	return call(conv, append(s.Settings(), float64(groups)), []graph.Type{result}, x, w)[0].Cast(d).like(t)
+	in := fused.ConvIn[*Tensor]{X: t.Cast(d).withHeight(), Weight: w.Cast(d).withHeight()}
+	return call(conv, fused.Conv{Window: s.Window, Groups: groups}, in).withRankOf(t)
 }
 
 // A convolution is, for each group, a matmul of the filters with all the windows.
-type convolution struct {
-	sliding
-	groups int
-}
+type convolution fused.Conv
 
-func convolutionOf(settings []float64) convolution {
-	return convolution{slidingOf(settings), int(settings[len(settings)-1])}
-}
-
-// columns is [batch, groups, depth, places], filters is [groups, filters, depth],
-// and outputs is [batch, groups, filters, places].
+// With k the elements in one group's window, columns is [batch, groups, k, places],
+// filters is [groups, filters, k], and outputs is [batch, groups, filters, places].
 func (c convolution) columns(x *Tensor) *Tensor {
-	return c.unfold(x, 0).reshape([]int{x.Dim(0), c.groups, x.Dim(1) / c.groups * c.Size[0] * c.Size[1], c.Places(0) * c.Places(1)})
+	return sliding{c.Window}.unfold(x, 0).reshape([]int{x.Dim(0), c.Groups, x.Dim(1) / c.Groups * c.Size[0] * c.Size[1], c.Places(0) * c.Places(1)})
 }
 
 func (c convolution) filters(w *Tensor) *Tensor {
-	return w.reshape([]int{c.groups, w.Dim(0) / c.groups, layout.Size(w.shape()[1:])})
+	return w.reshape([]int{c.Groups, w.Dim(0) / c.Groups, layout.Size(w.shape()[1:])})
 }
 
 func (c convolution) outputs(y *Tensor) *Tensor {
-	return y.reshape([]int{y.Dim(0), c.groups, y.Dim(1) / c.groups, y.Dim(2) * y.Dim(3)})
+	return y.reshape([]int{y.Dim(0), c.Groups, y.Dim(1) / c.Groups, y.Dim(2) * y.Dim(3)})
 }
 
-var conv = graph.NewComposite(graph.Conv,
-	func(settings []float64, in []*Tensor) []*Tensor {
-		c, x, w := convolutionOf(settings), in[0], in[1]
-		return []*Tensor{c.filters(w).MatMul(c.columns(x)).reshape(c.result(x.Dim(0), w.Dim(0)))}
+var conv = fused.DefineWithBackward(
+	func(op fused.Conv, in fused.ConvIn[*Tensor]) *Tensor {
+		c := convolution(op)
+		return c.filters(in.Weight).MatMul(c.columns(in.X)).reshape(c.OutputShape(in.X.Dim(0), in.Weight.Dim(0)))
 	},
-	func(settings []float64, in, _ []*Tensor, dy *Tensor) []*Tensor {
-		x, w := in[0], in[1]
-		dw := call(convWeightGrad, settings, typesOf(w), x, dy)[0]
-		return []*Tensor{call(convInputGrad, settings, typesOf(x), w, dy)[0], dw}
+	func(op fused.Conv, in fused.ConvIn[*Tensor], _, dy *Tensor) fused.ConvIn[*Tensor] {
+		dweight := call(convWeightGrad, fused.ConvWeightGrad(op), fused.ConvWeightGradIn[*Tensor]{X: in.X, DY: dy})
+		dx := call(convInputGrad, fused.ConvInputGrad(op), fused.ConvInputGradIn[*Tensor]{Weight: in.Weight, DY: dy})
+		return fused.ConvIn[*Tensor]{X: dx, Weight: dweight}
 	})
 
-var convInputGrad = graph.NewComposite(graph.ConvInputGrad, func(settings []float64, in []*Tensor) []*Tensor {
-	c, w, dy := convolutionOf(settings), in[0], in[1]
-	return []*Tensor{c.fold(c.filters(w).T().MatMul(c.outputs(dy)), dy.Dim(0), w.Dim(1)*c.groups)}
-}, nil)
+var convInputGrad = fused.Define(func(op fused.ConvInputGrad, in fused.ConvInputGradIn[*Tensor]) *Tensor {
+	c := convolution(op)
+	return sliding{c.Window}.fold(c.filters(in.Weight).T().MatMul(c.outputs(in.DY)), in.DY.Dim(0), in.Weight.Dim(1)*c.Groups)
+})
 
-var convWeightGrad = graph.NewComposite(graph.ConvWeightGrad, func(settings []float64, in []*Tensor) []*Tensor {
-	c, x, dy := convolutionOf(settings), in[0], in[1]
-	return []*Tensor{c.outputs(dy).MatMul(c.columns(x).T()).Sum(0).reshape([]int{dy.Dim(1), x.Dim(1) / c.groups, c.Size[0], c.Size[1]})}
-}, nil)
+var convWeightGrad = fused.Define(func(op fused.ConvWeightGrad, in fused.ConvWeightGradIn[*Tensor]) *Tensor {
+	c := convolution(op)
+	return c.outputs(in.DY).MatMul(c.columns(in.X).T()).Sum(0).reshape([]int{in.DY.Dim(1), in.X.Dim(1) / c.Groups, c.Size[0], c.Size[1]})
+})

@@ -13,7 +13,7 @@ import (
 // FromSlice returns a tensor with a copy of values, in row-major order. With no
 // shape it has one axis. It panics if the shape holds another number of elements.
 func FromSlice[T Element](values []T, shape ...int) *Tensor {
-	u := use("from-slice")
+	u := checkOperands("from-slice")
 	if len(shape) == 0 {
 		shape = []int{len(values)}
 	}
@@ -39,29 +39,31 @@ func Scalar[T Element](value T) *Tensor { return operandOf("scalar", value).as(d
 // Full returns a tensor in which every element is value, a Go number or bool.
 // It takes no memory.
 func Full(d DType, value Operand, shape ...int) *Tensor {
-	u := use("full")
+	u := checkOperands("full")
 	u.checkDType(d)
 	scalar := operandOf("full", value).as(d)
 	if scalar.Rank() > 0 {
-		use("full", scalar).fail("the value must be a scalar")
+		checkOperands("full", scalar).fail("the value must be a scalar")
 	}
 	return scalar.broadcast(u.checkShape(shape))
 }
 
 // Zeros returns a Float32 tensor of zeros.
-func Zeros(shape ...int) *Tensor { return Full(Float32, 0, use("zeros").checkShape(shape)...) }
+func Zeros(shape ...int) *Tensor {
+	return Full(Float32, 0, checkOperands("zeros").checkShape(shape)...)
+}
 
 // Ones returns a Float32 tensor of ones.
-func Ones(shape ...int) *Tensor { return Full(Float32, 1, use("ones").checkShape(shape)...) }
+func Ones(shape ...int) *Tensor { return Full(Float32, 1, checkOperands("ones").checkShape(shape)...) }
 
 // FullLike returns a tensor of value with the shape, dtype and device of t.
 func FullLike(t *Tensor, value Operand) *Tensor {
-	use("full-like", t)
-	return Full(t.DType(), value).besides(t).broadcast(t.shape())
+	checkOperands("full-like", t)
+	return Full(t.DType(), value).onDeviceOf(t).broadcast(t.shape())
 }
 
-// besides puts t on the device of other, if that has one.
-func (t *Tensor) besides(other *Tensor) *Tensor {
+// onDeviceOf puts t on the device of other, if that has one.
+func (t *Tensor) onDeviceOf(other *Tensor) *Tensor {
 	if other.node().Device() == nil {
 		return t
 	}
@@ -76,7 +78,7 @@ func OnesLike(t *Tensor) *Tensor { return FullLike(t, 1) }
 
 // Arange returns 0, 1, …, n-1 as Int64.
 func Arange(n int) *Tensor {
-	return (*Tensor)(graph.New(graph.Iota, Int64, use("arange").checkShape([]int{n}), nil))
+	return (*Tensor)(graph.New(graph.Iota, Int64, checkOperands("arange").checkShape([]int{n}), nil))
 }
 
 // ArangeStep returns start, start+step, … up to but not including stop. It
@@ -84,7 +86,7 @@ func Arange(n int) *Tensor {
 func ArangeStep(d DType, start, stop, step float64) *Tensor {
 	count := math.Ceil((stop - start) / step)
 	if math.IsNaN(count) || math.IsInf(count, 0) {
-		use("arange").fail("%v to %v in steps of %v has no end", start, stop, step)
+		checkOperands("arange").fail("%v to %v in steps of %v has no end", start, stop, step)
 	}
 	return Arange(int(min(max(count, 0), layout.MaxElements+1))).Cast(Float64).Mul(step).Add(start).Cast(d)
 }
@@ -105,14 +107,14 @@ func TriuMask(rows, cols, diagonal int) *Tensor {
 
 // diagonals returns the number of the diagonal that each element lies on.
 func diagonals(op string, rows, cols int) *Tensor {
-	use(op).checkShape([]int{rows, cols})
+	checkOperands(op).checkShape([]int{rows, cols})
 	return Arange(cols).Sub(Arange(rows).Unsqueeze(1))
 }
 
 // OneHot returns Int64 vectors, along a new last axis, that are 1 at the indices
 // in t and 0 elsewhere. An index that is not a class is an error on evaluation.
 func (t *Tensor) OneHot(classes int) *Tensor {
-	u := use("one-hot", t)
+	u := checkOperands("one-hot", t)
 	all := Arange(u.checkShape([]int{classes})[0])
 	return all.IndexSelect(0, t.asIndex(u)).Unsqueeze(-1).Equal(all).Cast(Int64)
 }

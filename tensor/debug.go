@@ -26,7 +26,7 @@ func CheckFinite(on bool) { eval.CheckFinite(on) }
 // WriteDOT draws the graphs behind some tensors in Graphviz's language. Tensors
 // that have a value are shaded.
 func WriteDOT(w io.Writer, tensors ...*Tensor) error {
-	use("write-dot", tensors...)
+	checkOperands("write-dot", tensors...)
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", "")
 	numbers := make(map[*graph.Node]int)
 	var dot strings.Builder
@@ -38,7 +38,7 @@ func WriteDOT(w io.Writer, tensors ...*Tensor) error {
 		} else if n.Op() == graph.Constant {
 			label = formatScalar(n.Scalar().Float(n.DType()), max(8*n.DType().Size(), 32))
 		}
-		if n.Op() != graph.Call {
+		if n.ResultTypes() == nil {
 			label += fmt.Sprintf("\n%v %v", n.DType(), n.Shape())
 		}
 		if n.Value() != nil {
@@ -59,6 +59,8 @@ type Report struct {
 	Ops []OpCost // slowest first
 	// ArenaBytes is the most memory that one plan needed for its intermediate results.
 	ArenaBytes int
+	// Plans prints each plan that ran, once, with a line for each kernel launch.
+	Plans []string
 }
 
 // An OpCost adds up the runs of one operation, or of one fused chain.
@@ -75,11 +77,15 @@ func Profile(f func()) Report {
 		mu     sync.Mutex
 		report Report
 		costs  = make(map[string]OpCost)
+		plans  []*plan.Plan
 	)
 	defer eval.Observe(func(p *plan.Plan, step int, elapsed time.Duration) {
 		name := p.Steps[step].Name()
 		mu.Lock()
 		defer mu.Unlock()
+		if step == 0 && !slices.Contains(plans, p) {
+			plans = append(plans, p)
+		}
 		cost := costs[name]
 		cost.Name, cost.Calls, cost.Time = name, cost.Calls+1, cost.Time+elapsed
 		for _, out := range p.Steps[step].Out {
@@ -91,6 +97,9 @@ func Profile(f func()) Report {
 	mu.Lock()
 	defer mu.Unlock()
 	report.Ops = slices.SortedFunc(maps.Values(costs), func(a, b OpCost) int { return cmp.Compare(b.Time, a.Time) })
+	for _, p := range plans {
+		report.Plans = append(report.Plans, p.String())
+	}
 	return report
 }
 

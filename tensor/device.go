@@ -15,7 +15,7 @@ func (t *Tensor) Device() backend.Device { return eval.DeviceOf(t.node()) }
 
 // To returns t on the given device. Gradients flow back across the move.
 func (t *Tensor) To(device backend.Device) *Tensor {
-	if u := use("to", t); device == nil {
+	if u := checkOperands("to", t); device == nil {
 		u.fail("the device is nil")
 	}
 	if t.node().Device() == graph.Device(device) {
@@ -31,7 +31,7 @@ func sameDevice(op string, inputs ...*Tensor) {
 		case device == nil:
 			device = own
 		case own != nil && own != device:
-			use(op, inputs...).fail("the operands are on different devices, %v and %v; move one with To", device, own)
+			checkOperands(op, inputs...).fail("the operands are on different devices, %v and %v; move one with To", device, own)
 		}
 	}
 }

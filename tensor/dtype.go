@@ -43,7 +43,7 @@ func dtypeOf[T Element]() DType {
 	return Int64
 }
 
-func (u usage) checkDType(d DType) {
+func (u opCheck) checkDType(d DType) {
 	if !dtype.Valid(d) {
 		u.fail("%v is not an element type", d)
 	}
@@ -52,7 +52,7 @@ func (u usage) checkDType(d DType) {
 // Cast returns t with elements of type d. Floats round to the nearest float and
 // truncate to integers, integers wrap around, and all but zero is true.
 func (t *Tensor) Cast(d DType) *Tensor {
-	use("cast", t).checkDType(d)
+	checkOperands("cast", t).checkDType(d)
 	if t.DType() == d {
 		return t
 	}
@@ -65,7 +65,7 @@ func (t *Tensor) Cast(d DType) *Tensor {
 
 // CastLike returns t with the dtype of other.
 func (t *Tensor) CastLike(other *Tensor) *Tensor {
-	use("cast", t, other)
+	checkOperands("cast", t, other)
 	return t.Cast(other.DType())
 }
 
@@ -73,7 +73,7 @@ func (t *Tensor) CastLike(other *Tensor) *Tensor {
 // is. CastLike is the way back.
 func (t *Tensor) FullPrecision() *Tensor {
 	if dtype.IsHalf(t.DType()) {
-		return t.Cast(Float32)
+		return t.summable()
 	}
 	return t
 }
@@ -87,12 +87,7 @@ func (t *Tensor) real() *Tensor {
 }
 
 // summable returns t in the type that its sums are accumulated in.
-func (t *Tensor) summable() *Tensor {
-	if t.DType().IsFloat() {
-		return t.FullPrecision()
-	}
-	return t.Cast(Int64)
-}
+func (t *Tensor) summable() *Tensor { return t.Cast(dtype.Accumulator(t.DType())) }
 
 // precisely returns f of t, computed in full precision, in t's float type.
 func (t *Tensor) precisely(f func(x *Tensor) *Tensor) *Tensor {

@@ -14,7 +14,7 @@ import (
 // the letters that appear once, in alphabetical order. Operands are contracted
 // from left to right, each pair by one MatMul.
 func Einsum(equation string, operands ...*Tensor) *Tensor {
-	u := use("einsum", operands...)
+	u := checkOperands("einsum", operands...)
 	terms, result := u.parseEinsum(equation)
 	product := terms[0]
 	for i := range terms[1:] {
@@ -42,7 +42,7 @@ func neededLabels(result []rune, later []labelled) []rune {
 	return needed
 }
 
-func (u usage) parseEinsum(equation string) (terms []labelled, result []rune) {
+func (u opCheck) parseEinsum(equation string) (terms []labelled, result []rune) {
 	left, right, explicit := strings.Cut(strings.ReplaceAll(equation, " ", ""), "->")
 	texts := strings.Split(left, ",")
 	if len(texts) != len(u.operands) {
@@ -96,7 +96,7 @@ func appearingOnce(labels []rune) []rune {
 }
 
 // parseLabels lets an ellipsis stand for the given number of axes.
-func (u usage) parseLabels(text string, unnamed int) []rune {
+func (u opCheck) parseLabels(text string, unnamed int) []rune {
 	before, after, ellipsis := strings.Cut(text, "...")
 	if strings.ContainsFunc(before+after, func(c rune) bool { return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') }) {
 		u.fail("term %q may hold only letters and one ellipsis", text)
@@ -109,7 +109,7 @@ func (u usage) parseLabels(text string, unnamed int) []rune {
 }
 
 // diagonal merges the axes that share a label.
-func (u usage) diagonal(x labelled) labelled {
+func (u opCheck) diagonal(x labelled) labelled {
 	for second, label := range x.labels {
 		first := slices.Index(x.labels, label)
 		if first == second {

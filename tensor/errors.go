@@ -44,20 +44,21 @@ func Catch(f func()) (err error) {
 	return nil
 }
 
-// A usage is an operation and its operands, for blaming them.
-type usage struct {
+// An opCheck is an operation and its operands, which its errors name.
+type opCheck struct {
 	op       string
 	operands []*Tensor
 }
 
-func use(op string, operands ...*Tensor) usage {
+// checkOperands refuses nil operands, and starts the further checks.
+func checkOperands(op string, operands ...*Tensor) opCheck {
 	if slices.Contains(operands, nil) {
 		panic(&Error{Op: op, Reason: "an operand is nil"})
 	}
-	return usage{op, operands}
+	return opCheck{op, operands}
 }
 
-func (u usage) fail(format string, args ...any) {
+func (u opCheck) fail(format string, args ...any) {
 	err := &Error{Op: u.op, Reason: fmt.Sprintf(format, args...)}
 	for _, t := range u.operands {
 		err.Shapes = append(err.Shapes, t.Shape())
@@ -66,7 +67,7 @@ func (u usage) fail(format string, args ...any) {
 }
 
 // axisOf returns axis counted from the front, among rank axes.
-func (u usage) axisOf(axis, rank int) int {
+func (u opCheck) axisOf(axis, rank int) int {
 	if axis < -rank || axis >= rank {
 		u.fail("axis %d is out of range for %d axes", axis, rank)
 	}
@@ -74,14 +75,14 @@ func (u usage) axisOf(axis, rank int) int {
 }
 
 // checkShape returns a copy of a shape that the user gave.
-func (u usage) checkShape(shape []int) []int {
+func (u opCheck) checkShape(shape []int) []int {
 	if slices.ContainsFunc(shape, func(n int) bool { return n < 0 }) {
 		u.fail("shape %v has a negative size", slices.Clone(shape))
 	}
 	return slices.Clone(shape)
 }
 
-func (t *Tensor) axis(op string, axis int) int { return use(op, t).axisOf(axis, t.Rank()) }
+func (t *Tensor) axis(op string, axis int) int { return checkOperands(op, t).axisOf(axis, t.Rank()) }
 
 // axes returns distinct axes counted from the front, in the order given.
 func (t *Tensor) axes(op string, axes []int) []int {
@@ -89,26 +90,26 @@ func (t *Tensor) axes(op string, axes []int) []int {
 	for i, axis := range axes {
 		resolved[i] = t.axis(op, axis)
 		if slices.Contains(resolved[:i], resolved[i]) {
-			use(op, t).fail("axis %d is given twice", resolved[i])
+			checkOperands(op, t).fail("axis %d is given twice", resolved[i])
 		}
 	}
 	return resolved
 }
 
 func (t *Tensor) needFloat(op string) {
-	if u := use(op, t); !t.DType().IsFloat() {
+	if u := checkOperands(op, t); !t.DType().IsFloat() {
 		u.fail("needs a float type, not %v", t.DType())
 	}
 }
 
-func (t *Tensor) needBool(u usage) {
+func (t *Tensor) needBool(u opCheck) {
 	if t.DType() != Bool {
 		u.fail("the mask must be bool, not %v", t.DType())
 	}
 }
 
 // asIndex returns an integer tensor as Int64.
-func (t *Tensor) asIndex(u usage) *Tensor {
+func (t *Tensor) asIndex(u opCheck) *Tensor {
 	if t.DType().IsFloat() || t.DType() == Bool {
 		u.fail("indices must be integers, not %v", t.DType())
 	}

@@ -54,7 +54,7 @@ func TestMisuseNamesTheOperationAndShapes(t *testing.T) {
 		"conv2d: [1 2 4 4], [1 3 1 1]: the channels":        func() { image.Conv2d(tensor.Zeros(1, 3, 1, 1), tensor.ConvConfig{}) },
 		"max-pool2d: [1 2 4 4]: a window of 5":              func() { image.MaxPool2d(tensor.PoolConfig{Size: []int{5}}) },
 		"attention: [2 3], [3 2], [3 2]: q and k differ":    func() { tensor.Attention(x, x.T(), x.T(), tensor.AttentionConfig{}) },
-		"layer-norm: [2 3], [4], []: weight":                func() { x.LayerNorm(ints, 0, 1) },
+		"layer-norm: [2 3], [4]: weight":                    func() { x.LayerNorm(ints, 0, 1) },
 		"cross-entropy: [2 3], [4]: needs logits":           func() { x.CrossEntropy(ints, -1) },
 		"dropout: [2 3]: probability 2":                     func() { x.Dropout(2, nil) },
 		"zeros: shape [-1] has a negative size":             func() { tensor.Zeros(-1) },

@@ -30,7 +30,8 @@ func (t *Tensor) String() string {
 	p := printer{cut: make([]bool, t.Rank())}
 	edges := t.Clone().Detach()
 	for axis, n := range t.shape() {
-		if p.cut[axis] = t.Size() > abbreviateAbove && n > 2*edgeItems; p.cut[axis] {
+		p.cut[axis] = t.Size() > abbreviateAbove && n > 2*edgeItems
+		if p.cut[axis] {
 			edges = Cat(axis, edges.Narrow(axis, 0, edgeItems), edges.Narrow(axis, -edgeItems, edgeItems))
 		}
 	}
@@ -38,7 +39,8 @@ func (t *Tensor) String() string {
 	if p.cells, err = edges.cells(); err != nil {
 		return fmt.Sprintf("<%v %v: %v>", t.DType(), t.shape(), err)
 	}
-	if p.shape = edges.shape(); t.Rank() == 0 {
+	p.shape = edges.shape()
+	if t.Rank() == 0 {
 		return p.cells[0]
 	}
 	p.block(0)
@@ -75,9 +77,16 @@ func alignRight(cells []string, width int) []string {
 	return cells
 }
 
-func formatNonFinite(v float64) (string, bool) {
-	text, ok := map[string]string{"NaN": "nan", "+Inf": "inf", "-Inf": "-inf"}[fmt.Sprint(v)]
-	return text, ok
+func formatNonFinite(v float64) (text string, ok bool) {
+	switch {
+	case math.IsNaN(v):
+		return "nan", true
+	case math.IsInf(v, 1):
+		return "inf", true
+	case math.IsInf(v, -1):
+		return "-inf", true
+	}
+	return "", false
 }
 
 func formatScalar(v float64, bits int) string {

@@ -17,7 +17,7 @@ func FromMatrix(m mat.Matrix) *Tensor {
 // ToMatrix evaluates t and returns a copy as a gonum matrix. It panics unless t
 // has two axes, neither of them empty, which gonum does not allow.
 func (t *Tensor) ToMatrix() (*mat.Dense, error) {
-	if u := use("to-matrix", t); t.Rank() != 2 || t.Size() == 0 {
+	if u := checkOperands("to-matrix", t); t.Rank() != 2 || t.Size() == 0 {
 		u.fail("needs two axes and at least one element")
 	}
 	values, err := ToSlice[float64](t)

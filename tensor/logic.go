@@ -69,12 +69,12 @@ func Where(condition *Tensor, x, y Operand) *Tensor { return choose("where", con
 // MaskFill returns t with value wherever the Bool tensor mask is true. It panics
 // unless the mask broadcasts to t's shape.
 func (t *Tensor) MaskFill(mask *Tensor, value Operand) *Tensor {
-	use("mask-fill", t, mask)
+	checkOperands("mask-fill", t, mask)
 	return choose("mask-fill", mask.expand("mask-fill", t.shape()), operandOf("mask-fill", value).as(t.DType()), t)
 }
 
 func choose(name string, condition *Tensor, yes, no Operand) *Tensor {
-	condition.needBool(use(name, condition))
+	condition.needBool(checkOperands(name, condition))
 	x, y := operandOf(name, yes), operandOf(name, no)
 	d := promote(x, y)
 	return elementwise(name, graph.Where, condition, x.as(d), y.as(d))

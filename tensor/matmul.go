@@ -14,7 +14,7 @@ import (
 // change is packed once for all its products with a few rows.
 func (t *Tensor) MatMul(other Operand) *Tensor {
 	a, b := t, tensorOf("matmul", other)
-	u := use("matmul", a, b)
+	u := checkOperands("matmul", a, b)
 	if a.Rank() == 0 || b.Rank() == 0 {
 		u.fail("a scalar is not a matrix")
 	}

@@ -1,38 +1,64 @@
 package tensor
 
 import (
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
 )
 
 // LayerNorm returns t, with mean 0 and variance 1 along its last axis, times
 // weight plus bias. Those are scalars or have the size of that axis.
 func (t *Tensor) LayerNorm(weight, bias Operand, eps float64) *Tensor {
-	width := t.shape()[t.axis(graph.LayerNorm, -1):]
-	return t.precisely(func(x *Tensor) *Tensor {
-		scale, shift := operandOf(graph.LayerNorm, weight).as(x.DType()), operandOf(graph.LayerNorm, bias).as(x.DType())
-		if !canBroadcast(scale.shape(), width) || !canBroadcast(shift.shape(), width) {
-			use(graph.LayerNorm, t, scale, shift).fail("weight and bias must have the size of the last axis")
-		}
-		perRow := graph.Type{DType: x.DType(), Shape: layout.With(x.shape(), x.Rank()-1, 1)}
-		results := append(typesOf(x), perRow, perRow)
-		return call(layerNorm, []float64{eps}, results, x, scale.broadcast(width), shift.broadcast(width))[0]
-	})
+	op := fused.Norm{Eps: eps}
+	return call(norm, op, normIn{X: t.real(), Weight: t.normParameter(op, weight), Bias: t.normParameter(op, bias)}).Y
 }
 
-var layerNorm = graph.NewComposite(graph.LayerNorm,
-	func(settings []float64, in []*Tensor) []*Tensor {
-		x, weight, bias := in[0], in[1], in[2]
-		mean, rstd := x.Mean(-1, KeepDims), x.Var(-1, KeepDims).Add(settings[0]).Rsqrt()
-		return []*Tensor{x.Sub(mean).Mul(rstd).Mul(weight).Add(bias), mean, rstd}
+// RMSNorm returns t, with a mean square of 1 along its last axis, times weight.
+// That is a scalar or has the size of that axis.
+func (t *Tensor) RMSNorm(weight Operand, eps float64) *Tensor {
+	op := fused.Norm{Eps: eps, RMS: true}
+	return call(norm, op, normIn{X: t.real(), Weight: t.normParameter(op, weight)}).Y
+}
+
+// normParameter returns a weight or a bias as a vector.
+func (t *Tensor) normParameter(op fused.Norm, parameter Operand) *Tensor {
+	width := t.shape()[t.axis(op.Name(), -1):]
+	vector := operandOf(op.Name(), parameter).as(dtype.Accumulator(t.real().DType()))
+	if !canBroadcast(vector.shape(), width) {
+		checkOperands(op.Name(), t, vector).fail("weight and bias must have the size of the last axis")
+	}
+	return vector.broadcast(width)
+}
+
+type (
+	normIn  = fused.NormIn[*Tensor]
+	normOut = fused.NormOut[*Tensor]
+)
+
+var norm = fused.DefineWithBackward(
+	func(op fused.Norm, in normIn) normOut {
+		mean := in.X.Mean(-1, KeepDims)
+		centered := in.X.Sub(mean)
+		if op.RMS {
+			mean, centered = Full(mean.DType(), 0, mean.shape()...), in.X
+		}
+		rstd := centered.Square().Mean(-1, KeepDims).Add(op.Eps).Rsqrt()
+		y := centered.Mul(rstd).Mul(in.Weight)
+		if in.Bias != nil {
+			y = y.Add(in.Bias)
+		}
+		return normOut{Y: y, Mean: mean, Rstd: rstd}
 	},
-	func(_ []float64, in, out []*Tensor, dy *Tensor) []*Tensor {
-		return call(layerNormGrad, nil, typesOf(in...), in[0], in[1], out[1], out[2], dy)
+	func(op fused.Norm, in normIn, out normOut, dy *Tensor) normIn {
+		grads := call(normGrad, fused.NormGrad(op), fused.NormGradIn[*Tensor]{X: in.X, Weight: in.Weight, Mean: out.Mean, Rstd: out.Rstd, DY: dy})
+		return normIn{X: grads.DX, Weight: grads.DWeight, Bias: grads.DBias}
 	})
 
-var layerNormGrad = graph.NewComposite(graph.LayerNormGrad, func(_ []float64, in []*Tensor) []*Tensor {
-	x, weight, mean, rstd, dy := in[0], in[1], in[2], in[3], in[4]
-	unit, dunit := x.Sub(mean).Mul(rstd), dy.Mul(weight)
-	dx := dunit.Sub(dunit.Mean(-1, KeepDims)).Sub(unit.Mul(dunit.Mul(unit).Mean(-1, KeepDims))).Mul(rstd)
-	return []*Tensor{dx, dy.Mul(unit).SumTo(weight.shape()...), dy.SumTo(weight.shape()...)}
-}, nil)
+var normGrad = fused.Define(func(op fused.NormGrad, in fused.NormGradIn[*Tensor]) fused.NormGradOut[*Tensor] {
+	unit, dunit := in.X.Sub(in.Mean).Mul(in.Rstd), in.DY.Mul(in.Weight)
+	along := unit.Mul(dunit.Mul(unit).Mean(-1, KeepDims))
+	if !op.RMS {
+		dunit = dunit.Sub(dunit.Mean(-1, KeepDims))
+	}
+	width := in.Weight.shape()
+	return fused.NormGradOut[*Tensor]{DX: dunit.Sub(along).Mul(in.Rstd), DWeight: in.DY.Mul(unit).SumTo(width...), DBias: in.DY.SumTo(width...)}
+})

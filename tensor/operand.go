@@ -27,13 +27,13 @@ type operand struct {
 func operandOf(op string, x Operand) operand {
 	switch x := x.(type) {
 	case *Tensor:
-		use(op, x)
+		checkOperands(op, x)
 		return operand{tensor: x}
 	case *Variable:
 		if x != nil {
 			return operand{tensor: x.Value()}
 		}
-		use(op, nil)
+		checkOperands(op, nil)
 	}
 	switch v := reflect.ValueOf(x); {
 	case v.CanFloat():
@@ -99,7 +99,7 @@ func elementwise(name string, op graph.Op, inputs ...*Tensor) *Tensor {
 	for _, in := range inputs {
 		var ok bool
 		if shape, ok = layout.BroadcastShapes(shape, in.shape()); !ok {
-			use(name, inputs...).fail("the shapes do not broadcast")
+			checkOperands(name, inputs...).fail("the shapes do not broadcast")
 		}
 	}
 	sameDevice(name, inputs...)

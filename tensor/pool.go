@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/fused"
 )
 
 // PoolConfig holds the options of pooling. Each list has one value for all
@@ -30,21 +30,17 @@ func (t *Tensor) AvgPool1d(config PoolConfig) *Tensor { return t.avgPool("avg-po
 func (t *Tensor) AvgPool2d(config PoolConfig) *Tensor { return t.avgPool("avg-pool2d", 2, config) }
 
 func (t *Tensor) avgPool(op string, axes int, config PoolConfig) *Tensor {
-	return t.pooling(op, axes, config).unfold(t.planar(), 0).Mean(2, 3).like(t)
+	return t.pooling(op, axes, config).unfold(t.withHeight(), 0).Mean(2, 3).withRankOf(t)
 }
 
 func (t *Tensor) maxPool(op string, axes int, config PoolConfig) *Tensor {
-	s := t.pooling(op, axes, config)
-	return t.planar().precisely(func(x *Tensor) *Tensor {
-		result := graph.Type{DType: x.DType(), Shape: s.result(x.Dim(0), x.Dim(1))}
-		return call(maxPool, s.Settings(), []graph.Type{result, {DType: Int64, Shape: result.Shape}}, x)[0]
-	}).like(t)
+	return call(maxPool, fused.MaxPool(t.pooling(op, axes, config)), t.withHeight()).Y.withRankOf(t)
 }
 
 func (t *Tensor) pooling(op string, axes int, config PoolConfig) sliding {
 	const maxWindow = 1 << 24 // so that kernels can count in float32
 	t.needFloat(op)
-	u := use(op, t)
+	u := checkOperands(op, t)
 	if t.Rank() != 2+axes || len(config.Size) == 0 {
 		u.fail("needs %d axes and a window size", 2+axes)
 	}
@@ -63,18 +59,17 @@ func (t *Tensor) pooling(op string, axes int, config PoolConfig) sliding {
 	return s
 }
 
-var maxPool = graph.NewComposite(graph.MaxPool,
-	func(settings []float64, in []*Tensor) []*Tensor {
-		windows := slidingOf(settings).unfold(in[0], math.Inf(-1)).Flatten(2, 3)
+var maxPool = fused.DefineWithBackward(
+	func(op fused.MaxPool, x *Tensor) fused.MaxPoolOut[*Tensor] {
+		windows := sliding(op).unfold(x, math.Inf(-1)).Flatten(2, 3)
 		which := windows.ArgMax(2, KeepDims)
-		return []*Tensor{windows.Gather(2, which).Squeeze(2), which.Squeeze(2)}
+		return fused.MaxPoolOut[*Tensor]{Y: windows.Gather(2, which).Squeeze(2), Which: which.Squeeze(2)}
 	},
-	func(settings []float64, in, out []*Tensor, dy *Tensor) []*Tensor {
-		return call(maxPoolGrad, settings, typesOf(in[0]), out[1], dy)
+	func(op fused.MaxPool, _ *Tensor, out fused.MaxPoolOut[*Tensor], dy *Tensor) *Tensor {
+		return call(maxPoolGrad, fused.MaxPoolGrad(op), fused.MaxPoolGradIn[*Tensor]{Which: out.Which, DY: dy})
 	})
 
-var maxPoolGrad = graph.NewComposite(graph.MaxPoolGrad, func(settings []float64, in []*Tensor) []*Tensor {
-	s, which, dy := slidingOf(settings), in[0].Unsqueeze(2), in[1].Unsqueeze(2)
-	chosen := which.Equal(Arange(s.Size[0]*s.Size[1]).Reshape(-1, 1, 1))
-	return []*Tensor{s.fold(Where(chosen, dy, 0), dy.Dim(0), dy.Dim(1))}
-}, nil)
+var maxPoolGrad = fused.Define(func(op fused.MaxPoolGrad, in fused.MaxPoolGradIn[*Tensor]) *Tensor {
+	chosen := in.Which.Unsqueeze(2).Equal(Arange(op.Size[0]*op.Size[1]).Reshape(-1, 1, 1))
+	return sliding(op).fold(Where(chosen, in.DY.Unsqueeze(2), 0), in.DY.Dim(0), in.DY.Dim(1))
+})

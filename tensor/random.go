@@ -66,7 +66,7 @@ func (r *RNG) nextKey(shape []int) *Tensor {
 	return Scalar(int64(random.Skip(key, int(r.part.Load())*layout.Size(shape))))
 }
 
-func (r *RNG) uniform(u usage, d DType, shape ...int) *Tensor {
+func (r *RNG) uniform(u opCheck, d DType, shape ...int) *Tensor {
 	shape = u.checkShape(shape)
 	return uniform(r.nextKey(shape), d, shape)
 }
@@ -77,23 +77,23 @@ func uniform(key *Tensor, d DType, shape []int) *Tensor {
 
 // Uniform returns Float32 numbers that are uniform in [0, 1).
 func (r *RNG) Uniform(shape ...int) *Tensor {
-	return r.uniform(use("uniform"), Float32, shape...)
+	return r.uniform(checkOperands("uniform"), Float32, shape...)
 }
 
 // UniformLike is Uniform with the shape, float type and device of t.
 func (r *RNG) UniformLike(t *Tensor) *Tensor {
 	t.needFloat("uniform")
 	if !dtype.IsHalf(t.DType()) {
-		return uniform(r.nextKey(t.shape()).besides(t), t.DType(), t.shape())
+		return uniform(r.nextKey(t.shape()).onDeviceOf(t), t.DType(), t.shape())
 	}
 	// Rounding to nearest could give 1.
-	levels := map[DType]int{Float16: 1 << 11, BFloat16: 1 << 8}[t.DType()]
+	levels := 1 << dtype.Digits(t.DType())
 	return r.UniformLike(t.FullPrecision()).Mul(levels).Floor().Div(levels).CastLike(t)
 }
 
 // Normal returns Float32 numbers from the standard normal distribution.
 func (r *RNG) Normal(shape ...int) *Tensor {
-	return r.NormalLike(Zeros(use("normal").checkShape(shape)...))
+	return r.NormalLike(Zeros(checkOperands("normal").checkShape(shape)...))
 }
 
 // NormalLike is Normal with the shape, float type and device of t.
@@ -108,14 +108,14 @@ func (r *RNG) NormalLike(t *Tensor) *Tensor {
 // Bernoulli returns a Bool tensor whose elements are true with probability p,
 // which is broadcast to the shape.
 func (r *RNG) Bernoulli(p Operand, shape ...int) *Tensor {
-	probability := tensorOf("bernoulli", p).expand("bernoulli", use("bernoulli").checkShape(shape))
+	probability := tensorOf("bernoulli", p).expand("bernoulli", checkOperands("bernoulli").checkShape(shape))
 	return r.Uniform(shape...).Less(probability)
 }
 
 // Integers returns Int64 numbers that are uniform in [lo, hi). It panics unless
 // that holds between 1 and 2³² values.
 func (r *RNG) Integers(lo, hi int64, shape ...int) *Tensor {
-	u := use("integers")
+	u := checkOperands("integers")
 	if hi <= lo || uint64(hi)-uint64(lo) > 1<<32 {
 		u.fail("[%d, %d) must hold between 1 and 2³² values", lo, hi)
 	}
@@ -124,7 +124,7 @@ func (r *RNG) Integers(lo, hi int64, shape ...int) *Tensor {
 
 // Permutation returns 0, 1, …, n-1 in a random order, as Int64.
 func (r *RNG) Permutation(n int) *Tensor {
-	return r.uniform(use("permutation"), Int64, n).ArgSort(0, Ascending)
+	return r.uniform(checkOperands("permutation"), Int64, n).ArgSort(0, Ascending)
 }
 
 // Dropout zeroes each element of t with probability p, and divides the others by
@@ -133,7 +133,7 @@ func (t *Tensor) Dropout(p float64, r *RNG) *Tensor {
 	t.needFloat("dropout")
 	switch {
 	case !(p >= 0 && p <= 1):
-		use("dropout", t).fail("probability %v is not in [0, 1]", p)
+		checkOperands("dropout", t).fail("probability %v is not in [0, 1]", p)
 	case p == 0:
 		return t
 	case p == 1:

@@ -15,7 +15,7 @@ func Eval(tensors ...*Tensor) error { return Commit(nil, tensors...) }
 // Clone evaluates t and returns it, with a value that no later update of a
 // variable can take away. If evaluation fails, reading the result says why.
 func (t *Tensor) Clone() *Tensor {
-	use("clone", t)
+	checkOperands("clone", t)
 	_ = eval.Keep(t.node())
 	return t
 }
@@ -23,7 +23,7 @@ func (t *Tensor) Clone() *Tensor {
 // ToSlice evaluates t and returns a copy of its elements in row-major order,
 // cast to T.
 func ToSlice[T Element](t *Tensor) ([]T, error) {
-	use("to-slice", t)
+	checkOperands("to-slice", t)
 	if err := eval.Keep(t.node()); err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func ToSlice[T Element](t *Tensor) ([]T, error) {
 // Item evaluates t and returns its only element, cast to T. It panics if t has
 // any other number of elements.
 func Item[T Element](t *Tensor) (T, error) {
-	if u := use("item", t); t.Size() != 1 {
+	if u := checkOperands("item", t); t.Size() != 1 {
 		u.fail("needs exactly one element")
 	}
 	values, err := ToSlice[T](t)

@@ -18,14 +18,14 @@ const KeepDims = math.MinInt
 
 // A reduction is the axes that a call reduces, in order, and the shape that it returns.
 type reduction struct {
-	usage
+	opCheck
 	axes  []int
 	shape []int
 	count int // of the elements that make each result
 }
 
 func (t *Tensor) reduction(op string, axes []int) reduction {
-	r := reduction{usage: use(op, t)}
+	r := reduction{opCheck: checkOperands(op, t)}
 	keep := slices.Contains(axes, KeepDims)
 	r.axes = t.axes(op, slices.DeleteFunc(slices.Clone(axes), func(axis int) bool { return axis == KeepDims }))
 	if len(r.axes) == 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/nlpodyssey/safetensors"
 
 	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
@@ -27,7 +28,7 @@ func Save(tensors map[string]*Tensor, path string, metadata map[string]string) e
 	}
 	nodes := make(map[string]*graph.Node, len(tensors))
 	for name, t := range tensors {
-		use("save", t)
+		checkOperands("save", t)
 		if t.Size() > layout.MaxElements {
 			return fmt.Errorf("%s: tensor %q of shape %v is too large", path, name, t.shape())
 		}
@@ -117,8 +118,8 @@ func (f *File) read(name string) (*Tensor, error) {
 		return nil, errors.New("there is none")
 	}
 	var d DType
-	for own, stored := range tensorfile.Types {
-		if stored == info.DType {
+	for _, own := range dtype.All() {
+		if dtype.SafetensorsName(own) == info.DType.String() {
 			d = own
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // size may be -1, for whatever fits. It copies only if strides cannot express
 // the result.
 func (t *Tensor) Reshape(shape ...int) *Tensor {
-	u, sizes := use("reshape", t), slices.Clone(shape)
+	u, sizes := checkOperands("reshape", t), slices.Clone(shape)
 	if free := slices.Index(sizes, -1); free >= 0 {
 		sizes[free] = 1
 		if rest := layout.Size(u.checkShape(sizes)); rest > 0 {
@@ -41,7 +41,7 @@ func (t *Tensor) Flatten(first, last int) *Tensor {
 		return t.reshape([]int{1}).Flatten(first, last)
 	}
 	if first, last = t.axis("flatten", first), t.axis("flatten", last); first > last {
-		use("flatten", t).fail("axis %d comes after axis %d", first, last)
+		checkOperands("flatten", t).fail("axis %d comes after axis %d", first, last)
 	}
 	return t.reshape(slices.Replace(t.Shape(), first, last+1, layout.Size(t.shape()[first:last+1])))
 }
@@ -54,7 +54,7 @@ func (t *Tensor) Squeeze(axes ...int) *Tensor {
 	for axis, n := range t.shape() {
 		named := slices.Contains(axes, axis)
 		if named && n != 1 {
-			use("squeeze", t).fail("axis %d has size %d, not 1", axis, n)
+			checkOperands("squeeze", t).fail("axis %d has size %d, not 1", axis, n)
 		}
 		if n != 1 || !named && len(axes) > 0 {
 			shape = append(shape, n)
@@ -65,12 +65,12 @@ func (t *Tensor) Squeeze(axes ...int) *Tensor {
 
 // Unsqueeze inserts an axis of size 1, which is the given axis of the result.
 func (t *Tensor) Unsqueeze(axis int) *Tensor {
-	return t.reshape(slices.Insert(t.Shape(), use("unsqueeze", t).axisOf(axis, t.Rank()+1), 1))
+	return t.reshape(slices.Insert(t.Shape(), checkOperands("unsqueeze", t).axisOf(axis, t.Rank()+1), 1))
 }
 
 // Permute returns the view whose axis i is axis order[i] of t.
 func (t *Tensor) Permute(order ...int) *Tensor {
-	if u := use("permute", t); len(order) != t.Rank() {
+	if u := checkOperands("permute", t); len(order) != t.Rank() {
 		u.fail("%v does not list every axis", slices.Clone(order))
 	}
 	return t.permute(t.axes("permute", order))
@@ -97,7 +97,7 @@ func (t *Tensor) T() *Tensor { return t.Transpose(-2, -1) }
 // Broadcast returns the view that repeats t along new leading axes, and along its
 // axes of size 1, to fill shape.
 func (t *Tensor) Broadcast(shape ...int) *Tensor {
-	return t.expand("broadcast", use("broadcast", t).checkShape(shape))
+	return t.expand("broadcast", checkOperands("broadcast", t).checkShape(shape))
 }
 
 // BroadcastLeft returns the view that repeats t along new leading axes of the given sizes.
@@ -112,14 +112,14 @@ func canBroadcast(from, to []int) bool {
 
 func (t *Tensor) expand(op string, shape []int) *Tensor {
 	if !canBroadcast(t.shape(), shape) {
-		use(op, t).fail("cannot be broadcast to %v", shape)
+		checkOperands(op, t).fail("cannot be broadcast to %v", shape)
 	}
 	return t.broadcast(shape)
 }
 
 // SumTo sums t down to a shape that broadcasts to t's. It is the transpose of Broadcast.
 func (t *Tensor) SumTo(shape ...int) *Tensor {
-	u := use("sum-to", t)
+	u := checkOperands("sum-to", t)
 	if shape = u.checkShape(shape); !canBroadcast(shape, t.shape()) {
 		u.fail("%v does not broadcast to that", shape)
 	}
@@ -138,7 +138,7 @@ func (t *Tensor) SumTo(shape ...int) *Tensor {
 // Repeat tiles t counts[i] times along axis i, as NumPy's tile does. Extra counts
 // add leading axes, and missing ones are taken as 1 on the left.
 func (t *Tensor) Repeat(counts ...int) *Tensor {
-	rank := max(t.Rank(), len(use("repeat", t).checkShape(counts)))
+	rank := max(t.Rank(), len(checkOperands("repeat", t).checkShape(counts)))
 	pad := func(sizes []int) []int { return append(slices.Repeat([]int{1}, rank-len(sizes)), sizes...) }
 	var spaced, tiled, merged []int
 	for axis, n := range pad(t.shape()) {
@@ -152,7 +152,7 @@ func (t *Tensor) Repeat(counts ...int) *Tensor {
 func (t *Tensor) RepeatInterleave(axis, count int) *Tensor {
 	axis = t.axis("repeat-interleave", axis)
 	spaced := t.Unsqueeze(axis + 1)
-	return spaced.broadcast(use("repeat-interleave", t).checkShape(layout.With(spaced.shape(), axis+1, count))).Flatten(axis, axis+1)
+	return spaced.broadcast(checkOperands("repeat-interleave", t).checkShape(layout.With(spaced.shape(), axis+1, count))).Flatten(axis, axis+1)
 }
 
 // Contiguous returns t laid out in row-major order with no gaps. No operation

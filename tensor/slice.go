@@ -18,7 +18,7 @@ type span struct{ axis, start, step, count int }
 // span resolves a slice as Python does.
 func (t *Tensor) span(op string, axis, start, stop, step int) span {
 	if axis = t.axis(op, axis); step == 0 {
-		use(op, t).fail("the step is zero")
+		checkOperands(op, t).fail("the step is zero")
 	}
 	n := t.Dim(axis)
 	step = min(max(step, -n-1), n+1)
@@ -77,7 +77,7 @@ func (t *Tensor) narrow(op string, axis, start, length int) *Tensor {
 		first += n
 	}
 	if first < 0 || length < 0 || length > n-first {
-		use(op, t).fail("%d elements from index %d are out of range for axis %d", length, start, axis)
+		checkOperands(op, t).fail("%d elements from index %d are out of range for axis %d", length, start, axis)
 	}
 	return t.slice(span{axis, first, 1, length})
 }
@@ -106,7 +106,7 @@ func (t *Tensor) Split(axis int, sizes ...int) []*Tensor {
 		start += size
 	}
 	if start != t.Dim(t.axis("split", axis)) {
-		use("split", t).fail("sizes %v do not add up to axis %d", slices.Clone(sizes), axis)
+		checkOperands("split", t).fail("sizes %v do not add up to axis %d", slices.Clone(sizes), axis)
 	}
 	return parts
 }
@@ -116,15 +116,17 @@ func (t *Tensor) Split(axis int, sizes ...int) []*Tensor {
 func (t *Tensor) Chunk(axis, count int) []*Tensor {
 	n := t.Dim(t.axis("chunk", axis))
 	if count <= 0 || count > max(n, 1<<16) {
-		use("chunk", t).fail("cannot make %d chunks", count)
+		checkOperands("chunk", t).fail("cannot make %d chunks", count)
 	}
 	return t.Split(axis, slices.Concat(slices.Repeat([]int{n/count + 1}, n%count), slices.Repeat([]int{n / count}, count-n%count))...)
 }
 
 // Cat joins tensors along axis. It panics unless their other axes agree.
-func Cat(axis int, tensors ...*Tensor) *Tensor { return use("cat", tensors...).cat(axis, tensors) }
+func Cat(axis int, tensors ...*Tensor) *Tensor {
+	return checkOperands("cat", tensors...).cat(axis, tensors)
+}
 
-func (u usage) cat(axis int, tensors []*Tensor) *Tensor {
+func (u opCheck) cat(axis int, tensors []*Tensor) *Tensor {
 	if len(tensors) == 0 {
 		u.fail("there are no tensors")
 	}
@@ -148,7 +150,7 @@ func (u usage) cat(axis int, tensors []*Tensor) *Tensor {
 
 // Stack joins tensors of one shape along a new axis.
 func Stack(axis int, tensors ...*Tensor) *Tensor {
-	u := use("stack", tensors...)
+	u := checkOperands("stack", tensors...)
 	parts := make([]*Tensor, len(tensors))
 	for i, t := range tensors {
 		parts[i] = t.Unsqueeze(u.axisOf(axis, t.Rank()+1))
@@ -159,7 +161,7 @@ func Stack(axis int, tensors ...*Tensor) *Tensor {
 // Pad extends axis with value: before elements at its start, and after at its end.
 func (t *Tensor) Pad(axis, before, after int, value Operand) *Tensor {
 	if axis = t.axis("pad", axis); before < 0 || after < 0 {
-		use("pad", t).fail("padding of %d and %d is negative", before, after)
+		checkOperands("pad", t).fail("padding of %d and %d is negative", before, after)
 	}
 	if before == 0 && after == 0 {
 		return t

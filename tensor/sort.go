@@ -30,7 +30,7 @@ func (t *Tensor) Sort(axis int, order Order) (values, indices *Tensor) {
 // indices. It panics if there are fewer.
 func (t *Tensor) TopK(axis, k int) (values, indices *Tensor) {
 	if axis = t.axis("top-k", axis); k < 0 || k > t.Dim(axis) {
-		use("top-k", t).fail("cannot take %d elements along axis %d", k, axis)
+		checkOperands("top-k", t).fail("cannot take %d elements along axis %d", k, axis)
 	}
 	indices = t.ArgSort(axis, Descending).Narrow(axis, 0, k)
 	return t.Gather(axis, indices), indices

@@ -27,6 +27,7 @@ package tensor
 import (
 	"slices"
 
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 )
@@ -72,19 +73,11 @@ func apply(op graph.Op, ints []int, inputs ...*Tensor) *Tensor {
 	return (*Tensor)(graph.Apply(op, ints, slices.Clone(graph.Recast[graph.Node](inputs))...))
 }
 
-// call applies a composite whose results have the given types.
-func call(c *graph.Composite, settings []float64, results []graph.Type, inputs ...*Tensor) []*Tensor {
-	sameDevice(c.Name, inputs...)
-	return graph.Recast[Tensor](c.Call(settings, results, graph.Recast[graph.Node](inputs)...))
-}
-
-// typesOf returns the types of some tensors.
-func typesOf(tensors ...*Tensor) []graph.Type {
-	types := make([]graph.Type, len(tensors))
-	for i, t := range tensors {
-		types[i] = t.node().Type()
-	}
-	return types
+// call applies a fused operation.
+func call[O fused.Op, In, Out any](definition *fused.Definition[O, In, Out], op O, in In) Out {
+	given := slices.DeleteFunc(fused.List[*Tensor](in), func(t *Tensor) bool { return t == nil })
+	sameDevice(op.Name(), given...)
+	return definition.Apply(op, in)
 }
 
 // view builds a view. One of plain data gets its value at once, so that its

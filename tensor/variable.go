@@ -20,7 +20,7 @@ type Variable struct{ state eval.Variable }
 // NewVariable returns a variable with the shape, dtype, device and value of
 // initial. It is trainable if that is a float type.
 func NewVariable(initial *Tensor) *Variable {
-	use("new-variable", initial)
+	checkOperands("new-variable", initial)
 	v := new(Variable)
 	v.state.Reset(initial.node(), initial.DType().IsFloat())
 	return v
@@ -64,7 +64,7 @@ func (v *Variable) Set(value Operand) error { return Commit([]Assignment{v.Assig
 
 // Reset starts v again from initial, whose shape, dtype and device it takes.
 func (v *Variable) Reset(initial *Tensor) {
-	use("reset", initial)
+	checkOperands("reset", initial)
 	v.state.Reset(initial.node(), v.Trainable() && initial.DType().IsFloat())
 }
 
@@ -77,7 +77,7 @@ func (v *Variable) Assign(value Operand) Assignment {
 	old := v.Value()
 	next := operandOf("assign", value).as(old.DType())
 	if next.Rank() > 0 && !slices.Equal(next.shape(), old.shape()) {
-		use("assign", old, next).fail("the new value of %s has another shape", v.Name())
+		checkOperands("assign", old, next).fail("the new value of %s has another shape", v.Name())
 	}
 	sameDevice("assign", old, next)
 	return Assignment{eval.Assignment{Variable: &v.state, Value: next.broadcast(old.shape()).node()}}
@@ -89,7 +89,7 @@ func (v *Variable) Assign(value Operand) Assignment {
 func (t *Tensor) WithUpdate(v *Variable, next func(old *Tensor) *Tensor) *Tensor {
 	sameDevice("with-update", t, v.Value())
 	effect := eval.NewEffect(&v.state, func(old *graph.Node) *graph.Node { return v.Assign(next((*Tensor)(old))).pending.Value })
-	return (*Tensor)(graph.NewCarrier(graph.Unshared, effect, t.besides(v.Value()).node()))
+	return (*Tensor)(graph.NewTrigger(t.onDeviceOf(v.Value()).node(), effect))
 }
 
 // Commit evaluates the assignments and outputs in one plan, all from the values
@@ -97,19 +97,19 @@ func (t *Tensor) WithUpdate(v *Variable, next func(old *Tensor) *Tensor) *Tensor
 // it does for an index out of range, they keep their values unless the error
 // says otherwise. It panics if a variable is assigned twice.
 func Commit(assignments []Assignment, outputs ...*Tensor) error {
-	use("eval", outputs...)
+	checkOperands("eval", outputs...)
 	pending := make([]eval.Assignment, len(assignments))
 	assigned := make(map[*graph.Node]bool, len(assignments))
 	for i, a := range assignments {
 		if a.pending.Variable == nil {
-			use("commit").fail("assignment %d was not made by Assign", i)
+			checkOperands("commit").fail("assignment %d was not made by Assign", i)
 		}
 		old := a.pending.Variable.Node()
 		if assigned[old] {
-			use("commit", (*Tensor)(old)).fail("%s is assigned twice", a.pending.Variable.Name())
+			checkOperands("commit", (*Tensor)(old)).fail("%s is assigned twice", a.pending.Variable.Name())
 		}
 		if next := a.pending.Value; next.DType() != old.DType() || !slices.Equal(next.Shape(), old.Shape()) {
-			use("commit", (*Tensor)(old), (*Tensor)(next)).fail("%s was reset after it was assigned", a.pending.Variable.Name())
+			checkOperands("commit", (*Tensor)(old), (*Tensor)(next)).fail("%s was reset after it was assigned", a.pending.Variable.Name())
 		}
 		pending[i], assigned[old] = a.pending, true
 	}

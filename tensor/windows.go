@@ -4,15 +4,16 @@ import (
 	"math"
 	"slices"
 
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 )
 
 // A sliding is a window that moves over the last two axes of [batch, channels,
 // height, width]. An operation on one spatial axis has a height of 1.
-type sliding struct{ graph.Window }
+type sliding struct{ fused.Window }
 
 // slide checks the options for t, which has that many spatial axes.
-func (u usage) slide(t *Tensor, axes int, size []int, config ConvConfig) sliding {
+func (u opCheck) slide(t *Tensor, axes int, size []int, config ConvConfig) sliding {
 	option := func(name string, values []int, least int) [2]int {
 		switch len(values) {
 		case 0:
@@ -25,7 +26,7 @@ func (u usage) slide(t *Tensor, axes int, size []int, config ConvConfig) sliding
 		}
 		return [2]int(append([]int{least}, values...)[axes-1:])
 	}
-	s := sliding{graph.Window{
+	s := sliding{fused.Window{
 		Image: [2]int(append([]int{1}, t.shape()[2:]...)[axes-1:]), Size: option("window size", size, 1),
 		Stride: option("stride", config.Stride, 1), Dilation: option("dilation", config.Dilation, 1), Padding: option("padding", config.Padding, 0),
 	}}
@@ -37,25 +38,19 @@ func (u usage) slide(t *Tensor, axes int, size []int, config ConvConfig) sliding
 	return s
 }
 
-func slidingOf(settings []float64) sliding { return sliding{graph.WindowOf(settings)} }
-
-// planar gives a tensor with one spatial axis a height, and like undoes that.
-func (t *Tensor) planar() *Tensor {
+// withHeight gives a tensor with one spatial axis a height of 1, and withRankOf undoes that.
+func (t *Tensor) withHeight() *Tensor {
 	if t.Rank() == 3 {
 		return t.Unsqueeze(2)
 	}
 	return t
 }
 
-func (t *Tensor) like(input *Tensor) *Tensor {
+func (t *Tensor) withRankOf(input *Tensor) *Tensor {
 	if input.Rank() == 3 {
 		return t.Squeeze(2)
 	}
 	return t
-}
-
-func (s sliding) result(batch, channels int) []int {
-	return []int{batch, channels, s.Places(0), s.Places(1)}
 }
 
 var windowsFirst = []int{0, 1, 2, 4, 3, 5} // its own inverse

@@ -8,18 +8,15 @@ import (
 )
 
 // NextTokenLoss returns the loss that language models train on: the mean
-// cross-entropy of the targets that are not [nn.Ignore].
+// cross-entropy of the targets that are not [nn.Ignore]. Sequences may differ in
+// length. For a model that has [models.Parts] they are packed, and otherwise padded.
 func NextTokenLoss(model models.Model) LossFunc[[]data.Sequence] {
-	return func(batch []data.Sequence) (*tensor.Tensor, int) {
-		scored := 0
-		for _, s := range batch {
-			for _, target := range s.Targets {
-				if target != nn.Ignore {
-					scored++
-				}
-			}
+	return func(sequences []data.Sequence) (*tensor.Tensor, int) {
+		if parts, ok := models.PartsOf(model); ok {
+			b := data.Pack(sequences)
+			return parts.Head.CrossEntropy(parts.Body(models.Inputs{IDs: b.IDs, Positions: b.Positions, Segments: b.Segments}), b.Targets), b.Scored
 		}
-		inputs, targets := data.StackSequences(batch)
-		return nn.CrossEntropy(model.Logits(model.Hidden(inputs, nil)), targets), scored
+		b := data.Pad(sequences, model.Info().Positions)
+		return nn.CrossEntropy(model.Logits(model.Hidden(b.IDs, nil)), b.Targets), b.Scored
 	}
 }

@@ -3,127 +3,155 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/fused"
 )
 
-// The further operands of attention's gradient.
-const (
-	inResult = inMask + 1 + iota
-	inLogSumExp
-	inResultGrad
-)
-
-// A share is one task's part of the gradients for the heads that share some keys.
-type share struct {
-	keyHead          int
-	firstKey, endKey int
-	part, parts      int  // it takes the blocks of queries part, part+parts, and so on
-	queries, keys    bool // which gradients it makes; the values' go with the keys'
+type attentionGrad struct {
+	*attention
+	dy    operand
+	grads fused.AttentionGradOut[operand]
 }
 
-// shares gives a task all that uses one head's keys, so that no two add to one
+// A gradTask is part of the gradients for the heads of one sequence that share their keys.
+type gradTask struct {
+	*sequence
+	keyHead     int  // counted across the batch
+	ownKeys     span // those of the sequence that it takes
+	part, parts int  // it takes the blocks of queries part, part+parts, and so on
+	forQ, forKV bool // which gradients it makes; the bias's goes with Q's
+}
+
+// tasks gives a task all that uses one head's keys, so that no two add to one
 // gradient. If that leaves threads idle, the queries' gradient is split by queries
 // and the others by keys, which computes the weights twice but changes no bits.
-func (a *attention) shares(keyHeads int) (shares []share) {
-	parts := min(pool.Ceil(2*a.Threads(), keyHeads), pool.Ceil(min(a.queries, a.keys), queryBlock))
-	span := a.padded(pool.Ceil(a.keys, parts))
-	for head := range keyHeads {
-		if parts == 1 || 2*a.Threads() < 3*keyHeads {
-			shares = append(shares, share{keyHead: head, endKey: a.keys, parts: 1, queries: true, keys: true})
+func (a attentionGrad) tasks() (tasks []gradTask) {
+	keyHeads := a.heads / a.group
+	whole := len(a.sequences) * keyHeads
+	for i := range whole {
+		s := &a.sequences[i/keyHeads]
+		keyHead := s.batch*keyHeads + i%keyHeads
+		parts := min(pool.Ceil(2*a.Threads(), whole), pool.Ceil(min(s.queries.len(), s.keys.len()), queryBlock))
+		if parts <= 1 || 2*a.Threads() < 3*whole {
+			tasks = append(tasks, gradTask{sequence: s, keyHead: keyHead, ownKeys: s.keys, parts: 1, forQ: true, forKV: true})
 			continue
 		}
+		size := pool.Ceil(s.keys.len(), parts*keyTile) * keyTile
 		for part := range parts {
-			shares = append(shares, share{keyHead: head, endKey: a.keys, part: part, parts: parts, queries: true})
-			if first := part * span; first < a.keys {
-				shares = append(shares, share{keyHead: head, firstKey: first, endKey: min(first+span, a.keys), parts: 1, keys: true})
+			tasks = append(tasks, gradTask{sequence: s, keyHead: keyHead, ownKeys: s.keys, part: part, parts: parts, forQ: true})
+			if first := s.keys.first + part*size; first < s.keys.end {
+				tasks = append(tasks, gradTask{sequence: s, keyHead: keyHead, ownKeys: span{first, min(first+size, s.keys.end)}, parts: 1, forKV: true})
 			}
 		}
 	}
-	return shares
+	return tasks
 }
 
-func attentionGradKernel(s *plan.Step) kernel {
-	keyHeads := s.In[inKey].Leading(2).Size()
-	return func(r *run) error {
-		a := newAttention(r, s, s.In[inLogSumExp])
-		shares := a.shares(keyHeads)
-		r.Ranges(len(shares), a.group*a.queries*a.keys*a.width, func(w *pool.Worker, lo, hi int) {
-			for _, share := range shares[lo:hi] {
-				a.backward(w, share)
-			}
-		})
-		return nil
+func attentionBackward(r *run, op fused.AttentionGrad, in fused.AttentionGradIn[operand], out fused.AttentionGradOut[operand]) {
+	a := attentionGrad{newAttention(r, fused.Attention(op), in.AttentionIn, in.AttentionOut), in.DY, out}
+	clear(r.floats(out.DBias))
+	if in.Segments.Absent() && a.sequences[0].keys.len() < a.keys { // some keys belong to no task
+		clear(r.memory(out.DK.Slot))
+		clear(r.memory(out.DV.Slot))
 	}
+	tasks := a.tasks()
+	r.Ranges(len(tasks), a.group*a.multiplyAdds(), func(w *pool.Worker, lo, hi int) {
+		for _, task := range tasks[lo:hi] {
+			a.backward(w, task)
+		}
+	})
 }
 
 // backward computes the weights P again, block by block, and from them
 //
 //	dS = P∘(dY·Vᵀ - rowsum(dY∘Y))·scale,  dQ = dS·K,  dK += dSᵀ·Q,  dV += Pᵀ·dY.
-func (a *attention) backward(w *pool.Worker, s share) {
-	k, in, out, count := a.simd, a.step.In, a.step.Out, s.endKey-s.firstKey
-	stride, widest := a.scoreStride(), max(a.width, a.valueWidth)
-	across, along := gemm.PanelsSize(k, widest, count), gemm.PanelsSize(k, count, widest)
+func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
+	k, count, widest := a.simd, t.ownKeys.len(), max(a.width, a.valueWidth)
+	transposedSize, plainSize, stride := gemm.PanelsSize(k, widest, count), gemm.PanelsSize(k, count, widest), a.scoreStride(count)
 	blockSize := gemm.PanelsSize(k, queryBlock, widest)
-	scratch := newCarver(w, across, across, along, along, along, blockSize, queryBlock*stride, queryBlock*stride, count)
-	own := func(o plan.Operand) gemm.Matrix {
-		return matrix(a.run, o, s.keyHead).Part(s.firstKey, 0, count, widest)
-	}
+	scratch := newScratchArea(w, transposedSize, transposedSize, plainSize, plainSize, plainSize, blockSize, queryBlock*stride, queryBlock*stride, count, count)
 
-	keysT := gemm.PackRight(k, scratch.take(across), own(in[inKey]).T())
-	valuesT := gemm.PackRight(k, scratch.take(across), own(in[inValue]).T())
-	keys := gemm.PackRight(k, scratch.take(along), own(in[inKey]))
-	dKeys, dValues := gemm.Dense(scratch.take(along), count, a.width), gemm.Dense(scratch.take(along), count, a.valueWidth)
+	keysT := gemm.PackRight(k, scratch.take(transposedSize), a.rows(a.in.K, t.keyHead, t.ownKeys).T())
+	valuesT := gemm.PackRight(k, scratch.take(transposedSize), a.rows(a.in.V, t.keyHead, t.ownKeys).T())
+	keys := gemm.PackRight(k, scratch.take(plainSize), a.rows(a.in.K, t.keyHead, t.ownKeys))
+	dKeys, dValues := gemm.Dense(scratch.take(plainSize), count, a.width), gemm.Dense(scratch.take(plainSize), count, a.valueWidth)
 	clear(dKeys.Data)
 	clear(dValues.Data)
 	packed := scratch.take(blockSize)
 	weights := gemm.Dense(scratch.take(queryBlock*stride), queryBlock, stride)
 	dScores := gemm.Dense(scratch.take(queryBlock*stride), queryBlock, stride)
+	tanhs, spare := scratch.take(count), scratch.take(count)
 
-	for head := s.keyHead * a.group; head < (s.keyHead+1)*a.group; head++ {
-		y := matrix(a.run, in[inResult], head)
-		for first := s.part * queryBlock; first < a.queries; first += s.parts * queryBlock {
-			q := matrix(a.run, in[inQuery], head).Part(first, 0, queryBlock, a.width)
-			dy := matrix(a.run, in[inResultGrad], head).Part(first, 0, queryBlock, a.valueWidth)
-			rows, seen := q.Rows, min(max(a.visible(first+q.Rows-1), 1), s.endKey)-s.firstKey
-			if seen <= 0 {
-				continue
+	runs := make([]span, 0, 4)
+	for head := t.keyHead * a.group; head < (t.keyHead+1)*a.group; head++ {
+		for first := t.queries.first + t.part*queryBlock; first < t.queries.end; first += t.parts * queryBlock {
+			queries := t.block(first)
+			q, dq := a.rows(a.in.Q, head, queries), a.rows(a.grads.DQ, head, queries)
+			y, dy := a.rows(a.out.Y, head, queries), a.rows(a.dy, head, queries)
+			runs = a.liveKeys(runs[:0], head, queries, t.ownKeys)
+			for i := 0; i < q.Rows && t.forQ && len(runs) == 0; i++ {
+				clear(dq.Row(i))
 			}
-			a.multiply(w, weights.Part(0, 0, rows, a.padded(seen)), q, keysT, false)
-			a.multiply(w, dScores.Part(0, 0, rows, a.padded(seen)), dy, valuesT, false)
-			for i := range rows {
-				mean, n := k.Dot(dy.Row(i), y.Row(first+i)), a.padded(seen)
-				a.backwardRow(weights.Row(i)[:n], dScores.Row(i)[:n], scratch, mean, head, first+i, s.firstKey)
-			}
-			p, ds := weights.Part(0, 0, rows, seen), dScores.Part(0, 0, rows, seen)
-			if s.queries {
-				a.multiply(w, matrix(a.run, out[0], head).Part(first, 0, rows, a.width), ds, keys, false)
-			}
-			if s.keys {
-				a.multiply(w, dKeys.Part(0, 0, seen, a.width), ds.T(), gemm.PackRight(k, packed, q), true)
-				a.multiply(w, dValues.Part(0, 0, seen, a.valueWidth), p.T(), gemm.PackRight(k, packed, dy), true)
+			for number, run := range runs {
+				at, n := run.first-t.ownKeys.first, a.padded(run.len())
+				a.multiply(w, weights.Part(0, 0, q.Rows, n), q, keysT.FromCol(k, at), false)
+				a.multiply(w, dScores.Part(0, 0, q.Rows, n), dy, valuesT.FromCol(k, at), false)
+				for i := range q.Rows {
+					row := gradRow{head: head, query: first + i, keys: run, mean: k.Dot(dy.Row(i), y.Row(i)), forBias: t.forQ}
+					a.backwardRow(row, weights.Row(i)[:n], dScores.Row(i)[:n], tanhs, spare)
+				}
+				p, ds := weights.Part(0, 0, q.Rows, run.len()), dScores.Part(0, 0, q.Rows, run.len())
+				if t.forQ {
+					a.multiply(w, dq, ds, keys.FromRow(k, at), number > 0)
+				}
+				if t.forKV {
+					a.multiply(w, dKeys.Part(at, 0, run.len(), a.width), ds.T(), gemm.PackRight(k, packed, q), true)
+					a.multiply(w, dValues.Part(at, 0, run.len(), a.valueWidth), p.T(), gemm.PackRight(k, packed, dy), true)
+				}
 			}
 		}
 	}
-	for i, grad := range []gemm.Matrix{dKeys, dValues} {
-		dst := own(out[1+i])
-		for row := 0; row < count && s.keys; row++ {
-			copy(dst.Row(row), grad.Row(row))
+	if t.forKV {
+		dk, dv := a.rows(a.grads.DK, t.keyHead, t.ownKeys), a.rows(a.grads.DV, t.keyHead, t.ownKeys)
+		for row := range count {
+			copy(dk.Row(row), dKeys.Row(row))
+			copy(dv.Row(row), dValues.Row(row))
 		}
 	}
 }
 
-// backwardRow turns one query's scores, from firstKey on, into weights, and the
-// gradient of its weights into that of its scores.
-func (a *attention) backwardRow(weights, grads, spare []float32, mean float32, head, query, firstKey int) {
-	k, n := a.simd, min(max(a.visible(query)-firstKey, 0), len(weights))
-	clear(grads[n:])
-	a.hide(weights[:n], head, query, firstKey)
-	if a.dropout > 0 {
-		a.keptFactors(spare[:n], head, query, firstKey)
-		k.Mul(grads[:n], grads, spare)
+// A gradRow is one query with a run of keys.
+type gradRow struct {
+	head, query int
+	keys        span
+	mean        float32 // rowsum(dY∘Y)
+	forBias     bool
+}
+
+// backwardRow turns a query's dot products into weights, and the gradient of its
+// weights into that of the dot products.
+func (a attentionGrad) backwardRow(row gradRow, dots, grads, tanhs, spare []float32) {
+	k, index := a.simd, row.head*a.queries+row.query
+	weights, keys := a.adjustScores(dots, tanhs, spare, row.head, row.query, row.keys)
+	clear(grads[:keys.first-row.keys.first])
+	clear(grads[keys.end-row.keys.first:])
+	grads = grads[keys.first-row.keys.first:][:keys.len()]
+	if a.Dropout > 0 {
+		k.Mul(grads, grads, a.dropoutFactors(spare, row.head, row.query, keys))
 	}
-	k.SoftmaxGrad(onlyFirst(n, weights), grads, a.scale, -a.totals[head*a.queries+query], mean)
-	if a.dropout > 0 {
-		k.Mul(weights[:n], weights, spare)
+	k.SoftmaxGrad(weights, grads[:len(weights)], a.softmaxScale, -a.logSumExp[index], row.mean)
+	if a.Dropout > 0 {
+		k.Mul(weights[:keys.len()], weights, spare)
+	}
+	if row.forBias && !a.grads.DBias.Absent() {
+		copy(a.floats(a.grads.DBias)[index*a.keys+keys.first:], grads)
+	}
+	switch scale := float32(a.Scale); {
+	case a.SoftCap > 0:
+		tanhs = tanhs[:len(grads)]
+		k.Mul(tanhs, tanhs, tanhs)
+		k.Affine(tanhs, tanhs, -scale, scale)
+		k.Mul(grads, grads, tanhs)
+	case !a.in.Bias.Absent():
+		k.Affine(grads, grads, scale, 0)
 	}
 }

@@ -36,21 +36,23 @@ var floatFunctions = map[graph.Op]func(float64) float64{
 	graph.Abs: math.Abs, graph.Sqrt: math.Sqrt, graph.Exp: math.Exp, graph.Log: math.Log, graph.Log1p: math.Log1p,
 	graph.Sin: math.Sin, graph.Cos: math.Cos, graph.Tanh: math.Tanh, graph.Erf: math.Erf,
 	graph.Floor: math.Floor, graph.Round: math.RoundToEven,
-	graph.Rsqrt: func(x float64) float64 { return 1 / math.Sqrt(x) },
+	graph.Sigmoid: simd.Sigmoid,
+	graph.Rsqrt:   func(x float64) float64 { return 1 / math.Sqrt(x) },
 }
 
 func float32Vector(k *simd.Kernels, op graph.Op) vector {
-	if f := [graph.NumOps]func(dst, x []float32){
-		graph.Neg: k.Neg, graph.Abs: k.Abs, graph.Sqrt: k.Sqrt, graph.Rsqrt: k.Rsqrt, graph.Floor: k.Floor,
-		graph.Round: k.Round, graph.Exp: k.Exp, graph.Log: k.Log, graph.Tanh: k.Tanh, graph.Erf: k.Erf,
-	}[op]; f != nil {
+	unaries := [graph.NumOps]func(dst, x []float32){
+		graph.Neg: k.Neg, graph.Abs: k.Abs, graph.Sqrt: k.Sqrt, graph.Rsqrt: k.Rsqrt, graph.Floor: k.Floor, graph.Round: k.Round,
+		graph.Exp: k.Exp, graph.Log: k.Log, graph.Tanh: k.Tanh, graph.Sigmoid: k.Sigmoid, graph.Erf: k.Erf,
+	}
+	binaries := [graph.NumOps]func(dst, x, y []float32){
+		graph.Add: k.Add, graph.Sub: k.Sub, graph.Mul: k.Mul, graph.Div: k.Div, graph.Maximum: k.Maximum, graph.Minimum: k.Minimum,
+		graph.Equal: k.Equal, graph.NotEqual: k.NotEqual, graph.Less: k.Less, graph.LessEqual: k.LessEqual,
+	}
+	if f := unaries[op]; f != nil {
 		return unary(f)
 	}
-	if f := [graph.NumOps]func(dst, x, y []float32){
-		graph.Add: k.Add, graph.Sub: k.Sub, graph.Mul: k.Mul, graph.Div: k.Div,
-		graph.Maximum: k.Maximum, graph.Minimum: k.Minimum,
-		graph.Equal: k.Equal, graph.NotEqual: k.NotEqual, graph.Less: k.Less, graph.LessEqual: k.LessEqual,
-	}[op]; f != nil {
+	if f := binaries[op]; f != nil {
 		return binary(f)
 	}
 	if f := floatFunctions[op]; f != nil {

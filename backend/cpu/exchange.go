@@ -1,20 +1,22 @@
 package cpu
 
-import "github.com/scree-ml/scree/internal/plan"
+import (
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+	"github.com/scree-ml/scree/internal/plan"
+)
 
-func exchangeKernel(s *plan.Step) kernel {
-	return func(r *run) error {
+func exchangeKernel(_ *simd.Kernels, s *plan.Step) kernel {
+	return func(r *run) {
 		buffers := make([][]byte, len(s.Out))
 		for i, o := range s.Out {
 			buffers[i] = r.memory(o.Slot)
 		}
 		r.exchanges = append(r.exchanges, r.group.Start(s.Exchange(), buffers...))
-		return nil
 	}
 }
 
-func awaitKernel(s *plan.Step) kernel {
-	return func(r *run) error { return r.await(s.Ints[0]) }
+func awaitKernel(_ *simd.Kernels, s *plan.Step) kernel {
+	return func(r *run) { r.fault = r.await(s.Ints[0]) }
 }
 
 // await returns once the first count exchanges have let go of their memory.

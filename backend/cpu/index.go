@@ -14,7 +14,7 @@ import (
 // that an index of the same shape picks along one axis.
 type indexing struct {
 	op                  graph.Op
-	table, index, plain plan.Operand
+	table, index, plain operand
 	axis                int
 	// These have the index's shape without its last axis, along which rows run.
 	tableRows, indexRows, plainRows layout.Layout
@@ -23,7 +23,7 @@ type indexing struct {
 	distinct                        layout.Layout // the index, without its repeats
 }
 
-func newIndexing(s *plan.Step, table, index, plain plan.Operand) *indexing {
+func newIndexing(s *plan.Step, table, index, plain operand) *indexing {
 	axis, last := s.Ints[0], len(index.Shape)-1
 	base := layout.Layout{Shape: index.Shape, Strides: layout.With(table.Strides, axis, 0), Offset: table.Offset}
 	return &indexing{
@@ -35,14 +35,15 @@ func newIndexing(s *plan.Step, table, index, plain plan.Operand) *indexing {
 }
 
 // check comes before any write, so that a bad index changes nothing.
-func (x *indexing) check(r *run) error {
+func (x *indexing) check(r *run) bool {
 	indices, size := elements[int64](r, x.index), x.table.Shape[x.axis]
 	for i := range x.distinct.Size() {
 		if v := indices[x.distinct.At(i)]; v < 0 || v >= int64(size) {
-			return &backend.IndexError{Op: x.op.String(), Index: v, Axis: x.axis, Shape: x.table.Shape}
+			r.fault = &backend.IndexError{Op: x.op.String(), Index: v, Axis: x.axis, Shape: x.table.Shape}
+			return false
 		}
 	}
-	return nil
+	return true
 }
 
 // walk visits some rows. Where a row is one run in both operands, as in an
@@ -62,18 +63,19 @@ func walk[T any](x *indexing, r *run, lo, hi int, visit func(table, plain []T)) 
 	}
 }
 
-func gatherKernel(s *plan.Step) kernel {
+func gatherKernel(_ *simd.Kernels, s *plan.Step) kernel {
 	x := newIndexing(s, s.In[0], s.In[1], s.Out[0])
-	rows := map[int]func(*indexing, *run, int, int){
-		1: gatherRows[uint8], 2: gatherRows[uint16], 4: gatherRows[uint32], 8: gatherRows[uint64],
-	}[x.table.DType.Size()]
-	return func(r *run) error {
-		if err := x.check(r); err != nil {
-			return err
+	rows := gatherBySize[x.table.DType.Size()]
+	return func(r *run) {
+		if !x.check(r) {
+			return
 		}
 		r.Ranges(x.indexRows.Size(), x.width, func(_ *pool.Worker, lo, hi int) { rows(x, r, lo, hi) })
-		return nil
 	}
+}
+
+var gatherBySize = map[int]func(*indexing, *run, int, int){
+	1: gatherRows[uint8], 2: gatherRows[uint16], 4: gatherRows[uint32], 8: gatherRows[uint64],
 }
 
 func gatherRows[T any](x *indexing, r *run, lo, hi int) {
@@ -101,11 +103,10 @@ func addInto[T lane](dst, x []T) { arithmetic(graph.Add, dst, dst, x) }
 
 // scatterAdd keeps to one thread, so repeated indices add up in one order.
 func scatterAdd[T lane](x *indexing, add func(table, plain []T)) kernel {
-	return func(r *run) error {
-		if err := x.check(r); err != nil {
-			return err
+	return func(r *run) {
+		if !x.check(r) {
+			return
 		}
 		walk(x, r, 0, x.indexRows.Size(), add)
-		return nil
 	}
 }

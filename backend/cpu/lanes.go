@@ -12,15 +12,25 @@ type lane interface{ float32 | float64 | int64 }
 
 type number interface{ lane | int32 | uint8 }
 
-func laneOf(d dtype.DType) dtype.DType {
-	switch d {
-	case dtype.Float64:
-		return dtype.Float64
-	case dtype.Uint8, dtype.Int32, dtype.Int64:
-		return dtype.Int64
-	}
-	return dtype.Float32
+// A storage says how the elements of a dtype are computed: in which lane, and how
+// they get there and back. A type that is its own lane needs no functions.
+type storage struct {
+	lane          dtype.DType
+	widen, narrow vector
 }
+
+var storages = map[dtype.DType]storage{
+	dtype.Bool:     {dtype.Float32, unary(widenBool), unary(narrowBool)},
+	dtype.Uint8:    {dtype.Int64, unary(convert[int64, uint8]), unary(convert[uint8, int64])},
+	dtype.Int32:    {dtype.Int64, unary(convert[int64, int32]), unary(convert[int32, int64])},
+	dtype.Int64:    {lane: dtype.Int64},
+	dtype.Float16:  {dtype.Float32, each(dtype.FromFloat16), each(dtype.ToFloat16)},
+	dtype.BFloat16: {dtype.Float32, unary(widenBFloat16), unary(narrowBFloat16)},
+	dtype.Float32:  {lane: dtype.Float32},
+	dtype.Float64:  {lane: dtype.Float64},
+}
+
+func laneOf(d dtype.DType) dtype.DType { return storages[d].lane }
 
 // A vector function computes dst from up to three arguments of its length.
 type vector func(dst, x, y, z []byte)
@@ -55,55 +65,28 @@ func convert[D, X number](dst []D, x []X) {
 	}
 }
 
-// widen returns the function from elements of type d to its lane, or nil if
-// they are the same.
-func widen(d dtype.DType) vector {
-	switch d {
-	case dtype.Bool:
-		return unary(func(dst []uint32, x []uint8) {
-			for i, v := range x[:len(dst)] {
-				dst[i] = uint32(v) * math.Float32bits(1)
-			}
-		})
-	case dtype.Uint8:
-		return unary(convert[int64, uint8])
-	case dtype.Int32:
-		return unary(convert[int64, int32])
-	case dtype.Float16:
-		return each(dtype.FromFloat16)
-	case dtype.BFloat16:
-		return unary(func(dst []float32, x []uint16) {
-			for i, v := range x[:len(dst)] {
-				dst[i] = dtype.FromBFloat16(v)
-			}
-		})
+func widenBool(dst []uint32, x []uint8) {
+	for i, v := range x[:len(dst)] {
+		dst[i] = uint32(v) * math.Float32bits(1)
 	}
-	return nil
 }
 
-// narrow is the reverse of widen.
-func narrow(d dtype.DType) vector {
-	switch d {
-	case dtype.Bool:
-		return unary(func(dst []uint8, x []uint32) {
-			for i, bits := range x[:len(dst)] {
-				dst[i] = uint8((bits&0x7fffffff + 0x7fffffff) >> 31) // not ±0, without a branch
-			}
-		})
-	case dtype.Uint8:
-		return unary(convert[uint8, int64])
-	case dtype.Int32:
-		return unary(convert[int32, int64])
-	case dtype.Float16:
-		return each(dtype.ToFloat16)
-	case dtype.BFloat16:
-		return unary(func(dst []uint16, x []float32) {
-			for i, v := range x[:len(dst)] {
-				dst[i] = dtype.ToBFloat16(v)
-			}
-		})
+func narrowBool(dst []uint8, x []uint32) {
+	for i, bits := range x[:len(dst)] {
+		dst[i] = uint8((bits&0x7fffffff + 0x7fffffff) >> 31) // not ±0, without a branch
 	}
-	return nil
+}
+
+func widenBFloat16(dst []float32, x []uint16) {
+	for i, v := range x[:len(dst)] {
+		dst[i] = dtype.FromBFloat16(v)
+	}
+}
+
+func narrowBFloat16(dst []uint16, x []float32) {
+	for i, v := range x[:len(dst)] {
+		dst[i] = dtype.ToBFloat16(v)
+	}
 }
 
 // changeLane returns the function that converts lane from to lane to.

@@ -76,9 +76,9 @@ func eachLine[D, T lane](k *simd.Kernels, s *plan.Step, f func(dst []D, x []T)) 
 	length, results := in.Shape[axis], out.Shape[axis]
 	order := layout.AxisLast(len(in.Shape), axis)
 	in.Layout, out.Layout = in.Permute(order), out.Permute(order)
-	program := compileTiles(k, []plan.Operand{in}, plan.Program{Results: []int{0}}, false)
+	program := compileTiles(k, []operand{in}, plan.Program{Results: []int{0}}, false)
 	output := newStream(out)
-	return func(r *run) error {
+	return func(r *run) {
 		r.Ranges(in.Size()/length, length, func(w *pool.Worker, lo, hi int) {
 			t := program.on(r, w)
 			x, dst := pool.Scratch[T](w, pool.Own, length), pool.Scratch[D](w, pool.Edge, results)
@@ -90,6 +90,5 @@ func eachLine[D, T lane](k *simd.Kernels, s *plan.Step, f func(dst []D, x []T)) 
 				output.transfer(r, dtype.Bytes(dst), line*results, true)
 			}
 		})
-		return nil
 	}
 }

@@ -6,12 +6,14 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
 // matrix returns the last two axes of o at the given flat index of the others.
-func matrix(r *run, o plan.Operand, batch int) gemm.Matrix {
+func matrix(r *run, o operand, batch int) gemm.Matrix {
 	row, col := len(o.Shape)-2, len(o.Shape)-1
 	m := gemm.Matrix{
 		Rows: o.Shape[row], Cols: o.Shape[col], RowStride: o.Strides[row], ColStride: o.Strides[col],
@@ -28,7 +30,7 @@ func matrix(r *run, o plan.Operand, batch int) gemm.Matrix {
 	return m
 }
 
-func matmulKernel(s *plan.Step) kernel {
+func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 	switch s.Out[0].DType {
 	case dtype.Float64:
 		return plainMatmul[float64](s)
@@ -38,7 +40,7 @@ func matmulKernel(s *plan.Step) kernel {
 	out, rank := s.Out[0], len(s.Out[0].Shape)
 	batches := out.Leading(rank - 2).Size()
 	work := out.Size() / batches * s.In[0].Shape[rank-1]
-	return func(r *run) error {
+	return func(r *run) {
 		product := func(i int) gemm.Product {
 			p := gemm.Product{Out: matrix(r, out, i), Left: matrix(r, s.In[0], i), Right: matrix(r, s.In[1], i)}
 			if len(s.In) > 2 {
@@ -65,7 +67,6 @@ func matmulKernel(s *plan.Step) kernel {
 		} else {
 			multiply(r.Worker, 0, batches)
 		}
-		return nil
 	}
 }
 
@@ -78,13 +79,29 @@ func (r *run) multiply(w *pool.Worker, p *gemm.Product) {
 	}
 }
 
+// multipliedBothWays marks the bindings that a plan multiplies both as they are and
+// transposed, as a backward pass does. Keeping those packed would triple their memory.
+func multipliedBothWays(p *plan.Plan) []bool {
+	byRows, byCols, both := make([]bool, len(p.Bindings)), make([]bool, len(p.Bindings)), make([]bool, len(p.Bindings))
+	for _, s := range p.Steps {
+		for i := 0; i < 2 && s.Op == graph.MatMul; i++ {
+			if slot, strides := p.Slots[s.In[i].Slot], s.In[i].Strides; slot.Place == plan.Bound {
+				rowMajor, at := strides[len(strides)-1] == 1, slot.Index
+				byRows[at], byCols[at] = byRows[at] || rowMajor, byCols[at] || !rowMajor
+				both[at] = byRows[at] && byCols[at]
+			}
+		}
+	}
+	return both
+}
+
 // packed returns an operand that is one unchanging matrix in packed form, and
 // the block that holds it; or nil if it should be packed as it is used. With many
 // uses of each element, packing is too small a share to be worth the memory.
-func (r *run) packed(o plan.Operand, left bool, uses int) ([]float32, *heap.Block) {
+func (r *run) packed(o operand, left bool, uses int) ([]float32, *heap.Block) {
 	const worthwhile, manyUses = 1 << 10, 256 // elements, and rows or columns
 	slot := r.slots[o.Slot]
-	if uses >= manyUses || slot.Place != plan.Bound || !r.bindings[slot.Index].Steady || !o.Leading(len(o.Shape)-2).IsUniform() {
+	if uses >= manyUses || slot.Place != plan.Bound || r.bothWays[slot.Index] || !o.Leading(len(o.Shape)-2).IsUniform() {
 		return nil, nil
 	}
 	m, binding := matrix(r, o, 0), r.bindings[slot.Index]
@@ -121,7 +138,7 @@ func plainMatmul[T lane](s *plan.Step) kernel {
 	row, col := len(out.Shape)-2, len(out.Shape)-1
 	rows, cols, depth := out.Shape[row], out.Shape[col], a.Shape[col]
 	strips := pool.Ceil(cols, width)
-	return func(r *run) error {
+	return func(r *run) {
 		left, right, result := elements[T](r, a), elements[T](r, b), dense[T](r, out)
 		r.Ranges(out.Leading(row).Size()*strips, rows*depth*min(cols, width), func(w *pool.Worker, lo, hi int) {
 			scratch := pool.Scratch[T](w, pool.Right, (width+1)*depth)
@@ -144,7 +161,6 @@ func plainMatmul[T lane](s *plan.Step) kernel {
 				}
 			}
 		})
-		return nil
 	}
 }
 

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
 	"time"
@@ -11,54 +10,27 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/peers"
 	"github.com/scree-ml/scree/internal/plan"
 )
-
-// A kernel runs one step, for which it was made.
-type kernel func(r *run) error
 
 type program struct {
 	device  *device
 	plan    *plan.Plan
 	kernels []kernel
-	written []bool // for each binding
+	// For each binding: whether it is written, and whether it is being trained through.
+	written, bothWays []bool
 }
 
 func (d *device) Compile(p *plan.Plan) (engine.Program, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	prog := &program{device: d, plan: p, written: p.Written()}
+	prog := &program{device: d, plan: p, written: p.Written(), bothWays: multipliedBothWays(p)}
 	for i := range p.Steps {
-		prog.kernels = append(prog.kernels, compileStep(d.kernels, &p.Steps[i]))
+		prog.kernels = append(prog.kernels, stepKernels[p.Steps[i].Op](d.kernels, &p.Steps[i]))
 	}
 	return prog, nil
-}
-
-func compileStep(k *simd.Kernels, s *plan.Step) kernel {
-	switch s.Op {
-	case plan.Map:
-		return mapKernel(k, s)
-	case graph.Sum, graph.Max, graph.Min:
-		return reduceKernel(k, s)
-	case graph.ArgMax, graph.ArgMin, graph.ArgSort, graph.CumSum:
-		return lineKernel(k, s)
-	case graph.MatMul:
-		return matmulKernel(s)
-	case graph.Gather:
-		return gatherKernel(s)
-	case graph.ScatterAdd:
-		return scatterAddKernel(k, s)
-	case graph.Iota:
-		return iotaKernel(s)
-	case graph.Uniform:
-		return uniformKernel(s)
-	case graph.Call:
-		return composites[s.Kernel](s)
-	}
-	panic(fmt.Sprintf("cpu: no kernel for %v", s.Op))
 }
 
 // A run is what kernels see of one execution.
@@ -70,6 +42,10 @@ type run struct {
 	bindings []engine.Binding
 	scalars  []byte
 	arena    []byte
+	bothWays []bool
+
+	workspace []byte // of the current step
+	fault     error  // of the current step
 
 	group     *peers.Group
 	exchanges []func() error // each waits for one that was started
@@ -90,10 +66,18 @@ func (r *run) memory(slot int) []byte {
 }
 
 // elements returns o's slot, to be indexed by o's layout.
-func elements[T any](r *run, o plan.Operand) []T { return dtype.View[T](r.memory(o.Slot)) }
+func elements[T any](r *run, o operand) []T { return dtype.View[T](r.memory(o.Slot)) }
 
 // dense returns the elements of a dense operand.
-func dense[T any](r *run, o plan.Operand) []T { return elements[T](r, o)[o.Offset:][:o.Size()] }
+func dense[T any](r *run, o operand) []T { return elements[T](r, o)[o.Offset:][:o.Size()] }
+
+// floats returns the elements of a dense Float32 operand, or nil for an absent one.
+func (r *run) floats(o operand) []float32 {
+	if o.Absent() {
+		return nil
+	}
+	return dense[float32](r, o)
+}
 
 func (p *program) Run(args engine.Args) (int, error) {
 	defer runtime.KeepAlive(args.Bindings)
@@ -105,7 +89,7 @@ func (p *program) Run(args engine.Args) (int, error) {
 	defer p.device.checkIn(ws)
 	r := &run{
 		Worker: &ws.worker, device: p.device, simd: p.device.kernels, slots: p.plan.Slots, bindings: args.Bindings,
-		scalars: dtype.Bytes(args.Scalars), arena: ws.arena.Bytes, group: args.Group,
+		scalars: dtype.Bytes(args.Scalars), arena: ws.arena.Bytes, bothWays: p.bothWays, group: args.Group,
 	}
 	defer func() { _ = r.await(len(r.exchanges)) }() // some are left only if a step has failed
 	for i, kernel := range p.kernels {
@@ -113,8 +97,11 @@ func (p *program) Run(args engine.Args) (int, error) {
 		if args.AfterStep != nil {
 			start = time.Now()
 		}
-		if err := r.try(kernel); err != nil {
-			return i, err
+		workspace := p.plan.Steps[i].Workspace
+		r.workspace = r.arena[workspace.Index:][:workspace.Bytes]
+		r.try(kernel)
+		if r.fault != nil {
+			return i, r.fault
 		}
 		if args.AfterStep != nil {
 			read := func(slot int) ([]byte, error) {
@@ -129,9 +116,9 @@ func (p *program) Run(args engine.Args) (int, error) {
 	return len(p.kernels), nil
 }
 
-func (r *run) try(k kernel) (err error) {
-	defer pool.Recover(&err)
-	return k(r)
+func (r *run) try(k kernel) {
+	defer pool.Recover(&r.fault)
+	k(r)
 }
 
 func (p *program) dropStalePackings(bindings []engine.Binding) {
@@ -140,7 +127,7 @@ func (p *program) dropStalePackings(bindings []engine.Binding) {
 		switch {
 		case p.written[i]:
 			dropped += b.Buffer.(*buffer).dropPackings(1)
-		case !b.Steady:
+		case p.bothWays[i]:
 			dropped += b.Buffer.(*buffer).dropPackings(0)
 		}
 	}

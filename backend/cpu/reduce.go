@@ -18,7 +18,7 @@ type reduction[T, A lane] struct {
 	op                   graph.Op // the elementwise form: Add, Maximum or Minimum
 	program              *tileProgram
 	outer, length, inner int
-	out                  plan.Operand
+	out                  operand
 	fold                 func(x []T) T
 	combine              func(dst, x, y []T)
 }
@@ -37,8 +37,10 @@ func reduceKernel(k *simd.Kernels, s *plan.Step) kernel {
 	return red.run
 }
 
+var combiners = map[graph.Op]graph.Op{graph.Sum: graph.Add, graph.Max: graph.Maximum, graph.Min: graph.Minimum}
+
 func newReduction[T, A lane](k *simd.Kernels, s *plan.Step) *reduction[T, A] {
-	op := map[graph.Op]graph.Op{graph.Sum: graph.Add, graph.Max: graph.Maximum, graph.Min: graph.Minimum}[s.Op]
+	op := combiners[s.Op]
 	red := &reduction[T, A]{op: op, out: s.Out[0]}
 	red.fold = func(x []T) T { return fold(op, x) }
 	red.combine = func(dst, x, y []T) { arithmetic(op, dst, x, y) }
@@ -73,7 +75,7 @@ func fold[T lane](op graph.Op, x []T) T {
 	return result
 }
 
-func (red *reduction[T, A]) run(r *run) error {
+func (red *reduction[T, A]) run(r *run) {
 	switch {
 	case red.length == 0:
 		clear(r.memory(red.out.Slot))
@@ -84,14 +86,13 @@ func (red *reduction[T, A]) run(r *run) error {
 	default:
 		red.shortRows(r)
 	}
-	return nil
 }
 
 // storeLanes writes values to a dense operand, from element start on.
-func storeLanes[T lane](r *run, o plan.Operand, start int, values []T) {
+func storeLanes[T lane](r *run, o operand, start int, values []T) {
 	size := o.DType.Size()
 	dst := r.memory(o.Slot)[(o.Offset+start)*size:][:len(values)*size]
-	if f := narrow(o.DType); f != nil {
+	if f := storages[o.DType].narrow; f != nil {
 		f(dst, dtype.Bytes(values), nil, nil)
 	} else {
 		copy(dst, dtype.Bytes(values))

@@ -2,24 +2,24 @@ package cpu
 
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/plan"
 	"github.com/scree-ml/scree/internal/random"
 )
 
-func iotaKernel(s *plan.Step) kernel {
-	return func(r *run) error {
+func iotaKernel(_ *simd.Kernels, s *plan.Step) kernel {
+	return func(r *run) {
 		out := dense[int64](r, s.Out[0])
 		for i := range out {
 			out[i] = int64(i)
 		}
-		return nil
 	}
 }
 
-func uniformKernel(s *plan.Step) kernel {
+func uniformKernel(_ *simd.Kernels, s *plan.Step) kernel {
 	out := s.Out[0]
-	return func(r *run) error {
+	return func(r *run) {
 		key := dense[uint64](r, s.In[0])[0]
 		r.Ranges(out.Size(), 4, func(_ *pool.Worker, lo, hi int) {
 			switch out.DType {
@@ -37,6 +37,5 @@ func uniformKernel(s *plan.Step) kernel {
 				}
 			}
 		})
-		return nil
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/plan"
 )
 
 // A stream is an operand seen as a sequence, in row-major order.
@@ -15,7 +14,7 @@ type stream struct {
 	layout.Layout
 }
 
-func newStream(o plan.Operand) stream {
+func newStream(o operand) stream {
 	return stream{o.Slot, o.DType.Size(), o.IsDense(), o.Collapse()}
 }
 
@@ -94,9 +93,9 @@ func fill[T any](dst []T, v T) {
 	}
 }
 
-func copyKernel(dst, src plan.Operand) kernel {
+func copyKernel(dst, src operand) kernel {
 	to, from := newStream(dst), newStream(src)
-	return func(r *run) error {
+	return func(r *run) {
 		r.Ranges(dst.Size(), 1, func(w *pool.Worker, lo, hi int) {
 			for start := lo; start < hi; start += 4 * tileSize {
 				n := min(4*tileSize, hi-start)
@@ -112,6 +111,5 @@ func copyKernel(dst, src plan.Operand) kernel {
 				}
 			}
 		})
-		return nil
 	}
 }

@@ -40,7 +40,7 @@ type tileCall struct {
 
 // compileTiles returns a program whose results are in their lanes or, if stored
 // is set, in their own types.
-func compileTiles(k *simd.Kernels, in []plan.Operand, p plan.Program, stored bool) *tileProgram {
+func compileTiles(k *simd.Kernels, in []operand, p plan.Program, stored bool) *tileProgram {
 	t := new(tileProgram)
 	var types []dtype.DType // of the plan's values
 	var lanes []int         // and where each is, in its lane
@@ -49,7 +49,7 @@ func compileTiles(k *simd.Kernels, in []plan.Operand, p plan.Program, stored boo
 		t.values = append(t.values, tileValue{size: o.DType.Size(), uniform: o.IsUniform()})
 	}
 	for i, o := range in {
-		types, lanes = append(types, o.DType), append(lanes, t.call(widen(o.DType), laneOf(o.DType), i))
+		types, lanes = append(types, o.DType), append(lanes, t.call(storages[o.DType].widen, laneOf(o.DType), i))
 	}
 	for _, instr := range p.Instrs {
 		args := make([]int, len(instr.Args))
@@ -62,7 +62,7 @@ func compileTiles(k *simd.Kernels, in []plan.Operand, p plan.Program, stored boo
 		value := lanes[result]
 		if stored {
 			// Inputs may be overwritten as results are stored, so results are never inputs.
-			f := narrow(types[result])
+			f := storages[types[result]].narrow
 			if f == nil && value < len(in) {
 				f = func(dst, x, _, _ []byte) { copy(dst, x) }
 			}
@@ -92,7 +92,7 @@ func (t *tileProgram) instr(k *simd.Kernels, instr plan.Instr, from dtype.DType,
 	switch {
 	case instr.Op != graph.Cast:
 		value = t.call(vectorFor(k, instr.Op, laneOf(from)), laneOf(to), args...)
-		if instr.Op.IsComparison() || instr.Op == graph.Where || instr.Op == graph.Maximum || instr.Op == graph.Minimum {
+		if instr.Op.Traits().Exact {
 			return value
 		}
 	case to == dtype.Bool:
@@ -100,7 +100,7 @@ func (t *tileProgram) instr(k *simd.Kernels, instr plan.Instr, from dtype.DType,
 	case laneOf(to) != laneOf(from):
 		value = t.call(changeLane(laneOf(to), laneOf(from)), laneOf(to), value)
 	}
-	return t.call(widen(to), laneOf(to), t.call(narrow(to), to, value))
+	return t.call(storages[to].widen, laneOf(to), t.call(storages[to].narrow, to, value))
 }
 
 func (t *tileProgram) assignRegisters() {
@@ -188,7 +188,7 @@ func mapKernel(k *simd.Kernels, s *plan.Step) kernel {
 		}
 	}
 	size := s.Out[0].Size()
-	return func(r *run) error {
+	return func(r *run) {
 		r.Ranges(pool.Ceil(size, tileSize), tileSize*(1+len(program.calls)/2), func(w *pool.Worker, lo, hi int) {
 			t := program.on(r, w)
 			for start := lo * tileSize; start < min(hi*tileSize, size); start += tileSize {
@@ -205,6 +205,5 @@ func mapKernel(k *simd.Kernels, s *plan.Step) kernel {
 				}
 			}
 		})
-		return nil
 	}
 }

@@ -3,13 +3,12 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/fused"
 )
 
 // A window slides over planes, and takes rows×cols places on each.
 type window struct {
-	graph.Window
+	fused.Window
 	plane, rows, cols int
 	taps              []tap
 }
@@ -21,8 +20,7 @@ type tap struct {
 	firstRow, endRow, firstCol, endCol int // the places that are not padding
 }
 
-func newWindow(s *plan.Step) window {
-	g := graph.WindowOf(s.Settings)
+func newWindow(g fused.Window) window {
 	w := window{Window: g, plane: g.Image[0] * g.Image[1], rows: g.Places(0), cols: g.Places(1)}
 	inside := func(axis, element int) (start, first, end int) {
 		start = element*g.Dilation[axis] - g.Padding[axis]
@@ -84,7 +82,7 @@ func (w *window) unfold(places, plane []float32, t *tap, firstRow int, border fl
 	w.pad(places, t, firstRow, border)
 }
 
-// fold adds places to where unfold would have read them, and spoils them.
+// fold adds places to where unfold would have read them, and zeroes those that are padding.
 func (w *window) fold(k *simd.Kernels, plane, places []float32, t *tap, firstRow int) {
 	w.pad(places, t, firstRow, 0)
 	s, count := w.stretches(t, firstRow, firstRow+len(places)/w.cols)

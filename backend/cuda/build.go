@@ -1,14 +1,11 @@
 package cuda
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/plan"
 )
@@ -33,7 +30,7 @@ const (
 )
 
 func (d *device) Compile(p *plan.Plan) (engine.Program, error) {
-	if d.BFloat16 && slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.Kernel == graph.Attention }) {
+	if d.BFloat16 && slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return isAttention(s.Fused) }) {
 		if err := d.tensorCores(); err != nil {
 			return nil, err
 		}
@@ -45,7 +42,7 @@ func (d *device) compile(p *plan.Plan) (engine.Program, error) {
 	b := &builder{program: newProgram(d, p)}
 	for i := range p.Steps {
 		b.step, b.scratchUsed = i, 0
-		b.build(&p.Steps[i])
+		stepBuilders[p.Steps[i].Op](b, &p.Steps[i])
 	}
 	if err := d.compiler.load(b.functions); err != nil {
 		return nil, err
@@ -58,49 +55,23 @@ func (d *device) compile(p *plan.Plan) (engine.Program, error) {
 	})
 }
 
-func (b *builder) build(s *plan.Step) {
-	switch s.Op {
-	case plan.Map:
-		b.elementwise(s.In, s.Out, s.Program)
-	case graph.Sum, graph.Max, graph.Min:
-		b.reduce(s.Op, s.Ints, s.In, s.Program, s.Out[0])
-	case graph.ArgMax, graph.ArgMin, graph.ArgSort, graph.CumSum:
-		b.lines(s)
-	case graph.MatMul:
-		b.matmul(s)
-	case graph.Gather:
-		b.gather(s)
-	case graph.ScatterAdd:
-		b.scatterAdd(s)
-	case graph.Iota:
-		b.each(probe(), s.Out[0].Size(), s.Out[0], s.Out[0].Size())
-	case graph.Uniform:
-		f := &function{source: kernels.Source("sequence.cu"), name: "uniform_" + s.Out[0].DType.String()}
-		b.each(f, s.Out[0].Size(), s.Out[0], s.Out[0].Size(), s.In[0])
-	case graph.Call:
-		composites[s.Kernel](b, s)
-	default:
-		panic(fmt.Sprintf("cuda: no kernel for %v", s.Op))
-	}
-}
-
 func (b *builder) emit(c command) { b.commands[b.step] = append(b.commands[b.step], c) }
 
 // scratch returns dense memory that lasts until the end of the step.
-func (b *builder) scratch(d dtype.DType, shape ...int) plan.Operand {
-	o := plan.Operand{Slot: scratchSlot, DType: d, Layout: layout.Dense(shape)}
+func (b *builder) scratch(d dtype.DType, shape ...int) operand {
+	o := operand{Slot: scratchSlot, DType: d, Layout: layout.Dense(shape)}
 	o.Offset = b.scratchUsed / d.Size()
 	b.scratchUsed += aligned(o.Size() * d.Size())
 	b.scratchBytes = max(b.scratchBytes, b.scratchUsed)
 	return o
 }
 
-var faultRecord = plan.Operand{Slot: faultSlot, DType: dtype.Int64}
+var faultRecord = operand{Slot: faultSlot, DType: dtype.Int64}
 
 // view returns the parameters of a kernel's View of o.
-func (b *builder) view(o plan.Operand) []any {
+func (b *builder) view(o operand) []any {
 	l := o.Collapse()
-	table := plan.Operand{Slot: layoutSlot, DType: dtype.Int64, Layout: layout.Layout{Offset: len(b.layouts)}}
+	table := operand{Slot: layoutSlot, DType: dtype.Int64, Layout: layout.Layout{Offset: len(b.layouts)}}
 	b.layouts = append(b.layouts, int64(len(l.Shape)))
 	for axis, n := range slices.Backward(l.Shape) {
 		b.layouts = append(b.layouts, int64(n), int64(l.Strides[axis]))
@@ -128,10 +99,11 @@ func (b *builder) eachLater(f *function, count int, params ...any) command {
 }
 
 // launch returns the command that starts a kernel. A parameter is an int, a
-// bool, a float64, an operand, which stands for its address, or a list of those.
+// bool, a float64, an operand, which stands for its address or, if it is absent,
+// for a null pointer; or a list of those.
 func (b *builder) launch(f *function, blocks, threads int, params ...any) command {
 	var words []uint64
-	places := make(map[int]plan.Operand)
+	places := make(map[int]operand)
 	var add func(params []any)
 	add = func(params []any) {
 		for _, param := range params {
@@ -139,11 +111,17 @@ func (b *builder) launch(f *function, blocks, threads int, params ...any) comman
 			case int:
 				words = append(words, uint64(v))
 			case bool:
-				words = append(words, map[bool]uint64{true: 1}[v])
+				words = append(words, 0)
+				if v {
+					words[len(words)-1] = 1
+				}
 			case float64:
 				words = append(words, math.Float64bits(v))
-			case plan.Operand:
-				places[len(words)], words = v, append(words, 0)
+			case operand:
+				if !v.Absent() {
+					places[len(words)] = v
+				}
+				words = append(words, 0)
 			default:
 				add(param.([]any))
 			}

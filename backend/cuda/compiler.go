@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/atomicfile"
 )
@@ -23,8 +22,6 @@ type function struct {
 	shared       int // bytes of dynamic shared memory
 	handle       nvidia.Handle
 }
-
-func probe() *function { return &function{source: kernels.Source("sequence.cu"), name: "iota"} }
 
 // A compiler turns sources into loaded modules, each once.
 type compiler struct {

@@ -84,7 +84,7 @@ func Open(config Config) (backend.Device, error) {
 			d.blas.Check("starting", d.blas.Create(&d.blasHandle)))
 	})
 	if err == nil {
-		err = d.compiler.load([]*function{probe()}) // an NVRTC that is too old for the GPU shows now
+		err = d.compiler.load([]*function{iotaFunction()}) // an NVRTC that is too old for the GPU shows now
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%v cannot be used: %w; a newer driver or CUDA toolkit may be needed", d, err)

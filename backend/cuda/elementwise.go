@@ -13,7 +13,7 @@ import (
 var identity = plan.Program{Results: []int{0}}
 
 // operands returns the parameters of a generated kernel.
-func (b *builder) operands(operands []plan.Operand) (params []any) {
+func (b *builder) operands(operands []operand) (params []any) {
 	for _, o := range operands {
 		if kernels.Strided(o) {
 			params = append(params, b.view(o))
@@ -24,23 +24,25 @@ func (b *builder) operands(operands []plan.Operand) (params []any) {
 	return params
 }
 
-func (b *builder) elementwise(in, out []plan.Operand, p plan.Program) {
+func (b *builder) elementwise(in, out []operand, p plan.Program) {
 	b.emit(b.elementwiseLater(in, out, p))
 }
 
-func (b *builder) elementwiseLater(in, out []plan.Operand, p plan.Program) command {
+func (b *builder) elementwiseLater(in, out []operand, p plan.Program) command {
 	count := out[0].Size()
 	return b.eachLater(&function{source: kernels.Map(in, out, p), name: "map"}, count, count, b.operands(in), b.operands(out))
 }
 
 // denseCopy returns o in the step's scratch memory.
-func (b *builder) denseCopy(o plan.Operand) plan.Operand {
+func (b *builder) denseCopy(o operand) operand {
 	dst := b.scratch(o.DType, o.Shape...)
-	b.elementwise([]plan.Operand{o}, []plan.Operand{dst}, identity)
+	b.elementwise([]operand{o}, []operand{dst}, identity)
 	return dst
 }
 
-func (b *builder) reduce(op graph.Op, axes []int, in []plan.Operand, p plan.Program, out plan.Operand) {
+func (b *builder) reduction(s *plan.Step) { b.reduce(s.Op, s.Ints, s.In, s.Program, s.Out[0]) }
+
+func (b *builder) reduce(op graph.Op, axes []int, in []operand, p plan.Program, out operand) {
 	order, outer, length, inner := layout.ForReduction(in[0].Shape, axes, warp)
 	in = slices.Clone(in)
 	for i := range in {
@@ -55,14 +57,14 @@ func (b *builder) reduce(op graph.Op, axes []int, in []plan.Operand, p plan.Prog
 		chunk := perThread * lanes
 		chunks, dst := max(ceil(length, chunk), 1), out
 		if chunks > 1 {
-			dst = b.scratch(kernels.Accumulator(out.DType), outer, chunks, inner)
+			dst = b.scratch(dtype.Accumulator(out.DType), outer, chunks, inner)
 		}
 		f := &function{source: kernels.Reduce(op, in, p, dst.DType), name: "reduce"}
 		b.each(f, dst.Size()*lanes, dst, dst.Size(), length, inner, chunk, chunks, lanes, b.operands(in))
 		if chunks == 1 {
 			return
 		}
-		in, p, length = []plan.Operand{dst}, identity, chunks
+		in, p, length = []operand{dst}, identity, chunks
 	}
 }
 
@@ -71,7 +73,10 @@ func (b *builder) lines(s *plan.Step) {
 	in, out, length := s.In[0], s.Out[0], s.In[0].Shape[s.Ints[0]]
 	order, count := layout.AxisLast(len(in.Shape), s.Ints[0]), in.Size()
 	in.Layout, out.Layout = in.Permute(order), out.Permute(order)
-	sum := map[bool]dtype.DType{true: dtype.Float64, false: dtype.Int64}[in.DType.IsFloat()]
+	sum := dtype.Int64
+	if in.DType.IsFloat() {
+		sum = dtype.Float64
+	}
 	source, lines := kernels.Source("lines.cu", kernels.Type("T", in.DType), kernels.Type("Sum", sum)), count/length
 	switch s.Op {
 	case graph.CumSum:

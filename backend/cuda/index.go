@@ -16,7 +16,7 @@ func indexFunction(name string, d dtype.DType) *function {
 
 // checkIndices records a fault if index does not fit an axis of shape. An index
 // equal to *ignored is allowed.
-func (b *builder) checkIndices(op string, index plan.Operand, shape []int, axis int, ignored *int) {
+func (b *builder) checkIndices(op string, index operand, shape []int, axis int, ignored *int) {
 	b.faults[b.step] = backend.IndexError{Op: op, Axis: axis, Shape: shape}
 	index.Layout = index.Distinct()
 	allowed := []any{0, false}

@@ -69,7 +69,7 @@ func (r *run) slotAddress(slot int) nvidia.Address {
 	}
 }
 
-func (r *run) address(o plan.Operand) nvidia.Address {
+func (r *run) address(o operand) nvidia.Address {
 	return r.slotAddress(o.Slot) + nvidia.Address(o.Offset*o.DType.Size())
 }
 

@@ -3,39 +3,119 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
-	"github.com/scree-ml/scree/autograd"
-	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
+	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/plan"
-	"github.com/scree-ml/scree/tensor"
+	"github.com/scree-ml/scree/internal/random"
 )
 
-// unchecked is the device, for the check that its Compile waits for.
-type unchecked struct{ *device }
+// The sizes of the one head that checkTensorCores attends with: more than a tile.
+const checkedPositions, checkedWidth = 80, 64
 
-func (u unchecked) Compile(p *plan.Plan) (engine.Program, error) { return u.compile(p) }
-
-// checkTensorCores compares attention and its gradients with their definition.
+// checkTensorCores compares attention and its gradients with a plain loop.
 // Without a GPU the tensor-core instruction can only be imitated, so a mistake in
 // how we feed it would pass every test and spoil training silently.
 func (d *device) checkTensorCores() error {
 	const tolerance = 0.03 // of the largest element; bfloat16 gives under 0.01
-	run := func(on backend.Device, precision tensor.DType) *tensor.Tensor {
-		rng := tensor.NewRNG(1)
-		draw := func() *tensor.Tensor { return rng.Normal(1, 2, 80, 64).Cast(precision).Clone().To(on).RequireGrad() }
-		in := []*tensor.Tensor{draw(), draw(), draw()}
-		y := tensor.Attention(in[0], in[1], in[2], tensor.AttentionConfig{Causal: true})
-		return tensor.Stack(0, append(autograd.Grad(y.Mul(draw()).Sum(), in...), y)...).To(cpu.Default())
+	var given [4][]float32 // q, k, v and dy
+	for i := range given {
+		for j := range checkedPositions * checkedWidth {
+			given[i] = append(given[i], 3*random.Float32(uint64(i), j)-1.5)
+		}
 	}
-	got, want := run(unchecked{d}, tensor.Float32), run(cpu.Default(), tensor.Float64)
-	gap, err := tensor.Item[float64](got.Sub(want).Abs().Max().Div(want.Abs().Max()))
-	if err == nil && !(gap <= tolerance) {
-		err = errors.New("it differs from its definition; use float32 precision, and report this")
-	}
+	op := fused.Attention{Scale: 1 / math.Sqrt(checkedWidth), Causal: true}
+	got, err := d.attendUnchecked(op, given)
 	if err != nil {
 		return fmt.Errorf("checking bfloat16 attention on %v: %w", d, err)
 	}
+	for i, want := range attendPlainly(op.Scale, given) {
+		largest := max(slices.Max(want), -slices.Min(want))
+		for j := range want {
+			if !(math.Abs(float64(got[i][j])-want[j]) <= tolerance*largest) {
+				return fmt.Errorf("bfloat16 attention on %v differs from its definition; use float32 precision, and report this", d)
+			}
+		}
+	}
 	return nil
+}
+
+// attendUnchecked returns y, dq, dk and dv from the kernels, without waiting for their check.
+func (d *device) attendUnchecked(op fused.Attention, given [4][]float32) (results [4][]float32, err error) {
+	t := graph.Type{DType: dtype.Float32, Shape: []int{1, 1, checkedPositions, checkedWidth}}
+	var x [4]*graph.Node
+	for i := range x {
+		x[i] = graph.NewData(t, d, &graph.Value{Layout: layout.Dense(t.Shape)}, nil)
+	}
+	none := graph.Absent
+	in := fused.List[*graph.Node](fused.AttentionIn[*graph.Node]{
+		Q: x[0], K: x[1], V: x[2], Offset: graph.NewConstant(dtype.Int64, 0), Seed: none, Mask: none, Bias: none, Segments: none,
+	})
+	out := (&fused.Call{Op: op}).Apply(in...)
+	grads := (&fused.Call{Op: fused.AttentionGrad(op)}).Apply(slices.Concat(in, out, x[3:])...)
+	request := plan.Capture(append(out[:1:1], grads[:3]...), nil)
+	p := plan.Build(request, d)
+	program, err := d.compile(p)
+	if err != nil {
+		return results, err
+	}
+
+	args := engine.Args{Scalars: request.Scalars()}
+	for i, bytes := range p.Bindings {
+		buffer, err := d.Alloc(bytes)
+		if err == nil && i < len(x) {
+			err = buffer.Write(dtype.Bytes(given[slices.Index(x[:], request.Entries[i].Node)]), 0)
+		}
+		if err != nil {
+			return results, err
+		}
+		args.Bindings = append(args.Bindings, engine.Binding{Buffer: buffer})
+	}
+	_, err = program.Run(args)
+	for i, o := range p.Outputs {
+		results[i] = make([]float32, o.Size())
+		err = errors.Join(err, args.Bindings[p.Slots[o.Slot].Index].Buffer.Read(dtype.Bytes(results[i]), 0))
+	}
+	return results, err
+}
+
+// attendPlainly returns y, dq, dk and dv of causal attention.
+func attendPlainly(scale float64, given [4][]float32) (results [4][]float64) {
+	const q, k, v, dy = 0, 1, 2, 3
+	const y, dq, dk, dv = 0, 1, 2, 3
+	for i := range results {
+		results[i] = make([]float64, len(given[i]))
+	}
+	dot := func(a, i, b, j int) (sum float64) {
+		for c := range checkedWidth {
+			sum += float64(given[a][i*checkedWidth+c]) * float64(given[b][j*checkedWidth+c])
+		}
+		return sum
+	}
+	addRow := func(to, i int, factor float64, from, j int) {
+		for c := range checkedWidth {
+			results[to][i*checkedWidth+c] += factor * float64(given[from][j*checkedWidth+c])
+		}
+	}
+	for query := range checkedPositions {
+		sum, weightedGrad := 0.0, 0.0
+		for key := range query + 1 {
+			e := math.Exp(scale * dot(q, query, k, key))
+			sum, weightedGrad = sum+e, weightedGrad+e*dot(dy, query, v, key)
+		}
+		for key := range query + 1 {
+			weight := math.Exp(scale*dot(q, query, k, key)) / sum
+			dscore := weight * (dot(dy, query, v, key) - weightedGrad/sum) * scale
+			addRow(y, query, weight, v, key)
+			addRow(dq, query, dscore, k, key)
+			addRow(dk, key, dscore, q, query)
+			addRow(dv, key, weight, dy, query)
+		}
+	}
+	return results
 }

@@ -42,8 +42,9 @@ func TestEveryPrimitiveHasARow(t *testing.T) {
 	for _, draw := range randomOps {
 		note(draw(nil))
 	}
+	note(updated(t, device))
 	for op := range graph.NumOps {
-		if !used[op] {
+		if !used[op] && op != graph.Exchange && op != graph.Await { // package mpi tests those
 			t.Errorf("no row of the table uses the primitive %v", op)
 		}
 	}
@@ -64,4 +65,18 @@ func TestThreadsChangeNoBits(t *testing.T) {
 			}
 		}
 	}
+}
+
+// updated checks that a tensor with an update keeps its value and makes the
+// update once, and returns such a tensor that is yet to be evaluated.
+func updated(t *testing.T, device backend.Device) T {
+	count := tensor.NewVariable(tensor.Zeros(1).To(device))
+	counted := func() T {
+		return tensor.Ones(2).To(device).WithUpdate(count, func(old T) T { return old.Add(1) })
+	}
+	x := counted()
+	testutil.Close(t, "x + x", x.Add(x), tensor.Ones(2).Mul(2), 0)
+	testutil.Close(t, "x", x, tensor.Ones(2), 0)
+	testutil.Close(t, "the count", count.Value(), tensor.Ones(1), 0)
+	return counted()
 }

@@ -65,7 +65,4 @@ type SlotReader func(slot int) ([]byte, error)
 type Binding struct {
 	Buffer Buffer
 	Offset int // in bytes
-	// Steady says that the contents are not expected to change, so a device may
-	// keep them in whatever form it multiplies fastest.
-	Steady bool
 }

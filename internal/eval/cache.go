@@ -3,6 +3,7 @@ package eval
 import (
 	"sync"
 
+	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/plan"
 )
@@ -10,7 +11,7 @@ import (
 // The cache is bounded both in plans and in their total size.
 const (
 	maxPlans = 512
-	maxSteps = 1 << 18
+	maxSlots = 1 << 19 // enough for every batch size of a deep model with adapters
 )
 
 type compiled struct {
@@ -27,7 +28,7 @@ type cacheKey struct {
 var cache = struct {
 	sync.Mutex
 	plans map[cacheKey]*compiled
-	steps int
+	slots int
 	clock uint64
 	built int
 }{plans: make(map[cacheKey]*compiled)}
@@ -39,10 +40,13 @@ func PlansBuilt() int {
 	return cache.built
 }
 
-func compile(request *plan.Request, device engine.Device) (*compiled, error) {
+func compile(request *plan.Request, scalars []dtype.Scalar, device engine.Device) (*compiled, error) {
 	key := cacheKey{device, string(request.Key())}
 	if c := lookUp(key); c != nil {
-		return c, nil
+		if c.plan.Serves(scalars) {
+			return c, nil
+		}
+		request.Outdated = c.plan
 	}
 	p := plan.Build(request, device)
 	program, err := device.Compile(p)
@@ -69,18 +73,19 @@ func store(key cacheKey, c *compiled) {
 	cache.Lock()
 	defer cache.Unlock()
 	cache.built++
-	if cache.plans[key] != nil {
-		return
+	if old := cache.plans[key]; old != nil {
+		cache.slots -= len(old.plan.Slots)
+		delete(cache.plans, key)
 	}
-	cache.steps += len(c.plan.Slots)
-	for len(cache.plans) >= maxPlans || len(cache.plans) > 0 && cache.steps > maxSteps {
+	cache.slots += len(c.plan.Slots)
+	for len(cache.plans) >= maxPlans || len(cache.plans) > 0 && cache.slots > maxSlots {
 		var oldest cacheKey
 		for k, other := range cache.plans {
 			if oldest.device == nil || other.lastUse < cache.plans[oldest].lastUse {
 				oldest = k
 			}
 		}
-		cache.steps -= len(cache.plans[oldest].plan.Slots)
+		cache.slots -= len(cache.plans[oldest].plan.Slots)
 		delete(cache.plans, oldest)
 	}
 	cache.clock++

@@ -2,45 +2,37 @@ package eval
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
-// An Effect is the payload of a node whose first evaluation updates a variable.
-type Effect struct {
-	variable *Variable
-	next     atomic.Pointer[func(old *graph.Node) *graph.Node] // nil once it has been taken
-}
-
 // NewEffect returns the effect that assigns next(its value) to v.
-func NewEffect(v *Variable, next func(old *graph.Node) *graph.Node) *Effect {
-	e := &Effect{variable: v}
-	e.next.Store(&next)
-	return e
+func NewEffect(v *Variable, next func(old *graph.Node) *graph.Node) *graph.Effect {
+	return &graph.Effect{Variable: &version{variable: v}, Next: next}
 }
 
-// withEffects adds the request's effects to the assignments. Those on one
-// variable follow each other, in the order that they were made.
-func withEffects(request *plan.Request, assignments []Assignment) (all []Assignment, found bool) {
+// takeEffects returns those of the request that no evaluation has taken yet, in
+// the order that they were made.
+func takeEffects(request *plan.Request) (effects []*graph.Effect) {
 	for _, entry := range request.Entries {
-		effect, ok := entry.Node.Payload().(*Effect)
-		if !ok {
-			continue
+		if n := entry.Node; n.Op() == graph.Trigger && !n.Effect().Taken.Swap(true) {
+			effects = append(effects, n.Effect())
 		}
-		next := effect.next.Swap(nil)
-		if next == nil {
-			continue
-		}
-		if !found {
-			all, found = slices.Clone(assignments), true
-		}
-		i := slices.IndexFunc(all, func(a Assignment) bool { return a.Variable == effect.variable })
-		if i < 0 {
-			i, all = len(all), append(all, Assignment{effect.variable, effect.variable.Node()})
-		}
-		all[i].Value = (*next)(all[i].Value)
 	}
-	return all, found
+	return effects
+}
+
+// withEffects adds effects to the assignments. Those on one variable follow each other.
+func withEffects(assignments []Assignment, effects []*graph.Effect) []Assignment {
+	all := slices.Clone(assignments)
+	for _, effect := range effects {
+		variable := effect.Variable.(*version).variable
+		i := slices.IndexFunc(all, func(a Assignment) bool { return a.Variable == variable })
+		if i < 0 {
+			i, all = len(all), append(all, Assignment{variable, variable.Node()})
+		}
+		all[i].Value = effect.Next(all[i].Value)
+	}
+	return all
 }

@@ -80,8 +80,8 @@ func commit(assignments []Assignment, outputs []*graph.Node) error {
 	if err != nil {
 		return err
 	}
-	if all, found := withEffects(request, assignments); found {
-		assignments = all
+	if effects := takeEffects(request); effects != nil {
+		assignments = withEffects(assignments, effects)
 		if request, err = capture(pending, assignments); err != nil {
 			return err
 		}
@@ -151,16 +151,14 @@ func capture(outputs []*graph.Node, assignments []Assignment) (*plan.Request, er
 	return request, nil
 }
 
+// supply gives a value to a Data or a Transfer node.
 func supply(n *graph.Node) error {
 	inputs := n.Inputs()
 	if n.Value() != nil {
 		return nil
 	}
-	switch payload := n.Payload().(type) {
-	case *version:
-		return payload.initialize(n)
-	case error:
-		return payload
+	if n.Op() == graph.Data {
+		return n.Supplier().Supply(n)
 	}
 	if err := commit(nil, inputs); err != nil {
 		return err

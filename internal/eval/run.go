@@ -24,7 +24,8 @@ type run struct {
 func (r *run) execute() error {
 	watch := currentWatch()
 	r.request.Unfused = watch.checkFinite
-	c, err := compile(r.request, r.device)
+	scalars := r.request.Scalars()
+	c, err := compile(r.request, scalars, r.device)
 	if err != nil {
 		return err
 	}
@@ -37,7 +38,7 @@ func (r *run) execute() error {
 
 	finished := 0
 	if err = r.bind(); err == nil {
-		args := engine.Args{Bindings: r.bindings, Scalars: append(r.request.Scalars(), r.plan.Constants...), Group: r.request.Group}
+		args := engine.Args{Bindings: r.bindings, Scalars: append(scalars, r.plan.Constants...), Group: r.request.Group}
 		args.AfterStep = watch.hook(r.plan)
 		finished, err = c.program.Run(args)
 	}
@@ -54,8 +55,8 @@ func (r *run) execute() error {
 	return nil
 }
 
-func (r *run) add(s *graph.Storage, offset int, steady bool) {
-	r.bindings = append(r.bindings, engine.Binding{Buffer: s.Buffer.(engine.Buffer), Offset: offset, Steady: steady})
+func (r *run) add(s *graph.Storage, offset int) {
+	r.bindings = append(r.bindings, engine.Binding{Buffer: s.Buffer.(engine.Buffer), Offset: offset})
 	r.storages = append(r.storages, s)
 }
 
@@ -87,7 +88,7 @@ func (r *run) bind() error {
 		if err != nil {
 			return err
 		}
-		r.add(s, 0, false)
+		r.add(s, 0)
 	}
 	return nil
 }
@@ -106,7 +107,7 @@ func (r *run) bindInput(n *graph.Node, value *graph.Value) error {
 	}
 	r.acquired = append(r.acquired, value.Storage)
 	lo, _ := value.Layout.Span()
-	r.add(value.Storage, lo*size, !n.IsLearning())
+	r.add(value.Storage, lo*size)
 	return nil
 }
 
@@ -119,7 +120,7 @@ func (r *run) bindUpdate(old *graph.Node, v *Variable, viewed bool) error {
 	}
 	if value != nil && value.Storage.Claim() {
 		r.claimed = append(r.claimed, value.Storage)
-		r.add(&graph.Storage{Buffer: value.Storage.Buffer, Device: r.device, Owner: v.Name}, 0, false)
+		r.add(&graph.Storage{Buffer: value.Storage.Buffer, Device: r.device, Owner: v.Name}, 0)
 		return nil
 	}
 	var s *graph.Storage
@@ -135,7 +136,7 @@ func (r *run) bindUpdate(old *graph.Node, v *Variable, viewed bool) error {
 		return err
 	}
 	s.Owner = v.Name
-	r.add(s, 0, false)
+	r.add(s, 0)
 	return nil
 }
 

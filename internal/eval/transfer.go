@@ -21,15 +21,21 @@ func newStorage(device engine.Device, bytes int) (*graph.Storage, error) {
 // NewData returns a leaf in host memory, whose bytes are written by fill. If
 // that fails, so does any evaluation of the leaf.
 func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.Node {
-	s, err := newStorage(host(), layout.Size(shape)*d.Size())
+	t := graph.Type{DType: d, Shape: shape}
+	s, err := newStorage(host(), t.Bytes())
 	if err == nil {
 		err = s.Buffer.(hostBuffer).Fill(fill)
 	}
 	if err != nil {
-		return graph.NewData(d, shape, nil, nil, err)
+		return graph.NewData(t, nil, nil, failure{err})
 	}
-	return graph.NewData(d, shape, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil)
+	return graph.NewData(t, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil)
 }
+
+// A failure is the supplier of a leaf that could not be filled.
+type failure struct{ err error }
+
+func (f failure) Supply(*graph.Node) error { return f.err }
 
 type hostBuffer interface {
 	Fill(func(memory []byte) error) error
@@ -98,7 +104,7 @@ func Borrow(n *graph.Node) (bytes []byte, release func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	size := layout.Size(n.Shape()) * n.DType().Size()
+	size := n.Type().Bytes()
 	if host, ok := value.Storage.Buffer.(hostBuffer); ok {
 		return host.Memory()[start:][:size], value.Storage.Release, nil
 	}

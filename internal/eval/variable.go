@@ -22,7 +22,7 @@ type Assignment struct {
 	Value    *graph.Node
 }
 
-// A version is the payload of a variable's Data node.
+// A version is the supplier of a variable's Data node.
 type version struct {
 	variable  *Variable
 	trainable bool
@@ -35,7 +35,7 @@ type version struct {
 
 // VariableOf returns the variable that n is a version of, or nil.
 func VariableOf(n *graph.Node) *Variable {
-	if version, ok := n.Payload().(*version); ok {
+	if version, ok := n.Supplier().(*version); ok {
 		return version.variable
 	}
 	return nil
@@ -45,7 +45,7 @@ func VariableOf(n *graph.Node) *Variable {
 func (v *Variable) Node() *graph.Node { return v.current.Load() }
 
 // Trainable reports whether gradients are taken with respect to the variable.
-func (v *Variable) Trainable() bool { return v.Node().Payload().(*version).trainable }
+func (v *Variable) Trainable() bool { return v.Node().Supplier().(*version).trainable }
 
 // Name returns the name given by SetName, or else a description.
 func (v *Variable) Name() string {
@@ -66,7 +66,7 @@ func (v *Variable) Reset(initial *graph.Node, trainable bool) {
 	for _, e := range plan.Capture([]*graph.Node{next.initial}, nil).Entries {
 		if VariableOf(e.Node) != nil || e.Node.Op() == graph.Transfer {
 			// That may change, so it cannot wait. A failure comes up again on first use.
-			_ = next.initialize(v.Node())
+			_ = next.Supply(v.Node())
 			return
 		}
 	}
@@ -75,7 +75,7 @@ func (v *Variable) Reset(initial *graph.Node, trainable bool) {
 // SetTrainable keeps the value and changes whether it gets gradients.
 func (v *Variable) SetTrainable(trainable bool) {
 	old := v.Node()
-	current := old.Payload().(*version)
+	current := old.Supplier().(*version)
 	if current.trainable == trainable {
 		return
 	}
@@ -91,7 +91,7 @@ func (v *Variable) replace(s *graph.Storage) {
 }
 
 func (v *Variable) advance(like *graph.Node, value *graph.Value, next *version) {
-	n := graph.NewData(like.DType(), like.Shape(), DeviceOf(like), value, next)
+	n := graph.NewData(like.Type(), DeviceOf(like), value, next)
 	if next.trainable {
 		n.MakeOrigin()
 	}
@@ -100,8 +100,8 @@ func (v *Variable) advance(like *graph.Node, value *graph.Value, next *version) 
 	}
 }
 
-// initialize computes the first value of n into a buffer that only the variable has.
-func (ver *version) initialize(n *graph.Node) error {
+// Supply computes the first value of n into a buffer that only the variable has.
+func (ver *version) Supply(n *graph.Node) error {
 	ver.mu.Lock()
 	defer ver.mu.Unlock()
 	if n.Value() != nil {

@@ -4,14 +4,8 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/peers"
 )
-
-// Exchange names the composite that combines its inputs with those of other
-// processes: (x…; kind, root) → x…, receipt. It has no definition, and every
-// device has its kernel.
-const Exchange = "exchange"
 
 // bucketBytes is enough to use a network's bandwidth, and little enough for the
 // first exchange to start early in a backward pass.
@@ -38,8 +32,9 @@ func NewExchanges(group *peers.Group, kind peers.Kind, root func(i int) int, nod
 			for _, i := range b.members {
 				inputs, types = append(inputs, Apply(Detach, nil, nodes[i])), append(types, nodes[i].Type())
 			}
-			composite, receipt := &Composite{Name: Exchange, Group: group}, Type{b.dtype, []int{0}}
-			out := composite.Call([]float64{float64(kind), float64(b.root)}, append(types, receipt), inputs...)
+			exchange, receipt := New(Exchange, b.dtype, nil, []int{int(kind), b.root}, inputs...), Type{b.dtype, []int{0}}
+			exchange.attrs = &attributes{group: group, results: append(types, receipt)}
+			out := exchange.Results()
 			for j, i := range b.members {
 				results[i] = out[j]
 			}
@@ -52,11 +47,12 @@ func NewExchanges(group *peers.Group, kind peers.Kind, root func(i int) int, nod
 		if n == nil {
 			continue
 		}
-		size := layout.Size(n.shape) * n.dtype.Size()
-		if bytes += size; bytes > bucketBytes {
+		size := n.Type().Bytes()
+		if bytes+size > bucketBytes {
 			send()
-			bytes = size
+			bytes = 0
 		}
+		bytes += size
 		at := slices.IndexFunc(open, func(b bucket) bool { return b.root == root(i) && b.dtype == n.dtype })
 		if at < 0 {
 			at, open = len(open), append(open, bucket{root: root(i), dtype: n.dtype})
@@ -66,3 +62,6 @@ func NewExchanges(group *peers.Group, kind peers.Kind, root func(i int) int, nod
 	send()
 	return results, receipts
 }
+
+// Group returns the processes of an Exchange.
+func (n *Node) Group() *peers.Group { return n.attrs.group }

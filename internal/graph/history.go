@@ -3,15 +3,22 @@ package graph
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 )
 
+// history is what a node knows of the gradients that may flow through it.
+//
 // Gradients are taken with respect to origins: Watch nodes, and the current
 // versions of trainable variables. Each node remembers one origin that it
-// depends on, which is enough to know that its history may still be needed.
+// depends on, which is enough to know that its inputs may still be needed.
+type history struct {
+	origin  atomic.Pointer[Node]
+	retired atomic.Bool // of an origin: an update has replaced it
+}
 
 // MakeOrigin lets gradients be taken with respect to n, a new node.
 func (n *Node) MakeOrigin() *Node {
-	n.source.Store(n)
+	n.origin.Store(n)
 	return n
 }
 
@@ -19,26 +26,19 @@ func (n *Node) MakeOrigin() *Node {
 func (n *Node) Retire() { n.retired.Store(true) }
 
 // IsOrigin reports whether n is an origin that has not been retired.
-func (n *Node) IsOrigin() bool { return n.source.Load() == n && !n.retired.Load() }
-
-// MarkLearning notes that a gradient was taken with respect to n.
-func (n *Node) MarkLearning() { n.learning.Store(true) }
-
-// IsLearning reports whether a gradient was taken with respect to n, which
-// suggests that it is about to be replaced.
-func (n *Node) IsLearning() bool { return n.learning.Load() }
+func (n *Node) IsOrigin() bool { return n.origin.Load() == n && !n.retired.Load() }
 
 // Tracked reports whether a gradient may reach an origin through n.
-func (n *Node) Tracked() bool { return n.source.Load() != nil }
+func (n *Node) Tracked() bool { return n.origin.Load() != nil }
 
-func (n *Node) inheritSource(inputs []*Node) {
+func (n *Node) inheritOrigin(inputs []*Node) {
 	if n.op == Detach || !n.dtype.IsFloat() {
 		return
 	}
 	for _, in := range inputs {
-		if source := in.source.Load(); source != nil {
-			n.source.Store(source)
-			if !source.retired.Load() {
+		if origin := in.origin.Load(); origin != nil {
+			n.origin.Store(origin)
+			if !origin.retired.Load() {
 				return
 			}
 		}
@@ -55,16 +55,16 @@ func (n *Node) Forget() {
 		n.inputs.Store(nil)
 		return
 	}
-	live, history := findOrigin(n.Inputs())
+	live, tracked := findOrigin(n.Inputs())
 	if live != nil {
 		if !n.IsOrigin() {
-			n.source.Store(live)
+			n.origin.Store(live)
 		}
 		return
 	}
-	for _, m := range append(history, n) {
+	for _, m := range append(tracked, n) {
 		if m.op != Data && !m.IsOrigin() {
-			m.source.Store(nil)
+			m.origin.Store(nil)
 		}
 		if m.Value() != nil {
 			m.inputs.Store(nil)
@@ -82,18 +82,18 @@ func (n *Node) ReachesOrigin() bool {
 }
 
 // findOrigin returns an origin behind the nodes, or else all their tracked history.
-func findOrigin(nodes []*Node) (live *Node, history []*Node) {
-	history = Walk(nodes, func(m *Node) []*Node {
-		source := m.source.Load()
-		if source != nil && !source.retired.Load() {
-			live = source
+func findOrigin(nodes []*Node) (live *Node, tracked []*Node) {
+	tracked = Walk(nodes, func(m *Node) []*Node {
+		origin := m.origin.Load()
+		if origin != nil && !origin.retired.Load() {
+			live = origin
 		}
-		if source == nil || live != nil {
+		if origin == nil || live != nil {
 			return nil
 		}
 		return m.Inputs()
 	})
-	return live, history
+	return live, tracked
 }
 
 // Walk returns the nodes that are reached from roots by following next, each

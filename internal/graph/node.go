@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/peers"
 )
 
 // A Device is where a node is computed. A node with none goes wherever the
@@ -16,23 +18,40 @@ type Device interface{ String() string }
 //
 // The fields are unexported because tensor.Tensor is defined as this type.
 type Node struct {
-	id      uint64
-	op      Op
-	dtype   dtype.DType
-	shape   []int
-	ints    []int
-	scalar  dtype.Scalar
-	payload any
-	device  Device
-
+	id     uint64
+	op     Op
+	dtype  dtype.DType
+	shape  []int
+	ints   []int
+	scalar dtype.Scalar
+	attrs  *attributes // nil for most primitives
+	device Device
 	inputs atomic.Pointer[[]*Node]
-	value  atomic.Pointer[Value]
 
-	source   atomic.Pointer[Node] // one origin of gradients that this node depends on
-	retired  atomic.Bool          // of an origin: an update has replaced it
-	learning atomic.Bool          // of an origin: its gradient has been asked for
-	computed atomic.Int32         // how many evaluations computed this node and threw it away
+	evaluation
+	history
 }
+
+// attributes are those that are not numbers.
+type attributes struct {
+	results  []Type       // of a Call or an Exchange
+	callee   Callee       // of a Call
+	group    *peers.Group // of an Exchange
+	supplier Supplier     // of a Data node
+	effect   *Effect      // of a Trigger
+}
+
+// A Type is a dtype and a shape.
+type Type struct {
+	DType dtype.DType
+	Shape []int
+}
+
+// IsNone reports whether t is the type of an operand that was not given.
+func (t Type) IsNone() bool { return t.DType == 0 }
+
+// Bytes returns the size of a dense tensor of the type.
+func (t Type) Bytes() int { return layout.Size(t.Shape) * t.DType.Size() }
 
 var lastID atomic.Uint64
 
@@ -52,7 +71,31 @@ func New(op Op, d dtype.DType, shape, ints []int, inputs ...*Node) *Node {
 			n.device = in.device
 		}
 	}
-	n.inheritSource(inputs)
+	n.inheritOrigin(inputs)
+	return n
+}
+
+// Apply is New for a primitive whose result type follows from its inputs and Ints.
+func Apply(op Op, ints []int, inputs ...*Node) *Node {
+	traits, d, shape := op.Traits(), inputs[0].dtype, inputs[0].shape
+	if traits.dtype != nil {
+		d = traits.dtype(inputs)
+	}
+	if traits.shape != nil {
+		shape = traits.shape(ints, inputs)
+	}
+	return New(op, d, shape, ints, inputs...)
+}
+
+// NewPlaced returns x on device: a Transfer if x belongs to another, and
+// otherwise a view, so that x is computed there in the first place.
+func NewPlaced(x *Node, device Device) *Node {
+	op := Transfer
+	if x.device == nil && x.Value() == nil {
+		op = Unshared
+	}
+	n := New(op, x.dtype, x.shape, nil, x)
+	n.device = device
 	return n
 }
 
@@ -60,7 +103,7 @@ func New(op Op, d dtype.DType, shape, ints []int, inputs ...*Node) *Node {
 // same types.
 func (n *Node) WithInputs(inputs ...*Node) *Node {
 	m := New(n.op, n.dtype, n.shape, n.ints, inputs...)
-	m.scalar, m.payload = n.scalar, n.payload
+	m.scalar, m.attrs = n.scalar, n.attrs
 	if n.device != nil {
 		m.device = n.device
 	}
@@ -79,14 +122,11 @@ func (n *Node) DType() dtype.DType { return n.dtype }
 // Shape returns the shape, which must not be modified.
 func (n *Node) Shape() []int { return n.shape }
 
-// Ints returns the primitive's settings, which must not be modified.
+// Type returns the node's dtype and shape.
+func (n *Node) Type() Type { return Type{n.dtype, n.shape} }
+
+// Ints returns the primitive's integer attributes, which must not be modified.
 func (n *Node) Ints() []int { return n.ints }
-
-// Scalar returns the value of a Constant.
-func (n *Node) Scalar() dtype.Scalar { return n.scalar }
-
-// Payload returns what a Call, a variable's Data node or a NewCarrier carries.
-func (n *Node) Payload() any { return n.payload }
 
 // Device returns where the node is computed, or nil.
 func (n *Node) Device() Device { return n.device }
@@ -100,27 +140,24 @@ func (n *Node) Inputs() []*Node {
 	return nil
 }
 
-// Value returns the node's elements, or nil if it has not been evaluated.
-func (n *Node) Value() *Value { return n.value.Load() }
-
-// SetValue gives the node its elements, unless it has them already.
-func (n *Node) SetValue(v *Value) { n.value.CompareAndSwap(nil, v) }
-
-// TimesComputed returns how many evaluations have called CountComputed.
-func (n *Node) TimesComputed() int { return int(n.computed.Load()) }
-
-// CountComputed notes that an evaluation computed n without keeping it.
-func (n *Node) CountComputed() { n.computed.Add(1) }
-
-// Recast converts between slices of Node and of a type defined as Node.
-func Recast[To, From any](from []*From) []*To {
-	return unsafe.Slice((**To)(unsafe.Pointer(unsafe.SliceData(from))), len(from))
+// View applies a view primitive to the layout of its input. It reports false
+// for a reshape that strides cannot express.
+func (n *Node) View(l layout.Layout) (layout.Layout, bool) {
+	if view := n.op.Traits().view; view != nil {
+		return view(n, l)
+	}
+	return l, true
 }
 
 // Label names what the node does, for people.
 func (n *Node) Label() string {
 	if n.op == Call {
-		return n.Invocation().Name
+		return n.Callee().Name()
 	}
 	return n.op.String()
+}
+
+// Recast converts between slices of Node and of a type defined as Node.
+func Recast[To, From any](from []*From) []*To {
+	return unsafe.Slice((**To)(unsafe.Pointer(unsafe.SliceData(from))), len(from))
 }

@@ -13,10 +13,28 @@ type Value struct {
 	Layout  layout.Layout
 }
 
+// evaluation is what evaluating has left in a node.
+type evaluation struct {
+	value    atomic.Pointer[Value]
+	computed atomic.Int32
+}
+
+// Value returns the node's elements, or nil if it has not been evaluated.
+func (n *Node) Value() *Value { return n.value.Load() }
+
+// SetValue gives the node its elements, unless it has them already.
+func (n *Node) SetValue(v *Value) { n.value.CompareAndSwap(nil, v) }
+
+// TimesComputed returns how many evaluations have called CountComputed.
+func (n *Node) TimesComputed() int { return int(n.computed.Load()) }
+
+// CountComputed notes that an evaluation computed n without keeping it.
+func (n *Node) CountComputed() { n.computed.Add(1) }
+
 // A Storage is one version of a buffer's contents. An update that writes over
 // the buffer ends this version and starts another.
 type Storage struct {
-	Buffer any // a backend.Buffer
+	Buffer any // an engine.Buffer
 	Device Device
 	// Owner is the name of the variable whose updates may write over the buffer.
 	Owner func() string

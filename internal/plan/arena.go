@@ -35,7 +35,8 @@ func (a *arena) take(bytes int) int {
 		return start
 	}
 	start := a.gaps[best].start
-	if a.gaps[best].start += bytes; a.gaps[best].start == a.gaps[best].end {
+	a.gaps[best].start += bytes
+	if a.gaps[best].start == a.gaps[best].end {
 		a.gaps = slices.Delete(a.gaps, best, best+1)
 	}
 	return start
@@ -70,6 +71,10 @@ func (b *builder) assignArena() {
 	for i := range b.Steps {
 		for _, slot := range born[i] {
 			slot.Index = a.take(padded(slot))
+		}
+		if workspace := &b.Steps[i].Workspace; workspace.Bytes > 0 {
+			workspace.Index = a.take(padded(workspace))
+			dying[i] = append(dying[i], workspace)
 		}
 		for _, slot := range dying[i] {
 			a.free(gap{slot.Index, slot.Index + padded(slot)})

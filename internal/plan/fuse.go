@@ -45,8 +45,8 @@ func (b *builder) foldAddends() {
 // maxFused bounds a fused program, so that its tiles stay in cache.
 const maxFused = 48
 
-// A group is elementwise steps of one shape that run as one, in the turn of the
-// last. It can grow until a step outside it reads one of its results.
+// A group is elementwise steps of one shape that run as one, where the last of
+// them stood. It can grow until a step outside it reads one of its results.
 type group struct {
 	members []int
 	closed  bool
@@ -56,10 +56,10 @@ type group struct {
 // read them, so that values pass through registers and not memory.
 func (b *builder) fuse() {
 	reads := b.readCounts()
-	groups := make([]*group, len(b.Slots)) // by the slots that they write
-	members := make([][]int, len(b.Steps)) // by the last of them
+	groups := make([]*group, len(b.Slots)) // indexed by the slots that they write
+	members := make([][]int, len(b.Steps)) // of each group, indexed by its last step
 	for i, step := range b.Steps {
-		fusible := step.Op == Map || step.Op.IsReduction()
+		fusible := step.Op == Map || step.Op.Is(graph.Reduction)
 		for _, in := range step.In {
 			if g := groups[in.Slot]; g != nil && (!fusible || !b.covers(in) || !slices.Equal(in.Shape, b.shapeOf(g))) {
 				g.closed = true

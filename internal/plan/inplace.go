@@ -14,9 +14,7 @@ func (b *builder) mayOverwrite(step *Step, out, slot int) bool {
 		if in.Slot != slot {
 			continue
 		}
-		allowed := step.Op == Map || slices.Contains(conventions[step.Kernel].reusable, [2]int{out, i}) ||
-			i == out && step.Kernel == graph.Exchange ||
-			i == 0 && (step.Op == graph.ScatterAdd || step.Op == graph.SetSlice || step.Op == graph.Fold)
+		allowed := step.Op == Map || slices.Contains(step.reuses, [2]int{out, i})
 		if !allowed || in.DType.Size() != result.DType.Size() || !in.Equal(result.Layout) {
 			return false
 		}
@@ -40,7 +38,7 @@ func (b *builder) rename(replacement map[int]int) {
 // placeUpdates has each new value computed straight into its variable, or
 // copied there at the end if the old value is needed for longer or the run can
 // still fail. A ScatterAdd never waits, or a cache would be copied whole.
-func (b *builder) placeUpdates(inPlace bool) {
+func (b *builder) placeUpdates() {
 	writers, last := b.writers(), b.lastUses()
 	lastCheck := -1
 	for i, fallible := range b.fallible() {
@@ -56,7 +54,7 @@ func (b *builder) placeUpdates(inPlace bool) {
 		}
 		step := &b.Steps[at]
 		out := slices.IndexFunc(step.Out, func(o Operand) bool { return o.Slot == u.value.Slot })
-		safe := inPlace && (at >= lastCheck || step.Op == graph.ScatterAdd)
+		safe := !b.unfused && (at >= lastCheck || step.Op == graph.ScatterAdd)
 		if safe && last[u.variable] <= at && b.mayOverwrite(step, out, u.variable) {
 			direct[u.value.Slot] = u.variable
 		} else {
@@ -92,57 +90,6 @@ func (b *builder) reuseInputs() {
 		}
 	}
 	b.rename(reused)
-}
-
-// expandCopies spells out the steps that fill their result piece by piece, so
-// that devices need only Map steps for them.
-func (b *builder) expandCopies() {
-	var steps []Step
-	copyTo := func(dst, src Operand) {
-		if !dst.equal(src) && dst.Size() > 0 {
-			steps = append(steps, copyStep(dst, src))
-		}
-	}
-	for _, step := range b.Steps {
-		out := step.Out[0]
-		part := func(src Operand, axis, start, stride int) Operand {
-			return Operand{out.Slot, out.DType, out.Slice(axis, start, stride, src.Shape[axis])}
-		}
-		switch step.Op {
-		case graph.Concat:
-			start, axis := 0, step.Ints[0]
-			for _, in := range step.In {
-				copyTo(part(in, axis, start, 1), in)
-				start += in.Shape[axis]
-			}
-		case graph.SetSlice:
-			copyTo(out, step.In[0])
-			copyTo(part(step.In[1], step.Ints[0], step.Ints[1], step.Ints[2]), step.In[1])
-		case graph.Fold:
-			copyTo(out, step.In[0])
-			axis, stride, dilation := step.Ints[0], step.Ints[2], step.Ints[3]
-			for i := range step.Ints[1] {
-				src := step.In[1]
-				src.Layout = src.Index(axis, i)
-				dst := part(src, axis, i*dilation, stride)
-				add := Program{[]Instr{{graph.Add, out.DType, []int{0, 1}}}, []int{2}}
-				steps = append(steps, Step{Op: Map, In: []Operand{dst, src}, Out: []Operand{dst}, Program: add})
-			}
-		case graph.ScatterAdd:
-			copyTo(out, step.In[0])
-			step.In = step.In[1:]
-			steps = append(steps, step)
-		default:
-			if step.Kernel == graph.Exchange {
-				for i, in := range step.In {
-					copyTo(step.Out[i], in)
-				}
-				step.In = nil
-			}
-			steps = append(steps, step)
-		}
-	}
-	b.Steps = steps
 }
 
 func (b *builder) findFirstUpdate() {

@@ -1,52 +1,74 @@
 package plan
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
 )
 
 // A Target is what the planner asks of a device.
 type Target interface {
-	// HasKernel reports whether the device has a kernel for the named composite
-	// with these inputs, whose floats are Float32 and none of which is empty.
-	HasKernel(name string, inputs []graph.Type) bool
+	// Kernel reports whether the device has a kernel for op on these inputs, none
+	// of which is empty, and how many bytes of [Step.Workspace] that needs.
+	Kernel(op fused.Op, inputs []graph.Type) (workspace int, ok bool)
 	// MatMulType returns what the Float32 operands of a matmul are rounded to.
 	MatMulType() dtype.DType
 }
 
-func hasKernel(target Target, name string, inputs []graph.Type) bool {
-	unusual := func(t graph.Type) bool {
-		return t.DType.IsFloat() && t.DType != dtype.Float32 || layout.Size(t.Shape) == 0
+// A Kernel is a device's implementation of a fused operation. C is what the
+// device passes to all its kernels.
+type Kernel[C any] struct {
+	workspace func(inputs []graph.Type) int // or nil
+
+	op     reflect.Type
+	floats dtype.DType
+	bind   func(*Step) func(C)
+}
+
+// NewKernel returns the kernel that calls f, and takes float operands of the given type.
+func NewKernel[C any, O fused.Op, In, Out any](floats dtype.DType, f func(c C, op O, in In, out Out)) Kernel[C] {
+	return Kernel[C]{op: reflect.TypeFor[O](), floats: floats, bind: func(s *Step) func(C) {
+		op, in, out := s.Fused.(O), fused.Named[In](s.In), fused.Named[Out](s.Out)
+		return func(c C) { f(c, op, in, out) }
+	}}
+}
+
+// WithWorkspace returns k, asking for that many bytes of [Step.Workspace].
+func (k Kernel[C]) WithWorkspace(bytes func(inputs []graph.Type) int) Kernel[C] {
+	k.workspace = bytes
+	return k
+}
+
+// Kernels is a device's table of them.
+type Kernels[C any] []Kernel[C]
+
+func (ks Kernels[C]) find(op fused.Op, inputs []graph.Type) *Kernel[C] {
+	for i, k := range ks {
+		refused := func(t graph.Type) bool { return t.DType.IsFloat() && t.DType != k.floats }
+		if k.op == reflect.TypeOf(op) && !slices.ContainsFunc(inputs, refused) {
+			return &ks[i]
+		}
 	}
-	return !slices.ContainsFunc(inputs, unusual) && target.HasKernel(name, inputs)
+	return nil
 }
 
-// A convention is how the kernels for a composite take their operands, on every device.
-type convention struct {
-	// strided lists the inputs that can have any layout, and rows those that need
-	// only a contiguous last axis. The rest are made dense.
-	strided, rows []int
-	// order, for results of its rank, lists their axes from outermost in memory.
-	order []int
-	// reusable lists {result, input} pairs that may share memory.
-	reusable [][2]int
+// Kernel is [Target.Kernel].
+func (ks Kernels[C]) Kernel(op fused.Op, inputs []graph.Type) (workspace int, ok bool) {
+	k := ks.find(op, inputs)
+	if k != nil && k.workspace != nil {
+		workspace = k.workspace(inputs)
+	}
+	return workspace, k != nil
 }
 
-// Attention's results are laid out by position and then by head, which is how
-// the next matmul wants them.
-var byPosition = []int{0, 2, 1, 3}
-
-var conventions = map[string]convention{
-	graph.Softmax:          {reusable: [][2]int{{0, 0}}},
-	graph.LogSoftmax:       {reusable: [][2]int{{0, 0}}},
-	graph.CrossEntropyGrad: {reusable: [][2]int{{0, 0}}},
-	graph.GELUTanh:         {reusable: [][2]int{{0, 0}}},
-	graph.GELUTanhGrad:     {reusable: [][2]int{{0, 0}, {0, 1}}},
-	graph.LayerNormGrad:    {reusable: [][2]int{{0, 0}, {0, 4}}},
-	graph.AdamW:            {reusable: [][2]int{{0, 0}, {1, 1}, {2, 2}}},
-	graph.Attention:        {rows: []int{0, 1, 2}, strided: []int{5}, order: byPosition},
-	graph.AttentionGrad:    {rows: []int{0, 1, 2, 6, 8}, strided: []int{5}, order: byPosition},
+// Bind returns the kernel for a Call step, with its attributes and operands filled in.
+func (ks Kernels[C]) Bind(s *Step) func(C) {
+	inputs := make([]graph.Type, len(s.In))
+	for i, in := range s.In {
+		inputs[i] = graph.Type{DType: in.DType, Shape: in.Shape}
+	}
+	return ks.find(s.Fused, inputs).bind(s)
 }

@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 )
@@ -13,6 +13,7 @@ import (
 type builder struct {
 	*Plan
 	updates []pendingUpdate
+	unfused bool
 }
 
 // A pendingUpdate has its new value in a temporary slot of its own.
@@ -30,27 +31,34 @@ type lowered struct {
 	tag int
 }
 
+// sharedWork is the results of a node, for any later node with the same key.
+type sharedWork struct {
+	in      []Operand
+	results []lowered
+}
+
 type lowering struct {
 	builder
 	target  Target
-	nodes   map[*graph.Node][]lowered // a Call has several
-	shared  map[string][]lowered
-	scalars int
-	tags    int
-	origin  string
+	nodes   map[*graph.Node][]lowered // a Call or an Exchange has several
+	shared  map[string]sharedWork
+	scalars scalarTable
+	tags    int    // how many have been given out
+	origin  string // the fused operation that is being expanded
 
 	shapes       map[int][]int // that slots were made with
 	roundedSlots map[int]int
 }
 
 // lower makes one step of each primitive. Views become layouts, equal work is
-// shared, and composites without a kernel give way to their definitions.
+// shared, and fused operations without a kernel give way to their definitions.
 func lower(r *Request, target Target) *builder {
 	l := &lowering{
-		builder:      builder{Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}}},
+		builder:      builder{Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}}, unfused: r.Unfused},
 		target:       target,
 		nodes:        make(map[*graph.Node][]lowered, len(r.Entries)),
-		shared:       make(map[string][]lowered),
+		shared:       make(map[string]sharedWork),
+		scalars:      make(scalarTable),
 		shapes:       make(map[int][]int),
 		roundedSlots: make(map[int]int),
 	}
@@ -72,7 +80,7 @@ func lower(r *Request, target Target) *builder {
 		taken[value.Slot] = true
 		l.updates = append(l.updates, pendingUpdate{variables[i], value})
 	}
-	l.Slots[scalarSlot].Bytes = 8 * l.scalars
+	l.Slots[scalarSlot].Bytes = 8 * len(l.sharing.classes)
 	return &l.builder
 }
 
@@ -88,7 +96,7 @@ func (l *lowering) bindLeaves(r *Request) []int {
 			view.Offset -= lo
 			l.nodes[e.Node] = one(Operand{l.bind(l.slot((hi - lo) * d.Size())), d, view})
 		case e.Node.Op() == graph.Constant:
-			l.nodes[e.Node] = one(l.scalar(d))
+			l.nodes[e.Node] = one(l.requestScalar(e.Node, r.Outdated))
 		}
 	}
 	variables := make([]int, len(r.Updates))
@@ -114,19 +122,14 @@ func (b *builder) bind(slot int) int {
 }
 
 func (l *lowering) temporary(t graph.Type) Operand {
-	slot := l.slot(layout.Size(t.Shape) * t.DType.Size())
+	slot := l.slot(t.Bytes())
 	l.shapes[slot] = t.Shape
 	return Operand{slot, t.DType, layout.Dense(t.Shape)}
 }
 
 // covers reports whether o is its whole slot in row-major order.
-func (b *builder) covers(o Operand) bool {
-	return o.IsDense() && o.Size()*o.DType.Size() == b.Slots[o.Slot].Bytes
-}
-
-func (l *lowering) scalar(d dtype.DType) Operand {
-	l.scalars++
-	return Operand{scalarSlot, d, layout.Layout{Offset: (l.scalars - 1) * 8 / d.Size()}}
+func (p *Plan) covers(o Operand) bool {
+	return o.IsDense() && o.Size()*o.DType.Size() == p.Slots[o.Slot].Bytes
 }
 
 // output moves o's slot out of the arena, so that it outlives the run.
@@ -157,10 +160,11 @@ func (l *lowering) node(n *graph.Node, inputs []*graph.Node) []lowered {
 	switch op := n.Op(); {
 	case op == graph.Result:
 		return l.nodes[inputs[0]][n.Ints()[0]:][:1]
-	case op == graph.Constant: // one that a definition made
-		l.Constants = append(l.Constants, n.Scalar())
-		return one(l.scalar(n.DType()))
-	case op.IsView():
+	case op == graph.Constant:
+		return one(l.definitionScalar(n))
+	case op == graph.None:
+		return one(absent)
+	case op.Is(graph.View):
 		return []lowered{l.view(n, l.nodes[inputs[0]][0])}
 	case op == graph.Copy && l.nodes[inputs[0]][0].IsDense():
 		return l.nodes[inputs[0]]
@@ -173,22 +177,20 @@ func (l *lowering) node(n *graph.Node, inputs []*graph.Node) []lowered {
 		x := l.nodes[input][0]
 		in[i] = x.Operand
 		k.int(x.Slot, x.tag, int(x.DType))
-		k.layout(x.Layout)
+		k.layout(l.canonical(x.Operand))
 	}
-	if n.Op() == graph.Call && n.Invocation().Name == graph.Exchange {
-		return l.exchange(n.Invocation(), in) // never shared, since other processes may not see it twice
+	if work, ok := l.shared[string(k)]; ok && !n.Op().Traits().Collective {
+		l.assumeEqual(work.in, in)
+		return work.results
 	}
-	if results, ok := l.shared[string(k)]; ok {
-		return results
-	}
-	var results []lowered
+	work := sharedWork{in: slices.Clone(in)}
 	if n.Op() == graph.Call {
-		results = l.call(n.Invocation(), inputs, in)
+		work.results = l.call(fused.CallOf(n), inputs, in)
 	} else {
-		results = one(l.primitive(n, in))
+		work.results = l.primitive(n, in)
 	}
-	l.shared[string(k)] = results
-	return results
+	l.shared[string(k)] = work
+	return work.results
 }
 
 func (l *lowering) view(n *graph.Node, x lowered) lowered {
@@ -205,74 +207,40 @@ func (l *lowering) view(n *graph.Node, x lowered) lowered {
 	return x
 }
 
-func (l *lowering) primitive(n *graph.Node, in []Operand) Operand {
-	if n.Op() == graph.Copy {
-		return l.copy(in[0])
+func (l *lowering) primitive(n *graph.Node, in []Operand) []lowered {
+	op, traits, types := n.Op(), n.Op().Traits(), n.ResultTypes()
+	if op == graph.Copy {
+		return one(l.copy(in[0]))
 	}
-	step := Step{Op: n.Op(), Ints: n.Ints(), In: in, Out: []Operand{l.temporary(n.Type())}, Origin: l.origin}
+	if types == nil {
+		types = []graph.Type{n.Type()}
+	}
+	step := Step{Op: op, Ints: n.Ints(), In: in, Origin: l.origin}
+	for i, t := range types {
+		step.Out = append(step.Out, l.temporary(t))
+		if traits.InPlace {
+			step.reuses = append(step.reuses, [2]int{i, i})
+		}
+	}
 	switch {
-	case n.Op().IsElementwise():
+	case op.Is(graph.Elementwise):
 		step.Op = Map
-		step.Program = Program{[]Instr{{n.Op(), n.DType(), layout.Axes(len(in))}}, []int{len(in)}}
-	case n.Op() == graph.MatMul:
-		step.In = []Operand{l.rounded(in[0]), l.rounded(in[1])}
-	case n.Op().IsReduction():
+		step.Program = Program{[]Instr{{op, n.DType(), layout.Axes(len(in))}}, []int{len(in)}}
+		step.cheap = !traits.Costly && n.DType().Size() <= 4 // wider types have no vector routines
+	case op.Is(graph.Reduction):
 		step.Program.Results = []int{0}
+	case op == graph.MatMul:
+		step.In = []Operand{l.rounded(in[0]), l.rounded(in[1])}
 	}
-	l.Steps = append(l.Steps, step)
-	return step.Out[0]
+	return l.emit(step)
 }
 
-func (l *lowering) call(call *graph.Invocation, inputs []*graph.Node, in []Operand) []lowered {
-	types := make([]graph.Type, len(inputs))
-	for i, input := range inputs {
-		types[i] = input.Type()
-	}
-	if !hasKernel(l.target, call.Name, types) {
-		return l.expand(call, inputs)
-	}
-	kernel := conventions[call.Name]
-	for i, x := range in {
-		last := len(x.Shape) - 1
-		rows := slices.Contains(kernel.rows, i) && x.Strides[last] == 1
-		if !x.IsDense() && !rows && !slices.Contains(kernel.strided, i) {
-			in[i] = l.copy(x)
-		}
-	}
-	step := Step{Op: graph.Call, In: in, Kernel: call.Name, Settings: call.Settings}
-	var results []lowered
-	for _, t := range call.Results {
-		out := l.temporary(t)
-		if kernel.order != nil && len(kernel.order) == len(t.Shape) {
-			out.Layout = layout.Dense(layout.Pick(t.Shape, kernel.order)).Permute(layout.Inverse(kernel.order))
-		}
-		step.Out = append(step.Out, out)
-		results = append(results, lowered{Operand: out})
-	}
+// emit appends a step, and returns its results.
+func (l *lowering) emit(step Step) []lowered {
 	l.Steps = append(l.Steps, step)
-	return results
-}
-
-// expand lowers a composite's definition, applied to stand-ins for its inputs.
-func (l *lowering) expand(call *graph.Invocation, inputs []*graph.Node) []lowered {
-	if l.origin == "" {
-		l.origin = call.Name
-		defer func() { l.origin = "" }()
-	}
-	standIns := make([]*graph.Node, len(inputs))
-	for i, input := range inputs {
-		standIns[i] = graph.NewData(input.DType(), input.Shape(), nil, nil, nil)
-		l.nodes[standIns[i]] = l.nodes[input]
-	}
-	outputs := call.Define(call.Settings, standIns)
-	for _, n := range graph.Walk(outputs, (*graph.Node).Inputs) {
-		if l.nodes[n] == nil {
-			l.nodes[n] = l.node(n, n.Inputs())
-		}
-	}
-	results := make([]lowered, len(outputs))
-	for i, n := range outputs {
-		results[i] = l.nodes[n][0]
+	results := make([]lowered, len(step.Out))
+	for i, out := range step.Out {
+		results[i].Operand = out
 	}
 	return results
 }

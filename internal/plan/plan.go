@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 )
@@ -27,6 +28,8 @@ type Plan struct {
 	ArenaBytes int
 	// FirstUpdate is the first step that writes over a variable.
 	FirstUpdate int
+
+	sharing scalarSharing
 }
 
 // A Place is the kind of memory that a slot is in.
@@ -53,6 +56,12 @@ type Operand struct {
 	layout.Layout
 }
 
+// Absent reports whether o is an optional input that was not given, or an
+// optional result that nothing reads.
+func (o Operand) Absent() bool { return o.DType == 0 }
+
+var absent = Operand{Slot: scalarSlot, Layout: layout.Dense([]int{0})}
+
 // Map is the Op of a step that runs an elementwise Program.
 const Map = graph.Copy
 
@@ -62,20 +71,28 @@ const Map = graph.Copy
 //	Sum, Max, Min  Out[0] = the reduction of Program(In) over the axes in Ints
 //	MatMul         Out[0] = In[0]·In[1], plus In[2] if there is one
 //	ScatterAdd     In[1] is added into Out[0] at index In[0]
-//	Call           the device's kernel for the composite named Kernel
+//	Call           the device's kernel for Fused
+//	Exchange       starts one, in place in Out; the steps after it run meanwhile
+//	Await          waits for the run's first Ints[0] exchanges, which hold In
 //
 // or Iota, Uniform, ArgMax, ArgMin, ArgSort, CumSum or Gather, which are
 // as in package graph. Only a Map's outputs can have gaps.
 type Step struct {
-	Op       graph.Op
-	Ints     []int
-	In, Out  []Operand
-	Program  Program
-	Kernel   string
-	Settings []float64
+	Op      graph.Op
+	Ints    []int
+	In, Out []Operand
+	Program Program
+	Fused   fused.Op
+	// Workspace is arena memory that the kernel asked for, which lasts for this step.
+	Workspace Slot
 
-	// Origin names the composite that the step was expanded from, if any.
+	// Origin names the fused operation that the step was expanded from, if any.
 	Origin string
+
+	// The passes read these, which come from a signature or the table of primitives.
+	reuses         [][2]int // {result, input} pairs that may share memory
+	optional       []int    // results
+	canFail, cheap bool
 }
 
 // A Program computes elements from the elements at the same index of a step's
@@ -95,7 +112,7 @@ type Instr struct {
 // Name says what the step does, for people.
 func (s *Step) Name() string {
 	if s.Op == graph.Call {
-		return s.Kernel
+		return s.Fused.Name()
 	}
 	var parts []string
 	for _, instr := range s.Program.Instrs {
@@ -122,25 +139,4 @@ func (p *Plan) Written() []bool {
 		}
 	}
 	return written
-}
-
-// Build plans the request for the target.
-func Build(r *Request, target Target) *Plan {
-	b := lower(r, target)
-	b.prune()
-	if !r.Unfused {
-		b.foldAddends()
-		b.fuse()
-		b.hoist()
-	}
-	b.placeUpdates(!r.Unfused)
-	if !r.Unfused {
-		b.reuseInputs()
-	}
-	b.expandCopies()
-	b.awaitExchanges()
-	b.findFirstUpdate()
-	b.assignArena()
-	b.verify()
-	return b.Plan
 }

@@ -35,6 +35,6 @@ func (l *lowering) rounded(x Operand) Operand {
 func (l *lowering) cast(x Operand, to dtype.DType) Operand {
 	out := l.temporary(graph.Type{DType: to, Shape: x.Shape})
 	program := Program{[]Instr{{graph.Cast, to, []int{0}}}, []int{1}}
-	l.Steps = append(l.Steps, Step{Op: Map, In: []Operand{x}, Out: []Operand{out}, Program: program})
+	l.Steps = append(l.Steps, Step{Op: Map, In: []Operand{x}, Out: []Operand{out}, Program: program, cheap: true})
 	return out
 }

@@ -11,14 +11,7 @@ import (
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
 )
-
-// Types holds the format's name for each dtype.
-var Types = map[dtype.DType]safetensors.DType{
-	dtype.Bool: safetensors.BOOL, dtype.Uint8: safetensors.U8, dtype.Int32: safetensors.I32, dtype.Int64: safetensors.I64,
-	dtype.Float16: safetensors.F16, dtype.BFloat16: safetensors.BF16, dtype.Float32: safetensors.F32, dtype.Float64: safetensors.F64,
-}
 
 // Write evaluates the nodes one at a time, in an order that follows from their
 // dtypes and names, and keeps no value that they did not have.
@@ -44,9 +37,12 @@ type view struct {
 	*writing
 }
 
-func (v view) DType() safetensors.DType { return Types[v.node.DType()] }
+func (v view) DType() safetensors.DType {
+	stored, _ := safetensors.ParseDType(dtype.SafetensorsName(v.node.DType())) // a test saves every dtype
+	return stored
+}
 
-func (v view) DataLen() uint64 { return uint64(layout.Size(v.node.Shape()) * v.node.DType().Size()) }
+func (v view) DataLen() uint64 { return uint64(v.node.Type().Bytes()) }
 
 func (v view) Shape() []uint64 {
 	shape := make([]uint64, len(v.node.Shape()))

@@ -25,18 +25,21 @@ type Model struct {
 // each, [batch, positions, vocabulary].
 func (m *Model) Forward(tokens *tensor.Tensor) *tensor.Tensor { return m.Logits(m.Hidden(tokens, nil)) }
 
-// Hidden is Forward up to the head, for tokens that follow those in the cache.
-func (m *Model) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
-	x := m.Tokens.Forward(tokens).Add(m.Positions.Forward(cache.Positions(tokens.Dim(1))))
+// Body is the model up to its head.
+func (m *Model) Body(in models.Inputs) *tensor.Tensor {
+	x := m.Tokens.Forward(in.IDs).Add(m.Positions.Forward(in.PositionIDs()))
 	x = m.Dropout.Forward(x)
 	for _, block := range m.Blocks {
-		x = m.Recompute.Call(func() *tensor.Tensor { return block.Forward(x, cache) })
+		x = m.Recompute.Call(func() *tensor.Tensor { return block.Apply(x, in) })
 	}
 	return m.Norm.Forward(x)
 }
 
 // Logits applies the head.
 func (m *Model) Logits(hidden *tensor.Tensor) *tensor.Tensor { return m.Head.Forward(hidden) }
+
+// Parts gives the body and the head apart.
+func (m *Model) Parts() models.Parts { return models.Parts{Of: m, Body: m.Body, Head: m.Head} }
 
 // Info describes the model.
 func (m *Model) Info() models.Info { return m.info }
@@ -49,9 +52,9 @@ type Block struct {
 	MLP           *MLP
 }
 
-// Forward maps [batch, positions, width] to the same shape.
-func (b *Block) Forward(x *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
-	x = x.Add(b.Attention.Forward(b.AttentionNorm.Forward(x), cache))
+// Apply maps [batch, positions, width] to the same shape.
+func (b *Block) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
+	x = x.Add(b.Attention.Apply(b.AttentionNorm.Forward(x), in))
 	return x.Add(b.MLP.Forward(b.MLPNorm.Forward(x)))
 }
 
@@ -65,11 +68,11 @@ type Attention struct {
 	Scale         float64
 }
 
-// Forward maps [batch, positions, width] to the same shape.
-func (a *Attention) Forward(x *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
+// Apply maps [batch, positions, width] to the same shape.
+func (a *Attention) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
 	qkv := a.QKV.Forward(x).Chunk(-1, 3)
 	q, k, v := nn.SplitHeads(qkv[0], a.Heads), nn.SplitHeads(qkv[1], a.Heads), nn.SplitHeads(qkv[2], a.Heads)
-	mixed := cache.Attend(a, q, k, v, tensor.AttentionConfig{Scale: a.Scale, Dropout: a.WeightDropout.Rate()})
+	mixed := in.Cache.Attend(a, q, k, v, tensor.AttentionConfig{Scale: a.Scale, Dropout: a.WeightDropout.Rate(), Segments: in.Segments})
 	return a.Dropout.Forward(a.Out.Forward(nn.MergeHeads(mixed)))
 }
 

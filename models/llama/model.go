@@ -24,17 +24,25 @@ type Model struct {
 // each, [batch, positions, vocabulary].
 func (m *Model) Forward(tokens *tensor.Tensor) *tensor.Tensor { return m.Logits(m.Hidden(tokens, nil)) }
 
-// Hidden is Forward up to the head, for tokens that follow those in the cache.
+// Hidden is Body for tokens that follow those in the cache, which may be nil.
 func (m *Model) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
-	x := m.Tokens.Forward(tokens)
+	return m.Body(models.Inputs{IDs: tokens, Cache: cache})
+}
+
+// Body is the model up to its head.
+func (m *Model) Body(in models.Inputs) *tensor.Tensor {
+	x := m.Tokens.Forward(in.IDs)
 	for _, block := range m.Blocks {
-		x = m.Recompute.Call(func() *tensor.Tensor { return block.Forward(x, cache) })
+		x = m.Recompute.Call(func() *tensor.Tensor { return block.Apply(x, in) })
 	}
 	return m.Norm.Forward(x)
 }
 
 // Logits applies the head.
 func (m *Model) Logits(hidden *tensor.Tensor) *tensor.Tensor { return m.Head.Forward(hidden) }
+
+// Parts gives the body and the head apart.
+func (m *Model) Parts() models.Parts { return models.Parts{Of: m, Body: m.Body, Head: m.Head} }
 
 // Info describes the model.
 func (m *Model) Info() models.Info { return m.info }
@@ -47,9 +55,15 @@ type Block struct {
 	MLP           *MLP
 }
 
-// Forward maps [batch, positions, width] to the same shape.
+// Forward is Apply for positions that follow those in the cache, which may be nil.
 func (b *Block) Forward(x *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
-	x = x.Add(b.Attention.Attend(b.AttentionNorm.Forward(x), nn.AttentionInputs{Cache: cache}))
+	return b.Apply(x, models.Inputs{Cache: cache})
+}
+
+// Apply maps [batch, positions, width] to the same shape.
+func (b *Block) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
+	context := nn.AttentionInputs{Cache: in.Cache, Positions: in.Positions, Segments: in.Segments}
+	x = x.Add(b.Attention.Attend(b.AttentionNorm.Forward(x), context))
 	return x.Add(b.MLP.Forward(b.MLPNorm.Forward(x)))
 }
 

@@ -119,16 +119,16 @@ func (j *job) split(ctx context.Context, trainText, valText *data.Files, process
 	if j.corpus, err = corpusFor(ctx, trainText, j.tokenizer, j.model, length); err != nil {
 		return j.Blame("data.train", err)
 	}
-	j.training = j.corpus.Examples(length)
+	j.training = j.corpus.Sequences(length)
 	switch {
 	case len(j.Data.Val) > 0:
 		if j.heldOut, err = corpusFor(ctx, valText, j.tokenizer, j.model, length); err != nil {
 			return j.Blame("data.val", err)
 		}
-		j.validation = j.heldOut.Examples(length)
+		j.validation = j.heldOut.Sequences(length)
 	case j.Data.ValFraction > 0:
 		head, tail := j.corpus.Split(j.Data.ValFraction, length)
-		if j.training, j.validation = head.Examples(length), tail.Examples(length); j.training.Len() == 0 {
+		if j.training, j.validation = head.Sequences(length), tail.Sequences(length); j.training.Len() == 0 {
 			return j.Blame("data.val_fraction", fmt.Errorf("%d tokens are too few for a window of %d each to train and to validate on; "+
 				"add text, lower data.seq_len, or set this to 0", len(j.corpus.Tokens), length+1))
 		}

@@ -12,6 +12,16 @@ type Panels struct {
 	Stride int
 }
 
+// FromCol returns the panels without their first columns, which must be whole panels.
+func (p Panels) FromCol(k *simd.Kernels, col int) Panels {
+	return Panels{p.Data[col/k.TileCols*p.Stride:], p.Stride}
+}
+
+// FromRow returns the panels without their first rows.
+func (p Panels) FromRow(k *simd.Kernels, row int) Panels {
+	return Panels{p.Data[row*k.TileCols:], p.Stride}
+}
+
 func roundUp(n, unit int) int { return pool.Ceil(n, unit) * unit }
 
 // PanelsSize returns how many elements PackRight needs for a matrix.
@@ -24,6 +34,7 @@ func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
 	doneRows, doneCols := 0, 0
 	clear(packed.Data[b.Cols/width*packed.Stride:])
 	switch {
+	case b.Rows == 0:
 	case b.rowMajor() && b.Cols >= width:
 		b.check()
 		doneRows, doneCols = b.Rows, b.Cols/width*width

@@ -648,6 +648,109 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2Sigmoid(dst, x []float32)
+TEXT ·avx2Sigmoid(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ x_base+24(FP), SI
+	MOVQ dst_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $8
+	JLT tail
+	VMOVUPS (SI)(AX*1), Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VSUBPS Y0, Y2, Y3
+	VBROADCASTSS constants<>+120(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y4
+	VMAXPS Y3, Y4, Y5
+	VMINPS Y5, Y2, Y3
+	VBROADCASTSS constants<>+20(SB), Y2
+	VMULPS Y2, Y3, Y4
+	VROUNDPS $8, Y4, Y2
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD213PS Y3, Y2, Y5
+	VFMADD213PS Y5, Y2, Y4
+	VCVTPS2DQ Y2, Y3
+	VMULPS Y4, Y4, Y2
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VBROADCASTSS constants<>+48(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VFMADD213PS Y4, Y5, Y2
+	VBROADCASTSS constants<>+52(SB), Y4
+	VPADDD Y4, Y3, Y5
+	VPSLLD $23, Y5, Y3
+	VFMADD213PS Y3, Y3, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VADDPS Y3, Y2, Y4
+	VDIVPS Y4, Y1, Y2
+	VBROADCASTSS constants<>+124(SB), Y1
+	VBROADCASTSS constants<>+72(SB), Y3
+	VCMPPS $17, Y1, Y0, Y4
+	VBLENDVPS Y4, Y3, Y2, Y4
+	VMOVUPS Y4, (DI)(AX*1)
+	ADDQ $32, AX
+	SUBQ $8, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	LEAQ tailMasks<>+32(SB), DX
+	NEGQ CX
+	VMOVUPS (DX)(CX*4), Y15
+	VMASKMOVPS (SI)(AX*1), Y15, Y0
+	VBROADCASTSS constants<>+8(SB), Y1
+	VBROADCASTSS constants<>+72(SB), Y2
+	VSUBPS Y0, Y2, Y3
+	VBROADCASTSS constants<>+120(SB), Y2
+	VBROADCASTSS constants<>+124(SB), Y4
+	VMAXPS Y3, Y4, Y5
+	VMINPS Y5, Y2, Y3
+	VBROADCASTSS constants<>+20(SB), Y2
+	VMULPS Y2, Y3, Y4
+	VROUNDPS $8, Y4, Y2
+	VBROADCASTSS constants<>+24(SB), Y4
+	VBROADCASTSS constants<>+28(SB), Y5
+	VFMADD213PS Y3, Y2, Y5
+	VFMADD213PS Y5, Y2, Y4
+	VCVTPS2DQ Y2, Y3
+	VMULPS Y4, Y4, Y2
+	VBROADCASTSS constants<>+32(SB), Y5
+	VBROADCASTSS constants<>+36(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VBROADCASTSS constants<>+40(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VBROADCASTSS constants<>+44(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VBROADCASTSS constants<>+48(SB), Y6
+	VFMADD213PS Y6, Y4, Y5
+	VFMADD213PS Y4, Y5, Y2
+	VBROADCASTSS constants<>+52(SB), Y4
+	VPADDD Y4, Y3, Y5
+	VPSLLD $23, Y5, Y3
+	VFMADD213PS Y3, Y3, Y2
+	VBROADCASTSS constants<>+8(SB), Y3
+	VADDPS Y3, Y2, Y4
+	VDIVPS Y4, Y1, Y2
+	VBROADCASTSS constants<>+124(SB), Y1
+	VBROADCASTSS constants<>+72(SB), Y3
+	VCMPPS $17, Y1, Y0, Y4
+	VBLENDVPS Y4, Y3, Y2, Y4
+	VMASKMOVPS Y4, Y15, (DI)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2Erf(dst, x []float32)
 TEXT ·avx2Erf(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), DI
@@ -659,16 +762,12 @@ one:
 	CMPQ CX, $8
 	JLT tail
 	VMOVUPS (SI)(AX*1), Y0
-	VBROADCASTSS constants<>+120(SB), Y1
+	VBROADCASTSS constants<>+128(SB), Y1
 	VBROADCASTSS constants<>+4(SB), Y2
 	VANDPS Y2, Y0, Y3
 	VMINPS Y3, Y1, Y2
 	VMULPS Y2, Y2, Y1
-	VBROADCASTSS constants<>+124(SB), Y3
-	VBROADCASTSS constants<>+128(SB), Y4
-	VFMADD213PS Y4, Y1, Y3
-	VBROADCASTSS constants<>+132(SB), Y4
-	VFMADD213PS Y4, Y1, Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VBROADCASTSS constants<>+136(SB), Y4
 	VFMADD213PS Y4, Y1, Y3
 	VBROADCASTSS constants<>+140(SB), Y4
@@ -677,14 +776,14 @@ one:
 	VFMADD213PS Y4, Y1, Y3
 	VBROADCASTSS constants<>+148(SB), Y4
 	VFMADD213PS Y4, Y1, Y3
+	VBROADCASTSS constants<>+152(SB), Y4
+	VFMADD213PS Y4, Y1, Y3
+	VBROADCASTSS constants<>+156(SB), Y4
+	VFMADD213PS Y4, Y1, Y3
 	VFMADD213PS Y2, Y2, Y3
-	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+160(SB), Y1
 	VSUBPS Y1, Y2, Y4
-	VBROADCASTSS constants<>+156(SB), Y1
-	VBROADCASTSS constants<>+160(SB), Y5
-	VFMADD213PS Y5, Y4, Y1
-	VBROADCASTSS constants<>+164(SB), Y5
-	VFMADD213PS Y5, Y4, Y1
+	VBROADCASTSS constants<>+164(SB), Y1
 	VBROADCASTSS constants<>+168(SB), Y5
 	VFMADD213PS Y5, Y4, Y1
 	VBROADCASTSS constants<>+172(SB), Y5
@@ -699,9 +798,13 @@ one:
 	VFMADD213PS Y5, Y4, Y1
 	VBROADCASTSS constants<>+192(SB), Y5
 	VFMADD213PS Y5, Y4, Y1
-	VBROADCASTSS constants<>+8(SB), Y4
 	VBROADCASTSS constants<>+196(SB), Y5
-	VBROADCASTSS constants<>+200(SB), Y6
+	VFMADD213PS Y5, Y4, Y1
+	VBROADCASTSS constants<>+200(SB), Y5
+	VFMADD213PS Y5, Y4, Y1
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+120(SB), Y5
+	VBROADCASTSS constants<>+124(SB), Y6
 	VMAXPS Y1, Y6, Y7
 	VMINPS Y7, Y5, Y1
 	VBROADCASTSS constants<>+20(SB), Y5
@@ -746,16 +849,12 @@ tail:
 	NEGQ CX
 	VMOVUPS (DX)(CX*4), Y15
 	VMASKMOVPS (SI)(AX*1), Y15, Y0
-	VBROADCASTSS constants<>+120(SB), Y1
+	VBROADCASTSS constants<>+128(SB), Y1
 	VBROADCASTSS constants<>+4(SB), Y2
 	VANDPS Y2, Y0, Y3
 	VMINPS Y3, Y1, Y2
 	VMULPS Y2, Y2, Y1
-	VBROADCASTSS constants<>+124(SB), Y3
-	VBROADCASTSS constants<>+128(SB), Y4
-	VFMADD213PS Y4, Y1, Y3
-	VBROADCASTSS constants<>+132(SB), Y4
-	VFMADD213PS Y4, Y1, Y3
+	VBROADCASTSS constants<>+132(SB), Y3
 	VBROADCASTSS constants<>+136(SB), Y4
 	VFMADD213PS Y4, Y1, Y3
 	VBROADCASTSS constants<>+140(SB), Y4
@@ -764,14 +863,14 @@ tail:
 	VFMADD213PS Y4, Y1, Y3
 	VBROADCASTSS constants<>+148(SB), Y4
 	VFMADD213PS Y4, Y1, Y3
+	VBROADCASTSS constants<>+152(SB), Y4
+	VFMADD213PS Y4, Y1, Y3
+	VBROADCASTSS constants<>+156(SB), Y4
+	VFMADD213PS Y4, Y1, Y3
 	VFMADD213PS Y2, Y2, Y3
-	VBROADCASTSS constants<>+152(SB), Y1
+	VBROADCASTSS constants<>+160(SB), Y1
 	VSUBPS Y1, Y2, Y4
-	VBROADCASTSS constants<>+156(SB), Y1
-	VBROADCASTSS constants<>+160(SB), Y5
-	VFMADD213PS Y5, Y4, Y1
-	VBROADCASTSS constants<>+164(SB), Y5
-	VFMADD213PS Y5, Y4, Y1
+	VBROADCASTSS constants<>+164(SB), Y1
 	VBROADCASTSS constants<>+168(SB), Y5
 	VFMADD213PS Y5, Y4, Y1
 	VBROADCASTSS constants<>+172(SB), Y5
@@ -786,9 +885,13 @@ tail:
 	VFMADD213PS Y5, Y4, Y1
 	VBROADCASTSS constants<>+192(SB), Y5
 	VFMADD213PS Y5, Y4, Y1
-	VBROADCASTSS constants<>+8(SB), Y4
 	VBROADCASTSS constants<>+196(SB), Y5
-	VBROADCASTSS constants<>+200(SB), Y6
+	VFMADD213PS Y5, Y4, Y1
+	VBROADCASTSS constants<>+200(SB), Y5
+	VFMADD213PS Y5, Y4, Y1
+	VBROADCASTSS constants<>+8(SB), Y4
+	VBROADCASTSS constants<>+120(SB), Y5
+	VBROADCASTSS constants<>+124(SB), Y6
 	VMAXPS Y1, Y6, Y7
 	VMINPS Y7, Y5, Y1
 	VBROADCASTSS constants<>+20(SB), Y5
@@ -2219,8 +2322,8 @@ one:
 	VMULPS Y1, Y3, Y2
 	VBROADCASTSS constants<>+220(SB), Y1
 	VBROADCASTSS constants<>+72(SB), Y3
-	VBROADCASTSS constants<>+196(SB), Y4
-	VBROADCASTSS constants<>+200(SB), Y5
+	VBROADCASTSS constants<>+120(SB), Y4
+	VBROADCASTSS constants<>+124(SB), Y5
 	VMAXPS Y2, Y5, Y6
 	VMINPS Y6, Y4, Y5
 	VBROADCASTSS constants<>+20(SB), Y4
@@ -2269,8 +2372,8 @@ tail:
 	VMULPS Y1, Y3, Y2
 	VBROADCASTSS constants<>+220(SB), Y1
 	VBROADCASTSS constants<>+72(SB), Y3
-	VBROADCASTSS constants<>+196(SB), Y4
-	VBROADCASTSS constants<>+200(SB), Y5
+	VBROADCASTSS constants<>+120(SB), Y4
+	VBROADCASTSS constants<>+124(SB), Y5
 	VMAXPS Y2, Y5, Y6
 	VMINPS Y6, Y4, Y5
 	VBROADCASTSS constants<>+20(SB), Y4
@@ -2331,8 +2434,8 @@ one:
 	VFMADD213PS Y2, Y1, Y0
 	VBROADCASTSS constants<>+220(SB), Y1
 	VBROADCASTSS constants<>+72(SB), Y2
-	VBROADCASTSS constants<>+196(SB), Y3
-	VBROADCASTSS constants<>+200(SB), Y4
+	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y4
 	VMAXPS Y0, Y4, Y5
 	VMINPS Y5, Y3, Y4
 	VBROADCASTSS constants<>+20(SB), Y3
@@ -2384,8 +2487,8 @@ tail:
 	VFMADD213PS Y2, Y1, Y0
 	VBROADCASTSS constants<>+220(SB), Y1
 	VBROADCASTSS constants<>+72(SB), Y2
-	VBROADCASTSS constants<>+196(SB), Y3
-	VBROADCASTSS constants<>+200(SB), Y4
+	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y4
 	VMAXPS Y0, Y4, Y5
 	VMINPS Y5, Y3, Y4
 	VBROADCASTSS constants<>+20(SB), Y3
@@ -2443,8 +2546,8 @@ one:
 	VFMADD213PS Y3, Y2, Y1
 	VMULPS Y1, Y0, Y2
 	VBROADCASTSS constants<>+8(SB), Y1
-	VBROADCASTSS constants<>+196(SB), Y3
-	VBROADCASTSS constants<>+200(SB), Y4
+	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y4
 	VMAXPS Y2, Y4, Y5
 	VMINPS Y5, Y3, Y4
 	VBROADCASTSS constants<>+20(SB), Y3
@@ -2496,8 +2599,8 @@ tail:
 	VFMADD213PS Y3, Y2, Y1
 	VMULPS Y1, Y0, Y2
 	VBROADCASTSS constants<>+8(SB), Y1
-	VBROADCASTSS constants<>+196(SB), Y3
-	VBROADCASTSS constants<>+200(SB), Y4
+	VBROADCASTSS constants<>+120(SB), Y3
+	VBROADCASTSS constants<>+124(SB), Y4
 	VMAXPS Y2, Y4, Y5
 	VMINPS Y5, Y3, Y4
 	VBROADCASTSS constants<>+20(SB), Y3
@@ -2556,8 +2659,8 @@ one:
 	VFMADD213PS Y4, Y2, Y3
 	VMULPS Y3, Y0, Y4
 	VBROADCASTSS constants<>+8(SB), Y3
-	VBROADCASTSS constants<>+196(SB), Y5
-	VBROADCASTSS constants<>+200(SB), Y6
+	VBROADCASTSS constants<>+120(SB), Y5
+	VBROADCASTSS constants<>+124(SB), Y6
 	VMAXPS Y4, Y6, Y7
 	VMINPS Y7, Y5, Y6
 	VBROADCASTSS constants<>+20(SB), Y5
@@ -2618,8 +2721,8 @@ tail:
 	VFMADD213PS Y4, Y2, Y3
 	VMULPS Y3, Y0, Y4
 	VBROADCASTSS constants<>+8(SB), Y3
-	VBROADCASTSS constants<>+196(SB), Y5
-	VBROADCASTSS constants<>+200(SB), Y6
+	VBROADCASTSS constants<>+120(SB), Y5
+	VBROADCASTSS constants<>+124(SB), Y6
 	VMAXPS Y4, Y6, Y7
 	VMINPS Y7, Y5, Y6
 	VBROADCASTSS constants<>+20(SB), Y5
@@ -2844,6 +2947,59 @@ tail:
 	VBROADCASTSS rstd+100(FP), Y1
 	VMULPS Y1, Y0, Y2
 	VMASKMOVPS Y2, Y15, (DI)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2Rotate(y0, y1, x0, x1, cos, sin []float32)
+TEXT ·avx2Rotate(SB), NOSPLIT, $0-144
+	MOVQ y0_base+0(FP), DI
+	MOVQ y1_base+24(FP), SI
+	MOVQ x0_base+48(FP), R8
+	MOVQ x1_base+72(FP), R9
+	MOVQ cos_base+96(FP), R10
+	MOVQ sin_base+120(FP), R11
+	MOVQ y0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $8
+	JLT tail
+	VMOVUPS (R8)(AX*1), Y0
+	VMOVUPS (R9)(AX*1), Y1
+	VMOVUPS (R10)(AX*1), Y2
+	VMOVUPS (R11)(AX*1), Y3
+	VMULPS Y2, Y0, Y4
+	VMULPS Y3, Y1, Y5
+	VSUBPS Y5, Y4, Y6
+	VMOVUPS Y6, (DI)(AX*1)
+	VMULPS Y2, Y1, Y4
+	VMULPS Y3, Y0, Y1
+	VADDPS Y1, Y4, Y0
+	VMOVUPS Y0, (SI)(AX*1)
+	ADDQ $32, AX
+	SUBQ $8, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	LEAQ tailMasks<>+32(SB), DX
+	NEGQ CX
+	VMOVUPS (DX)(CX*4), Y15
+	VMASKMOVPS (R8)(AX*1), Y15, Y0
+	VMASKMOVPS (R9)(AX*1), Y15, Y1
+	VMASKMOVPS (R10)(AX*1), Y15, Y2
+	VMASKMOVPS (R11)(AX*1), Y15, Y3
+	VMULPS Y2, Y0, Y4
+	VMULPS Y3, Y1, Y5
+	VSUBPS Y5, Y4, Y6
+	VMASKMOVPS Y6, Y15, (DI)(AX*1)
+	VMULPS Y2, Y1, Y4
+	VMULPS Y3, Y0, Y1
+	VADDPS Y1, Y4, Y0
+	VMASKMOVPS Y0, Y15, (SI)(AX*1)
 
 done:
 	VZEROUPPER
@@ -4144,27 +4300,27 @@ DATA constants<>+104(SB)/4, $0x7f800000 // +Inf
 DATA constants<>+108(SB)/4, $0xff800000 // -Inf
 DATA constants<>+112(SB)/4, $0x7fc00000 // NaN
 DATA constants<>+116(SB)/4, $0x41200000 // 10
-DATA constants<>+120(SB)/4, $0x40800000 // 4
-DATA constants<>+124(SB)/4, $0x38a52b48 // 7.875875e-05
-DATA constants<>+128(SB)/4, $0xba522844 // -0.00080168643
-DATA constants<>+132(SB)/4, $0x3baa0938 // 0.0051890872
-DATA constants<>+136(SB)/4, $0xbcdbfd5d // -0.026854211
-DATA constants<>+140(SB)/4, $0x3de71688 // 0.11283594
-DATA constants<>+144(SB)/4, $0xbec0939f // -0.37612626
-DATA constants<>+148(SB)/4, $0x3e0375d4 // 0.12837917
-DATA constants<>+152(SB)/4, $0x40200000 // 2.5
-DATA constants<>+156(SB)/4, $0xb3a2d63c // -7.582682e-08
-DATA constants<>+160(SB)/4, $0x35d8d6f2 // 1.6155811e-06
-DATA constants<>+164(SB)/4, $0xb758db71 // -1.2925696e-05
-DATA constants<>+168(SB)/4, $0x38a24b27 // 7.73876e-05
-DATA constants<>+172(SB)/4, $0xb9dc9db3 // -0.00042079165
-DATA constants<>+176(SB)/4, $0x3b0de586 // 0.00216517
-DATA constants<>+180(SB)/4, $0xbc31e63a // -0.010858113
-DATA constants<>+184(SB)/4, $0xbf71a304 // -0.9438937
-DATA constants<>+188(SB)/4, $0xc0ab4929 // -5.3526807
-DATA constants<>+192(SB)/4, $0xc0f9d16e // -7.806815
-DATA constants<>+196(SB)/4, $0x42b00000 // 88
-DATA constants<>+200(SB)/4, $0xc2ae0000 // -87
+DATA constants<>+120(SB)/4, $0x42b00000 // 88
+DATA constants<>+124(SB)/4, $0xc2ae0000 // -87
+DATA constants<>+128(SB)/4, $0x40800000 // 4
+DATA constants<>+132(SB)/4, $0x38a52b48 // 7.875875e-05
+DATA constants<>+136(SB)/4, $0xba522844 // -0.00080168643
+DATA constants<>+140(SB)/4, $0x3baa0938 // 0.0051890872
+DATA constants<>+144(SB)/4, $0xbcdbfd5d // -0.026854211
+DATA constants<>+148(SB)/4, $0x3de71688 // 0.11283594
+DATA constants<>+152(SB)/4, $0xbec0939f // -0.37612626
+DATA constants<>+156(SB)/4, $0x3e0375d4 // 0.12837917
+DATA constants<>+160(SB)/4, $0x40200000 // 2.5
+DATA constants<>+164(SB)/4, $0xb3a2d63c // -7.582682e-08
+DATA constants<>+168(SB)/4, $0x35d8d6f2 // 1.6155811e-06
+DATA constants<>+172(SB)/4, $0xb758db71 // -1.2925696e-05
+DATA constants<>+176(SB)/4, $0x38a24b27 // 7.73876e-05
+DATA constants<>+180(SB)/4, $0xb9dc9db3 // -0.00042079165
+DATA constants<>+184(SB)/4, $0x3b0de586 // 0.00216517
+DATA constants<>+188(SB)/4, $0xbc31e63a // -0.010858113
+DATA constants<>+192(SB)/4, $0xbf71a304 // -0.9438937
+DATA constants<>+196(SB)/4, $0xc0ab4929 // -5.3526807
+DATA constants<>+200(SB)/4, $0xc0f9d16e // -7.806815
 DATA constants<>+204(SB)/4, $0x00000001 // 1e-45
 DATA constants<>+208(SB)/4, $0x00007fff // 4.5916e-41
 DATA constants<>+212(SB)/4, $0xffff0000 // NaN

@@ -657,6 +657,110 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512Sigmoid(dst, x []float32)
+TEXT ·avx512Sigmoid(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ x_base+24(FP), SI
+	MOVQ dst_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $16
+	JLT tail
+	VMOVUPS (SI)(AX*1), Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VSUBPS Z0, Z2, Z3
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z4
+	VMAXPS Z3, Z4, Z5
+	VMINPS Z5, Z2, Z3
+	VBROADCASTSS constants<>+20(SB), Z2
+	VMULPS Z2, Z3, Z4
+	VRNDSCALEPS $8, Z4, Z2
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD213PS Z3, Z2, Z5
+	VFMADD213PS Z5, Z2, Z4
+	VCVTPS2DQ Z2, Z3
+	VMULPS Z4, Z4, Z2
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VFMADD213PS Z4, Z5, Z2
+	VBROADCASTSS constants<>+52(SB), Z4
+	VPADDD Z4, Z3, Z5
+	VPSLLD $23, Z5, Z3
+	VFMADD213PS Z3, Z3, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VADDPS Z3, Z2, Z4
+	VDIVPS Z4, Z1, Z2
+	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+72(SB), Z3
+	VCMPPS $17, Z1, Z0, K2
+	VBLENDMPS Z3, Z2, K2, Z4
+	VMOVUPS Z4, (DI)(AX*1)
+	ADDQ $64, AX
+	SUBQ $16, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	MOVL $1, DX
+	SHLL CX, DX
+	DECL DX
+	KMOVW DX, K1
+	VMOVUPS.Z (SI)(AX*1), K1, Z0
+	VBROADCASTSS constants<>+8(SB), Z1
+	VBROADCASTSS constants<>+72(SB), Z2
+	VSUBPS Z0, Z2, Z3
+	VBROADCASTSS constants<>+120(SB), Z2
+	VBROADCASTSS constants<>+124(SB), Z4
+	VMAXPS Z3, Z4, Z5
+	VMINPS Z5, Z2, Z3
+	VBROADCASTSS constants<>+20(SB), Z2
+	VMULPS Z2, Z3, Z4
+	VRNDSCALEPS $8, Z4, Z2
+	VBROADCASTSS constants<>+24(SB), Z4
+	VBROADCASTSS constants<>+28(SB), Z5
+	VFMADD213PS Z3, Z2, Z5
+	VFMADD213PS Z5, Z2, Z4
+	VCVTPS2DQ Z2, Z3
+	VMULPS Z4, Z4, Z2
+	VBROADCASTSS constants<>+32(SB), Z5
+	VBROADCASTSS constants<>+36(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VBROADCASTSS constants<>+40(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VBROADCASTSS constants<>+44(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VBROADCASTSS constants<>+48(SB), Z6
+	VFMADD213PS Z6, Z4, Z5
+	VFMADD213PS Z4, Z5, Z2
+	VBROADCASTSS constants<>+52(SB), Z4
+	VPADDD Z4, Z3, Z5
+	VPSLLD $23, Z5, Z3
+	VFMADD213PS Z3, Z3, Z2
+	VBROADCASTSS constants<>+8(SB), Z3
+	VADDPS Z3, Z2, Z4
+	VDIVPS Z4, Z1, Z2
+	VBROADCASTSS constants<>+124(SB), Z1
+	VBROADCASTSS constants<>+72(SB), Z3
+	VCMPPS $17, Z1, Z0, K2
+	VBLENDMPS Z3, Z2, K2, Z4
+	VMOVUPS Z4, K1, (DI)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512Erf(dst, x []float32)
 TEXT ·avx512Erf(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), DI
@@ -668,16 +772,12 @@ one:
 	CMPQ CX, $16
 	JLT tail
 	VMOVUPS (SI)(AX*1), Z0
-	VBROADCASTSS constants<>+120(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z1
 	VBROADCASTSS constants<>+4(SB), Z2
 	VANDPS Z2, Z0, Z3
 	VMINPS Z3, Z1, Z2
 	VMULPS Z2, Z2, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS Z4, Z1, Z3
-	VBROADCASTSS constants<>+132(SB), Z4
-	VFMADD213PS Z4, Z1, Z3
+	VBROADCASTSS constants<>+132(SB), Z3
 	VBROADCASTSS constants<>+136(SB), Z4
 	VFMADD213PS Z4, Z1, Z3
 	VBROADCASTSS constants<>+140(SB), Z4
@@ -686,14 +786,14 @@ one:
 	VFMADD213PS Z4, Z1, Z3
 	VBROADCASTSS constants<>+148(SB), Z4
 	VFMADD213PS Z4, Z1, Z3
+	VBROADCASTSS constants<>+152(SB), Z4
+	VFMADD213PS Z4, Z1, Z3
+	VBROADCASTSS constants<>+156(SB), Z4
+	VFMADD213PS Z4, Z1, Z3
 	VFMADD213PS Z2, Z2, Z3
-	VBROADCASTSS constants<>+152(SB), Z1
+	VBROADCASTSS constants<>+160(SB), Z1
 	VSUBPS Z1, Z2, Z4
-	VBROADCASTSS constants<>+156(SB), Z1
-	VBROADCASTSS constants<>+160(SB), Z5
-	VFMADD213PS Z5, Z4, Z1
-	VBROADCASTSS constants<>+164(SB), Z5
-	VFMADD213PS Z5, Z4, Z1
+	VBROADCASTSS constants<>+164(SB), Z1
 	VBROADCASTSS constants<>+168(SB), Z5
 	VFMADD213PS Z5, Z4, Z1
 	VBROADCASTSS constants<>+172(SB), Z5
@@ -708,9 +808,13 @@ one:
 	VFMADD213PS Z5, Z4, Z1
 	VBROADCASTSS constants<>+192(SB), Z5
 	VFMADD213PS Z5, Z4, Z1
-	VBROADCASTSS constants<>+8(SB), Z4
 	VBROADCASTSS constants<>+196(SB), Z5
-	VBROADCASTSS constants<>+200(SB), Z6
+	VFMADD213PS Z5, Z4, Z1
+	VBROADCASTSS constants<>+200(SB), Z5
+	VFMADD213PS Z5, Z4, Z1
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z5
+	VBROADCASTSS constants<>+124(SB), Z6
 	VMAXPS Z1, Z6, Z7
 	VMINPS Z7, Z5, Z1
 	VBROADCASTSS constants<>+20(SB), Z5
@@ -756,16 +860,12 @@ tail:
 	DECL DX
 	KMOVW DX, K1
 	VMOVUPS.Z (SI)(AX*1), K1, Z0
-	VBROADCASTSS constants<>+120(SB), Z1
+	VBROADCASTSS constants<>+128(SB), Z1
 	VBROADCASTSS constants<>+4(SB), Z2
 	VANDPS Z2, Z0, Z3
 	VMINPS Z3, Z1, Z2
 	VMULPS Z2, Z2, Z1
-	VBROADCASTSS constants<>+124(SB), Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS Z4, Z1, Z3
-	VBROADCASTSS constants<>+132(SB), Z4
-	VFMADD213PS Z4, Z1, Z3
+	VBROADCASTSS constants<>+132(SB), Z3
 	VBROADCASTSS constants<>+136(SB), Z4
 	VFMADD213PS Z4, Z1, Z3
 	VBROADCASTSS constants<>+140(SB), Z4
@@ -774,14 +874,14 @@ tail:
 	VFMADD213PS Z4, Z1, Z3
 	VBROADCASTSS constants<>+148(SB), Z4
 	VFMADD213PS Z4, Z1, Z3
+	VBROADCASTSS constants<>+152(SB), Z4
+	VFMADD213PS Z4, Z1, Z3
+	VBROADCASTSS constants<>+156(SB), Z4
+	VFMADD213PS Z4, Z1, Z3
 	VFMADD213PS Z2, Z2, Z3
-	VBROADCASTSS constants<>+152(SB), Z1
+	VBROADCASTSS constants<>+160(SB), Z1
 	VSUBPS Z1, Z2, Z4
-	VBROADCASTSS constants<>+156(SB), Z1
-	VBROADCASTSS constants<>+160(SB), Z5
-	VFMADD213PS Z5, Z4, Z1
-	VBROADCASTSS constants<>+164(SB), Z5
-	VFMADD213PS Z5, Z4, Z1
+	VBROADCASTSS constants<>+164(SB), Z1
 	VBROADCASTSS constants<>+168(SB), Z5
 	VFMADD213PS Z5, Z4, Z1
 	VBROADCASTSS constants<>+172(SB), Z5
@@ -796,9 +896,13 @@ tail:
 	VFMADD213PS Z5, Z4, Z1
 	VBROADCASTSS constants<>+192(SB), Z5
 	VFMADD213PS Z5, Z4, Z1
-	VBROADCASTSS constants<>+8(SB), Z4
 	VBROADCASTSS constants<>+196(SB), Z5
-	VBROADCASTSS constants<>+200(SB), Z6
+	VFMADD213PS Z5, Z4, Z1
+	VBROADCASTSS constants<>+200(SB), Z5
+	VFMADD213PS Z5, Z4, Z1
+	VBROADCASTSS constants<>+8(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z5
+	VBROADCASTSS constants<>+124(SB), Z6
 	VMAXPS Z1, Z6, Z7
 	VMINPS Z7, Z5, Z1
 	VBROADCASTSS constants<>+20(SB), Z5
@@ -2254,8 +2358,8 @@ one:
 	VMULPS Z1, Z3, Z2
 	VBROADCASTSS constants<>+220(SB), Z1
 	VBROADCASTSS constants<>+72(SB), Z3
-	VBROADCASTSS constants<>+196(SB), Z4
-	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+120(SB), Z4
+	VBROADCASTSS constants<>+124(SB), Z5
 	VMAXPS Z2, Z5, Z6
 	VMINPS Z6, Z4, Z5
 	VBROADCASTSS constants<>+20(SB), Z4
@@ -2305,8 +2409,8 @@ tail:
 	VMULPS Z1, Z3, Z2
 	VBROADCASTSS constants<>+220(SB), Z1
 	VBROADCASTSS constants<>+72(SB), Z3
-	VBROADCASTSS constants<>+196(SB), Z4
-	VBROADCASTSS constants<>+200(SB), Z5
+	VBROADCASTSS constants<>+120(SB), Z4
+	VBROADCASTSS constants<>+124(SB), Z5
 	VMAXPS Z2, Z5, Z6
 	VMINPS Z6, Z4, Z5
 	VBROADCASTSS constants<>+20(SB), Z4
@@ -2368,8 +2472,8 @@ one:
 	VFMADD213PS Z2, Z1, Z0
 	VBROADCASTSS constants<>+220(SB), Z1
 	VBROADCASTSS constants<>+72(SB), Z2
-	VBROADCASTSS constants<>+196(SB), Z3
-	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z4
 	VMAXPS Z0, Z4, Z5
 	VMINPS Z5, Z3, Z4
 	VBROADCASTSS constants<>+20(SB), Z3
@@ -2422,8 +2526,8 @@ tail:
 	VFMADD213PS Z2, Z1, Z0
 	VBROADCASTSS constants<>+220(SB), Z1
 	VBROADCASTSS constants<>+72(SB), Z2
-	VBROADCASTSS constants<>+196(SB), Z3
-	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z4
 	VMAXPS Z0, Z4, Z5
 	VMINPS Z5, Z3, Z4
 	VBROADCASTSS constants<>+20(SB), Z3
@@ -2481,8 +2585,8 @@ one:
 	VFMADD213PS Z3, Z2, Z1
 	VMULPS Z1, Z0, Z2
 	VBROADCASTSS constants<>+8(SB), Z1
-	VBROADCASTSS constants<>+196(SB), Z3
-	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z4
 	VMAXPS Z2, Z4, Z5
 	VMINPS Z5, Z3, Z4
 	VBROADCASTSS constants<>+20(SB), Z3
@@ -2535,8 +2639,8 @@ tail:
 	VFMADD213PS Z3, Z2, Z1
 	VMULPS Z1, Z0, Z2
 	VBROADCASTSS constants<>+8(SB), Z1
-	VBROADCASTSS constants<>+196(SB), Z3
-	VBROADCASTSS constants<>+200(SB), Z4
+	VBROADCASTSS constants<>+120(SB), Z3
+	VBROADCASTSS constants<>+124(SB), Z4
 	VMAXPS Z2, Z4, Z5
 	VMINPS Z5, Z3, Z4
 	VBROADCASTSS constants<>+20(SB), Z3
@@ -2595,8 +2699,8 @@ one:
 	VFMADD213PS Z4, Z2, Z3
 	VMULPS Z3, Z0, Z4
 	VBROADCASTSS constants<>+8(SB), Z3
-	VBROADCASTSS constants<>+196(SB), Z5
-	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+120(SB), Z5
+	VBROADCASTSS constants<>+124(SB), Z6
 	VMAXPS Z4, Z6, Z7
 	VMINPS Z7, Z5, Z6
 	VBROADCASTSS constants<>+20(SB), Z5
@@ -2658,8 +2762,8 @@ tail:
 	VFMADD213PS Z4, Z2, Z3
 	VMULPS Z3, Z0, Z4
 	VBROADCASTSS constants<>+8(SB), Z3
-	VBROADCASTSS constants<>+196(SB), Z5
-	VBROADCASTSS constants<>+200(SB), Z6
+	VBROADCASTSS constants<>+120(SB), Z5
+	VBROADCASTSS constants<>+124(SB), Z6
 	VMAXPS Z4, Z6, Z7
 	VMINPS Z7, Z5, Z6
 	VBROADCASTSS constants<>+20(SB), Z5
@@ -2889,6 +2993,60 @@ tail:
 	VBROADCASTSS rstd+100(FP), Z1
 	VMULPS Z1, Z0, Z2
 	VMOVUPS Z2, K1, (DI)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512Rotate(y0, y1, x0, x1, cos, sin []float32)
+TEXT ·avx512Rotate(SB), NOSPLIT, $0-144
+	MOVQ y0_base+0(FP), DI
+	MOVQ y1_base+24(FP), SI
+	MOVQ x0_base+48(FP), R8
+	MOVQ x1_base+72(FP), R9
+	MOVQ cos_base+96(FP), R10
+	MOVQ sin_base+120(FP), R11
+	MOVQ y0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $16
+	JLT tail
+	VMOVUPS (R8)(AX*1), Z0
+	VMOVUPS (R9)(AX*1), Z1
+	VMOVUPS (R10)(AX*1), Z2
+	VMOVUPS (R11)(AX*1), Z3
+	VMULPS Z2, Z0, Z4
+	VMULPS Z3, Z1, Z5
+	VSUBPS Z5, Z4, Z6
+	VMOVUPS Z6, (DI)(AX*1)
+	VMULPS Z2, Z1, Z4
+	VMULPS Z3, Z0, Z1
+	VADDPS Z1, Z4, Z0
+	VMOVUPS Z0, (SI)(AX*1)
+	ADDQ $64, AX
+	SUBQ $16, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	MOVL $1, DX
+	SHLL CX, DX
+	DECL DX
+	KMOVW DX, K1
+	VMOVUPS.Z (R8)(AX*1), K1, Z0
+	VMOVUPS.Z (R9)(AX*1), K1, Z1
+	VMOVUPS.Z (R10)(AX*1), K1, Z2
+	VMOVUPS.Z (R11)(AX*1), K1, Z3
+	VMULPS Z2, Z0, Z4
+	VMULPS Z3, Z1, Z5
+	VSUBPS Z5, Z4, Z6
+	VMOVUPS Z6, K1, (DI)(AX*1)
+	VMULPS Z2, Z1, Z4
+	VMULPS Z3, Z0, Z1
+	VADDPS Z1, Z4, Z0
+	VMOVUPS Z0, K1, (SI)(AX*1)
 
 done:
 	VZEROUPPER
@@ -5855,27 +6013,27 @@ DATA constants<>+104(SB)/4, $0x7f800000 // +Inf
 DATA constants<>+108(SB)/4, $0xff800000 // -Inf
 DATA constants<>+112(SB)/4, $0x7fc00000 // NaN
 DATA constants<>+116(SB)/4, $0x41200000 // 10
-DATA constants<>+120(SB)/4, $0x40800000 // 4
-DATA constants<>+124(SB)/4, $0x38a52b48 // 7.875875e-05
-DATA constants<>+128(SB)/4, $0xba522844 // -0.00080168643
-DATA constants<>+132(SB)/4, $0x3baa0938 // 0.0051890872
-DATA constants<>+136(SB)/4, $0xbcdbfd5d // -0.026854211
-DATA constants<>+140(SB)/4, $0x3de71688 // 0.11283594
-DATA constants<>+144(SB)/4, $0xbec0939f // -0.37612626
-DATA constants<>+148(SB)/4, $0x3e0375d4 // 0.12837917
-DATA constants<>+152(SB)/4, $0x40200000 // 2.5
-DATA constants<>+156(SB)/4, $0xb3a2d63c // -7.582682e-08
-DATA constants<>+160(SB)/4, $0x35d8d6f2 // 1.6155811e-06
-DATA constants<>+164(SB)/4, $0xb758db71 // -1.2925696e-05
-DATA constants<>+168(SB)/4, $0x38a24b27 // 7.73876e-05
-DATA constants<>+172(SB)/4, $0xb9dc9db3 // -0.00042079165
-DATA constants<>+176(SB)/4, $0x3b0de586 // 0.00216517
-DATA constants<>+180(SB)/4, $0xbc31e63a // -0.010858113
-DATA constants<>+184(SB)/4, $0xbf71a304 // -0.9438937
-DATA constants<>+188(SB)/4, $0xc0ab4929 // -5.3526807
-DATA constants<>+192(SB)/4, $0xc0f9d16e // -7.806815
-DATA constants<>+196(SB)/4, $0x42b00000 // 88
-DATA constants<>+200(SB)/4, $0xc2ae0000 // -87
+DATA constants<>+120(SB)/4, $0x42b00000 // 88
+DATA constants<>+124(SB)/4, $0xc2ae0000 // -87
+DATA constants<>+128(SB)/4, $0x40800000 // 4
+DATA constants<>+132(SB)/4, $0x38a52b48 // 7.875875e-05
+DATA constants<>+136(SB)/4, $0xba522844 // -0.00080168643
+DATA constants<>+140(SB)/4, $0x3baa0938 // 0.0051890872
+DATA constants<>+144(SB)/4, $0xbcdbfd5d // -0.026854211
+DATA constants<>+148(SB)/4, $0x3de71688 // 0.11283594
+DATA constants<>+152(SB)/4, $0xbec0939f // -0.37612626
+DATA constants<>+156(SB)/4, $0x3e0375d4 // 0.12837917
+DATA constants<>+160(SB)/4, $0x40200000 // 2.5
+DATA constants<>+164(SB)/4, $0xb3a2d63c // -7.582682e-08
+DATA constants<>+168(SB)/4, $0x35d8d6f2 // 1.6155811e-06
+DATA constants<>+172(SB)/4, $0xb758db71 // -1.2925696e-05
+DATA constants<>+176(SB)/4, $0x38a24b27 // 7.73876e-05
+DATA constants<>+180(SB)/4, $0xb9dc9db3 // -0.00042079165
+DATA constants<>+184(SB)/4, $0x3b0de586 // 0.00216517
+DATA constants<>+188(SB)/4, $0xbc31e63a // -0.010858113
+DATA constants<>+192(SB)/4, $0xbf71a304 // -0.9438937
+DATA constants<>+196(SB)/4, $0xc0ab4929 // -5.3526807
+DATA constants<>+200(SB)/4, $0xc0f9d16e // -7.806815
 DATA constants<>+204(SB)/4, $0x00000001 // 1e-45
 DATA constants<>+208(SB)/4, $0x00007fff // 4.5916e-41
 DATA constants<>+212(SB)/4, $0xffff0000 // NaN

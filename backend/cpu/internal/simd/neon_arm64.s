@@ -663,6 +663,110 @@ tail:
 done:
 	RET
 
+// func neonSigmoid(dst, x []float32)
+TEXT ·neonSigmoid(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R6
+	MOVD $constants<>(SB), R7
+
+one:
+	CMP $4, R6
+	BLT tail
+	FMOVQ (R1), F0
+	FMOVQ 32(R7), F1
+	FMOVQ 288(R7), F2
+	WORD $0x4ea0d443 // fsub v3, v2, v0
+	FMOVQ 480(R7), F2
+	FMOVQ 496(R7), F4
+	WORD $0x4e23f485 // fmax v5, v4, v3
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R7), F2
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e218882 // frintn v2, v4
+	FMOVQ 96(R7), F4
+	FMOVQ 112(R7), F5
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4e24cc43 // fmla v3, v2, v4
+	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 128(R7), F5
+	FMOVQ 144(R7), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 160(R7), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	FMOVQ 176(R7), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 192(R7), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	FMOVQ 208(R7), F2
+	WORD $0x4ea28485 // add v5, v4, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	FMOVQ 32(R7), F3
+	WORD $0x4e23d444 // fadd v4, v2, v3
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 496(R7), F1
+	FMOVQ 288(R7), F3
+	WORD $0x6ea0e424 // fcmgt v4, v1, v0
+	WORD $0x6e621c64 // bsl v4, v3, v2
+	FMOVQ F4, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R6
+	B one
+
+tail:
+	CMP $1, R6
+	BLT done
+	VLD1R (R1), [V0.S4]
+	FMOVQ 32(R7), F1
+	FMOVQ 288(R7), F2
+	WORD $0x4ea0d443 // fsub v3, v2, v0
+	FMOVQ 480(R7), F2
+	FMOVQ 496(R7), F4
+	WORD $0x4e23f485 // fmax v5, v4, v3
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R7), F2
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e218882 // frintn v2, v4
+	FMOVQ 96(R7), F4
+	FMOVQ 112(R7), F5
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4e24cc43 // fmla v3, v2, v4
+	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 128(R7), F5
+	FMOVQ 144(R7), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 160(R7), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	FMOVQ 176(R7), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 192(R7), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	FMOVQ 208(R7), F2
+	WORD $0x4ea28485 // add v5, v4, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	FMOVQ 32(R7), F3
+	WORD $0x4e23d444 // fadd v4, v2, v3
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 496(R7), F1
+	FMOVQ 288(R7), F3
+	WORD $0x6ea0e424 // fcmgt v4, v1, v0
+	WORD $0x6e621c64 // bsl v4, v3, v2
+	FMOVS F4, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUB $1, R6
+	B tail
+
+done:
+	RET
+
 // func neonErf(dst, x []float32)
 TEXT ·neonErf(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
@@ -674,16 +778,12 @@ one:
 	CMP $4, R6
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 480(R7), F1
+	FMOVQ 512(R7), F1
 	FMOVQ 16(R7), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x6e22dc41 // fmul v1, v2, v2
-	FMOVQ 496(R7), F3
-	FMOVQ 512(R7), F4
-	WORD $0x4e21cc64 // fmla v4, v3, v1
 	FMOVQ 528(R7), F3
-	WORD $0x4e21cc83 // fmla v3, v4, v1
 	FMOVQ 544(R7), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
 	FMOVQ 560(R7), F3
@@ -692,15 +792,15 @@ one:
 	WORD $0x4e21cc64 // fmla v4, v3, v1
 	FMOVQ 592(R7), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
+	FMOVQ 608(R7), F4
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	FMOVQ 624(R7), F3
+	WORD $0x4e21cc83 // fmla v3, v4, v1
 	WORD $0x4ea21c41 // orr v1, v2, v2
 	WORD $0x4e23cc41 // fmla v1, v2, v3
-	FMOVQ 608(R7), F3
+	FMOVQ 640(R7), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
-	FMOVQ 624(R7), F3
-	FMOVQ 640(R7), F5
-	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 656(R7), F3
-	WORD $0x4e24cca3 // fmla v3, v5, v4
 	FMOVQ 672(R7), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 688(R7), F3
@@ -715,9 +815,13 @@ one:
 	WORD $0x4e24cca3 // fmla v3, v5, v4
 	FMOVQ 768(R7), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
+	FMOVQ 784(R7), F3
+	WORD $0x4e24cca3 // fmla v3, v5, v4
+	FMOVQ 800(R7), F5
+	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 32(R7), F3
-	FMOVQ 784(R7), F4
-	FMOVQ 800(R7), F6
+	FMOVQ 480(R7), F4
+	FMOVQ 496(R7), F6
 	WORD $0x4e25f4c7 // fmax v7, v6, v5
 	WORD $0x4ea7f485 // fmin v5, v4, v7
 	FMOVQ 80(R7), F4
@@ -760,16 +864,12 @@ tail:
 	CMP $1, R6
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 480(R7), F1
+	FMOVQ 512(R7), F1
 	FMOVQ 16(R7), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x6e22dc41 // fmul v1, v2, v2
-	FMOVQ 496(R7), F3
-	FMOVQ 512(R7), F4
-	WORD $0x4e21cc64 // fmla v4, v3, v1
 	FMOVQ 528(R7), F3
-	WORD $0x4e21cc83 // fmla v3, v4, v1
 	FMOVQ 544(R7), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
 	FMOVQ 560(R7), F3
@@ -778,15 +878,15 @@ tail:
 	WORD $0x4e21cc64 // fmla v4, v3, v1
 	FMOVQ 592(R7), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
+	FMOVQ 608(R7), F4
+	WORD $0x4e21cc64 // fmla v4, v3, v1
+	FMOVQ 624(R7), F3
+	WORD $0x4e21cc83 // fmla v3, v4, v1
 	WORD $0x4ea21c41 // orr v1, v2, v2
 	WORD $0x4e23cc41 // fmla v1, v2, v3
-	FMOVQ 608(R7), F3
+	FMOVQ 640(R7), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
-	FMOVQ 624(R7), F3
-	FMOVQ 640(R7), F5
-	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 656(R7), F3
-	WORD $0x4e24cca3 // fmla v3, v5, v4
 	FMOVQ 672(R7), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 688(R7), F3
@@ -801,9 +901,13 @@ tail:
 	WORD $0x4e24cca3 // fmla v3, v5, v4
 	FMOVQ 768(R7), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
+	FMOVQ 784(R7), F3
+	WORD $0x4e24cca3 // fmla v3, v5, v4
+	FMOVQ 800(R7), F5
+	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 32(R7), F3
-	FMOVQ 784(R7), F4
-	FMOVQ 800(R7), F6
+	FMOVQ 480(R7), F4
+	FMOVQ 496(R7), F6
 	WORD $0x4e25f4c7 // fmax v7, v6, v5
 	WORD $0x4ea7f485 // fmin v5, v4, v7
 	FMOVQ 80(R7), F4
@@ -2331,8 +2435,8 @@ one:
 	WORD $0x6e21dc62 // fmul v2, v3, v1
 	FMOVQ 880(R7), F1
 	FMOVQ 288(R7), F3
-	FMOVQ 784(R7), F4
-	FMOVQ 800(R7), F5
+	FMOVQ 480(R7), F4
+	FMOVQ 496(R7), F5
 	WORD $0x4e22f4a6 // fmax v6, v5, v2
 	WORD $0x4ea6f485 // fmin v5, v4, v6
 	FMOVQ 80(R7), F4
@@ -2382,8 +2486,8 @@ tail:
 	WORD $0x6e21dc62 // fmul v2, v3, v1
 	FMOVQ 880(R7), F1
 	FMOVQ 288(R7), F3
-	FMOVQ 784(R7), F4
-	FMOVQ 800(R7), F5
+	FMOVQ 480(R7), F4
+	FMOVQ 496(R7), F5
 	WORD $0x4e22f4a6 // fmax v6, v5, v2
 	WORD $0x4ea6f485 // fmin v5, v4, v6
 	FMOVQ 80(R7), F4
@@ -2446,8 +2550,8 @@ one:
 	WORD $0x4e21cc02 // fmla v2, v0, v1
 	FMOVQ 880(R7), F0
 	FMOVQ 288(R7), F1
-	FMOVQ 784(R7), F3
-	FMOVQ 800(R7), F4
+	FMOVQ 480(R7), F3
+	FMOVQ 496(R7), F4
 	WORD $0x4e22f485 // fmax v5, v4, v2
 	WORD $0x4ea5f464 // fmin v4, v3, v5
 	FMOVQ 80(R7), F3
@@ -2501,8 +2605,8 @@ tail:
 	WORD $0x4e21cc02 // fmla v2, v0, v1
 	FMOVQ 880(R7), F0
 	FMOVQ 288(R7), F1
-	FMOVQ 784(R7), F3
-	FMOVQ 800(R7), F4
+	FMOVQ 480(R7), F3
+	FMOVQ 496(R7), F4
 	WORD $0x4e22f485 // fmax v5, v4, v2
 	WORD $0x4ea5f464 // fmin v4, v3, v5
 	FMOVQ 80(R7), F3
@@ -2565,8 +2669,8 @@ one:
 	WORD $0x4e22cc23 // fmla v3, v1, v2
 	WORD $0x6e23dc01 // fmul v1, v0, v3
 	FMOVQ 32(R7), F2
-	FMOVQ 784(R7), F3
-	FMOVQ 800(R7), F4
+	FMOVQ 480(R7), F3
+	FMOVQ 496(R7), F4
 	WORD $0x4e21f485 // fmax v5, v4, v1
 	WORD $0x4ea5f464 // fmin v4, v3, v5
 	FMOVQ 80(R7), F3
@@ -2616,8 +2720,8 @@ tail:
 	WORD $0x4e22cc23 // fmla v3, v1, v2
 	WORD $0x6e23dc01 // fmul v1, v0, v3
 	FMOVQ 32(R7), F2
-	FMOVQ 784(R7), F3
-	FMOVQ 800(R7), F4
+	FMOVQ 480(R7), F3
+	FMOVQ 496(R7), F4
 	WORD $0x4e21f485 // fmax v5, v4, v1
 	WORD $0x4ea5f464 // fmin v4, v3, v5
 	FMOVQ 80(R7), F3
@@ -2679,8 +2783,8 @@ one:
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
 	FMOVQ 32(R7), F4
-	FMOVQ 784(R7), F5
-	FMOVQ 800(R7), F6
+	FMOVQ 480(R7), F5
+	FMOVQ 496(R7), F6
 	WORD $0x4e23f4c7 // fmax v7, v6, v3
 	WORD $0x4ea7f4a6 // fmin v6, v5, v7
 	FMOVQ 80(R7), F5
@@ -2740,8 +2844,8 @@ tail:
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
 	FMOVQ 32(R7), F4
-	FMOVQ 784(R7), F5
-	FMOVQ 800(R7), F6
+	FMOVQ 480(R7), F5
+	FMOVQ 496(R7), F6
 	WORD $0x4e23f4c7 // fmax v7, v6, v3
 	WORD $0x4ea7f4a6 // fmin v6, v5, v7
 	FMOVQ 80(R7), F5
@@ -2996,6 +3100,68 @@ tail:
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
+	SUB $1, R6
+	B tail
+
+done:
+	RET
+
+// func neonRotate(y0, y1, x0, x1, cos, sin []float32)
+TEXT ·neonRotate(SB), NOSPLIT, $0-144
+	MOVD y0_base+0(FP), R0
+	MOVD y1_base+24(FP), R1
+	MOVD x0_base+48(FP), R2
+	MOVD x1_base+72(FP), R3
+	MOVD cos_base+96(FP), R4
+	MOVD sin_base+120(FP), R5
+	MOVD y0_len+8(FP), R6
+	MOVD $constants<>(SB), R7
+
+one:
+	CMP $4, R6
+	BLT tail
+	FMOVQ (R2), F0
+	FMOVQ (R3), F1
+	FMOVQ (R4), F2
+	FMOVQ (R5), F3
+	WORD $0x6e22dc04 // fmul v4, v0, v2
+	WORD $0x6e23dc25 // fmul v5, v1, v3
+	WORD $0x4ea5d486 // fsub v6, v4, v5
+	FMOVQ F6, (R0)
+	WORD $0x6e22dc24 // fmul v4, v1, v2
+	WORD $0x6e23dc01 // fmul v1, v0, v3
+	WORD $0x4e21d480 // fadd v0, v4, v1
+	FMOVQ F0, (R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R6
+	B one
+
+tail:
+	CMP $1, R6
+	BLT done
+	VLD1R (R2), [V0.S4]
+	VLD1R (R3), [V1.S4]
+	VLD1R (R4), [V2.S4]
+	VLD1R (R5), [V3.S4]
+	WORD $0x6e22dc04 // fmul v4, v0, v2
+	WORD $0x6e23dc25 // fmul v5, v1, v3
+	WORD $0x4ea5d486 // fsub v6, v4, v5
+	FMOVS F6, (R0)
+	WORD $0x6e22dc24 // fmul v4, v1, v2
+	WORD $0x6e23dc01 // fmul v1, v0, v3
+	WORD $0x4e21d480 // fadd v0, v4, v1
+	FMOVS F0, (R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
 	SUB $1, R6
 	B tail
 
@@ -4068,48 +4234,48 @@ DATA constants<>+448(SB)/8, $0x7fc000007fc00000 // NaN
 DATA constants<>+456(SB)/8, $0x7fc000007fc00000 // NaN
 DATA constants<>+464(SB)/8, $0x4120000041200000 // 10
 DATA constants<>+472(SB)/8, $0x4120000041200000 // 10
-DATA constants<>+480(SB)/8, $0x4080000040800000 // 4
-DATA constants<>+488(SB)/8, $0x4080000040800000 // 4
-DATA constants<>+496(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
-DATA constants<>+504(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
-DATA constants<>+512(SB)/8, $0xba522844ba522844 // -0.00080168643
-DATA constants<>+520(SB)/8, $0xba522844ba522844 // -0.00080168643
-DATA constants<>+528(SB)/8, $0x3baa09383baa0938 // 0.0051890872
-DATA constants<>+536(SB)/8, $0x3baa09383baa0938 // 0.0051890872
-DATA constants<>+544(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
-DATA constants<>+552(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
-DATA constants<>+560(SB)/8, $0x3de716883de71688 // 0.11283594
-DATA constants<>+568(SB)/8, $0x3de716883de71688 // 0.11283594
-DATA constants<>+576(SB)/8, $0xbec0939fbec0939f // -0.37612626
-DATA constants<>+584(SB)/8, $0xbec0939fbec0939f // -0.37612626
-DATA constants<>+592(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
-DATA constants<>+600(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
-DATA constants<>+608(SB)/8, $0x4020000040200000 // 2.5
-DATA constants<>+616(SB)/8, $0x4020000040200000 // 2.5
-DATA constants<>+624(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
-DATA constants<>+632(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
-DATA constants<>+640(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
-DATA constants<>+648(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
-DATA constants<>+656(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
-DATA constants<>+664(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
-DATA constants<>+672(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
-DATA constants<>+680(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
-DATA constants<>+688(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
-DATA constants<>+696(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
-DATA constants<>+704(SB)/8, $0x3b0de5863b0de586 // 0.00216517
-DATA constants<>+712(SB)/8, $0x3b0de5863b0de586 // 0.00216517
-DATA constants<>+720(SB)/8, $0xbc31e63abc31e63a // -0.010858113
-DATA constants<>+728(SB)/8, $0xbc31e63abc31e63a // -0.010858113
-DATA constants<>+736(SB)/8, $0xbf71a304bf71a304 // -0.9438937
-DATA constants<>+744(SB)/8, $0xbf71a304bf71a304 // -0.9438937
-DATA constants<>+752(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
-DATA constants<>+760(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
-DATA constants<>+768(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
-DATA constants<>+776(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
-DATA constants<>+784(SB)/8, $0x42b0000042b00000 // 88
-DATA constants<>+792(SB)/8, $0x42b0000042b00000 // 88
-DATA constants<>+800(SB)/8, $0xc2ae0000c2ae0000 // -87
-DATA constants<>+808(SB)/8, $0xc2ae0000c2ae0000 // -87
+DATA constants<>+480(SB)/8, $0x42b0000042b00000 // 88
+DATA constants<>+488(SB)/8, $0x42b0000042b00000 // 88
+DATA constants<>+496(SB)/8, $0xc2ae0000c2ae0000 // -87
+DATA constants<>+504(SB)/8, $0xc2ae0000c2ae0000 // -87
+DATA constants<>+512(SB)/8, $0x4080000040800000 // 4
+DATA constants<>+520(SB)/8, $0x4080000040800000 // 4
+DATA constants<>+528(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
+DATA constants<>+536(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
+DATA constants<>+544(SB)/8, $0xba522844ba522844 // -0.00080168643
+DATA constants<>+552(SB)/8, $0xba522844ba522844 // -0.00080168643
+DATA constants<>+560(SB)/8, $0x3baa09383baa0938 // 0.0051890872
+DATA constants<>+568(SB)/8, $0x3baa09383baa0938 // 0.0051890872
+DATA constants<>+576(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
+DATA constants<>+584(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
+DATA constants<>+592(SB)/8, $0x3de716883de71688 // 0.11283594
+DATA constants<>+600(SB)/8, $0x3de716883de71688 // 0.11283594
+DATA constants<>+608(SB)/8, $0xbec0939fbec0939f // -0.37612626
+DATA constants<>+616(SB)/8, $0xbec0939fbec0939f // -0.37612626
+DATA constants<>+624(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
+DATA constants<>+632(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
+DATA constants<>+640(SB)/8, $0x4020000040200000 // 2.5
+DATA constants<>+648(SB)/8, $0x4020000040200000 // 2.5
+DATA constants<>+656(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
+DATA constants<>+664(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
+DATA constants<>+672(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
+DATA constants<>+680(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
+DATA constants<>+688(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
+DATA constants<>+696(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
+DATA constants<>+704(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
+DATA constants<>+712(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
+DATA constants<>+720(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
+DATA constants<>+728(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
+DATA constants<>+736(SB)/8, $0x3b0de5863b0de586 // 0.00216517
+DATA constants<>+744(SB)/8, $0x3b0de5863b0de586 // 0.00216517
+DATA constants<>+752(SB)/8, $0xbc31e63abc31e63a // -0.010858113
+DATA constants<>+760(SB)/8, $0xbc31e63abc31e63a // -0.010858113
+DATA constants<>+768(SB)/8, $0xbf71a304bf71a304 // -0.9438937
+DATA constants<>+776(SB)/8, $0xbf71a304bf71a304 // -0.9438937
+DATA constants<>+784(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
+DATA constants<>+792(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
+DATA constants<>+800(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
+DATA constants<>+808(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
 DATA constants<>+816(SB)/8, $0x0000000100000001 // 1e-45
 DATA constants<>+824(SB)/8, $0x0000000100000001 // 1e-45
 DATA constants<>+832(SB)/8, $0x00007fff00007fff // 4.5916e-41

@@ -5,16 +5,17 @@ import "math"
 var portable = Kernels{
 	Name: "portable",
 
-	Neg:   each(func(x float64) float64 { return -x }),
-	Abs:   each(math.Abs),
-	Sqrt:  each(math.Sqrt),
-	Rsqrt: each(func(x float64) float64 { return 1 / math.Sqrt(x) }),
-	Floor: each(math.Floor),
-	Round: each(math.RoundToEven),
-	Exp:   each(math.Exp),
-	Log:   each(math.Log),
-	Tanh:  each(math.Tanh),
-	Erf:   each(math.Erf),
+	Neg:     each(func(x float64) float64 { return -x }),
+	Abs:     each(math.Abs),
+	Sqrt:    each(math.Sqrt),
+	Rsqrt:   each(func(x float64) float64 { return 1 / math.Sqrt(x) }),
+	Floor:   each(math.Floor),
+	Round:   each(math.RoundToEven),
+	Exp:     each(math.Exp),
+	Log:     each(math.Log),
+	Tanh:    each(math.Tanh),
+	Sigmoid: each(Sigmoid),
+	Erf:     each(math.Erf),
 
 	Add:       pairs(func(x, y float32) float32 { return x + y }),
 	Sub:       pairs(func(x, y float32) float32 { return x - y }),
@@ -47,6 +48,7 @@ var portable = Kernels{
 	Norm:        norm,
 	NormSums:    normSums,
 	NormGrad:    normGrad,
+	Rotate:      rotate,
 	AdamW:       adamW,
 
 	TileRows:  portableRows,
@@ -64,6 +66,9 @@ func Truth(b bool) float32 {
 	}
 	return 0
 }
+
+// Sigmoid is 1/(1+e⁻ˣ).
+func Sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 // Where is Kernels.Where for any type.
 func Where[T any](dst []T, mask []float32, x, y []T) {
@@ -196,6 +201,12 @@ func normSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (floa
 func normGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32) {
 	for i := range dst {
 		dst[i] = (dy[i]*weight[i] - offset - (x[i]-mean)*rstd*slope) * rstd
+	}
+}
+
+func rotate(y0, y1, x0, x1, cos, sin []float32) {
+	for i := range y0 {
+		y0[i], y1[i] = x0[i]*cos[i]-x1[i]*sin[i], x1[i]*cos[i]+x0[i]*sin[i]
 	}
 }
 

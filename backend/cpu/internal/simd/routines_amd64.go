@@ -30,6 +30,9 @@ func avx2Log(dst, x []float32)
 func avx2Tanh(dst, x []float32)
 
 //go:noescape
+func avx2Sigmoid(dst, x []float32)
+
+//go:noescape
 func avx2Erf(dst, x []float32)
 
 //go:noescape
@@ -117,6 +120,9 @@ func avx2NormSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (
 func avx2NormGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
 
 //go:noescape
+func avx2Rotate(y0, y1, x0, x1, cos, sin []float32)
+
+//go:noescape
 func avx2AdamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
 
 //go:noescape
@@ -157,6 +163,7 @@ var avx2 = Kernels{
 	Exp:           avx2Exp,
 	Log:           avx2Log,
 	Tanh:          avx2Tanh,
+	Sigmoid:       avx2Sigmoid,
 	Erf:           avx2Erf,
 	Add:           avx2Add,
 	Sub:           avx2Sub,
@@ -186,6 +193,7 @@ var avx2 = Kernels{
 	Norm:          avx2Norm,
 	NormSums:      avx2NormSums,
 	NormGrad:      avx2NormGrad,
+	Rotate:        avx2Rotate,
 	AdamW:         avx2AdamW,
 	TileRows:      6,
 	TileCols:      16,
@@ -228,6 +236,9 @@ func avx512Log(dst, x []float32)
 
 //go:noescape
 func avx512Tanh(dst, x []float32)
+
+//go:noescape
+func avx512Sigmoid(dst, x []float32)
 
 //go:noescape
 func avx512Erf(dst, x []float32)
@@ -317,6 +328,9 @@ func avx512NormSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32)
 func avx512NormGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
 
 //go:noescape
+func avx512Rotate(y0, y1, x0, x1, cos, sin []float32)
+
+//go:noescape
 func avx512AdamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
 
 //go:noescape
@@ -375,6 +389,7 @@ var avx512 = Kernels{
 	Exp:           avx512Exp,
 	Log:           avx512Log,
 	Tanh:          avx512Tanh,
+	Sigmoid:       avx512Sigmoid,
 	Erf:           avx512Erf,
 	Add:           avx512Add,
 	Sub:           avx512Sub,
@@ -404,6 +419,7 @@ var avx512 = Kernels{
 	Norm:          avx512Norm,
 	NormSums:      avx512NormSums,
 	NormGrad:      avx512NormGrad,
+	Rotate:        avx512Rotate,
 	AdamW:         avx512AdamW,
 	TileRows:      12,
 	TileCols:      32,

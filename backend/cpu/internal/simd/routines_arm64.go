@@ -30,6 +30,9 @@ func neonLog(dst, x []float32)
 func neonTanh(dst, x []float32)
 
 //go:noescape
+func neonSigmoid(dst, x []float32)
+
+//go:noescape
 func neonErf(dst, x []float32)
 
 //go:noescape
@@ -117,6 +120,9 @@ func neonNormSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (
 func neonNormGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
 
 //go:noescape
+func neonRotate(y0, y1, x0, x1, cos, sin []float32)
+
+//go:noescape
 func neonAdamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
 
 //go:noescape
@@ -157,6 +163,7 @@ var neon = Kernels{
 	Exp:           neonExp,
 	Log:           neonLog,
 	Tanh:          neonTanh,
+	Sigmoid:       neonSigmoid,
 	Erf:           neonErf,
 	Add:           neonAdd,
 	Sub:           neonSub,
@@ -186,6 +193,7 @@ var neon = Kernels{
 	Norm:          neonNorm,
 	NormSums:      neonNormSums,
 	NormGrad:      neonNormGrad,
+	Rotate:        neonRotate,
 	AdamW:         neonAdamW,
 	TileRows:      6,
 	TileCols:      16,

@@ -11,7 +11,7 @@ package simd
 type Kernels struct {
 	Name string
 
-	Neg, Abs, Sqrt, Rsqrt, Floor, Round, Exp, Log, Tanh, Erf func(dst, x []float32)
+	Neg, Abs, Sqrt, Rsqrt, Floor, Round, Exp, Log, Tanh, Sigmoid, Erf func(dst, x []float32)
 	// Maximum and Minimum give NaN if either argument is.
 	Add, Sub, Mul, Div, Maximum, Minimum func(dst, x, y []float32)
 	// Comparisons give 1 or 0.
@@ -51,6 +51,8 @@ type Kernels struct {
 	NormSums func(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (float32, float32)
 	// NormGrad is (dy·weight - offset - u·slope)·rstd.
 	NormGrad func(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
+	// Rotate turns each point (x0, x1) by an angle.
+	Rotate func(y0, y1, x0, x1, cos, sin []float32)
 	// AdamW updates p, m and v in place. The rates are 1-β₁ and 1-β₂. Moments
 	// below 2⁻¹⁰⁰ and 2⁻¹²⁰ become 0, before they can be denormals.
 	AdamW func(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)

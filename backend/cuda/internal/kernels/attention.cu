@@ -2,7 +2,8 @@
 // chip. A block is four warps, and each owns 16 rows of every result.
 //
 // The generator defines WIDTH, the larger head width rounded up to 16; Element,
-// what tiles are held in: bf16, for tensor cores, or float; MASKED; and DROPPING.
+// what tiles are held in: bf16, for tensor cores, or float; and the flags MASKED,
+// BIASED, SEGMENTED, CAPPED and DROPPING.
 
 constexpr int TILE = 64;
 constexpr int PADDING = 8;  // keeps a warp's rows in different banks
@@ -17,43 +18,100 @@ struct Heads {
   __device__ float* row(i64 head, i64 i) const { return data + head / heads * batch_stride + head % heads * head_stride + i * row_stride; }
 };
 
+struct Span {
+  i64 first, end;
+};
+
 struct Problem {
   Heads q, k, v;
   const i64* offset;
-  const u64* key;
+  const u64* seed;
   View<const bool> mask;
-  i64 causal;
-  double scale, dropout;
+  View<const float> bias;
+  const i64* segments;
+  i64 causal, window;
+  double scale, soft_cap, dropout;
 
   __device__ i64 group() const { return q.heads / k.heads; }
+  __device__ const i64* segments_of(i64 head) const { return segments + head / q.heads * q.rows; }
 
-  // How many keys a query can see.
-  __device__ i64 visible(i64 query) const {
-    return causal ? minimum(maximum(query + minimum(maximum(*offset, -q.rows), k.rows) + 1, 0ll), k.rows) : k.rows;
+  // The first position whose segment's number is at least `number`.
+  __device__ i64 segment_start(i64 head, i64 number) const {
+    i64 lo = 0, hi = q.rows;
+    while (lo < hi) {
+      i64 middle = (lo + hi) / 2;
+      if (segments_of(head)[middle] < number) lo = middle + 1;
+      else hi = middle;
+    }
+    return lo;
   }
+
+  // Narrows `others` to the segments of the tile that starts at `first`, and to
+  // the positions from `before` that tile to `after` it. It starts on a tile.
+  __device__ Span reach(i64 head, i64 first, i64 before, i64 after, i64 others) const {
+    Span s = {maximum(first - before, 0ll), minimum(first + TILE + after, others)};
+    if (SEGMENTED) {
+      s.first = maximum(s.first, segment_start(head, segments_of(head)[first]));
+      s.end = minimum(s.end, segment_start(head, segments_of(head)[minimum(first + TILE, q.rows) - 1] + 1));
+    }
+    return {s.first / TILE * TILE, s.end};
+  }
+
+  // A query sees the keys from this far behind its own number, to this far ahead.
+  __device__ i64 behind() const { return window ? window - 1 - *offset : q.rows; }
+  __device__ i64 ahead() const { return causal ? *offset : window ? window - 1 + *offset : k.rows; }
+
+  __device__ Span keys_for(i64 head, i64 queries) const { return reach(head, queries, behind(), ahead(), k.rows); }
+  __device__ Span queries_for(i64 head, i64 keys) const { return reach(head, keys, ahead(), behind(), q.rows); }
 };
 
 // A Patch is one tile of scores. What its elements share is worked out once, and
 // leaves them only small integers to compare.
 struct Patch {
   const Problem& p;
-  i64 first;           // the number of its first score among all of them
-  int queries, keys;   // how many of each lie within the problem
-  int lead;            // a query sees the keys up to its own number plus this
+  i64 first;          // the number of its first score among all of them
+  int queries, keys;  // how many of each lie within the problem
+  int least, most;    // a query sees the keys whose number, less its own, lies between these
+  const i64 *query_segments, *key_segments;
 
   __device__ Patch(const Problem& p, i64 head, i64 query, i64 key) : p(p), first((head * p.q.rows + query) * p.k.rows + key) {
     queries = minimum(p.q.rows - query, (i64)TILE), keys = minimum(p.k.rows - key, (i64)TILE);
-    lead = p.causal ? minimum(maximum(*p.offset, key - query - TILE), key - query + TILE) + query - key : TILE;
+    least = minimum(maximum(query - key - p.behind(), (i64)-TILE), (i64)TILE);
+    most = minimum(maximum(query - key + p.ahead(), (i64)-TILE), (i64)TILE);
+    if (SEGMENTED) query_segments = p.segments_of(head) + query, key_segments = p.segments_of(head) + key;
   }
 
+  __device__ i64 number(int query, int key) const { return first + query * p.k.rows + key; }
+
   __device__ bool sees(int query, int key) const {
-    return query < queries && key < keys && key <= query + lead && (!MASKED || p.mask[first + query * p.k.rows + key]);
+    return query < queries && key < keys && key - query >= least && key - query <= most &&
+           (!SEGMENTED || query_segments[query] == key_segments[key]) && (!MASKED || p.mask[number(query, key)]);
+  }
+
+  // The block finds out together whether the mask, or a bias of -Inf, hides all of it.
+  __device__ bool is_masked() const {
+    if (!MASKED && !BIASED) return false;
+    bool seen = false;
+    for (int i = threadIdx.x; i < TILE * TILE && !seen; i += blockDim.x)
+      seen = sees(i / TILE, i % TILE) && (!BIASED || p.bias[number(i / TILE, i % TILE)] != NEGATIVE_INF);
+    return !__syncthreads_or(seen);
+  }
+
+  // Turns a dot product into a score, and gives the slope of that function.
+  __device__ float score(float dot, int query, int key, float& slope) const {
+    float score = dot * (float)p.scale;
+    slope = p.scale;
+    if (CAPPED) {
+      float t = tanhf(score / (float)p.soft_cap);
+      score = t * (float)p.soft_cap, slope *= 1 - t * t;
+    }
+    return BIASED ? score + p.bias[number(query, key)] : score;
   }
 
   // What dropout multiplies a weight by.
   __device__ float kept(int query, int key) const {
     if (!DROPPING) return 1;
-    return random_float(*p.key, first + query * p.k.rows + key) < (float)p.dropout ? 0 : 1 / (1 - (float)p.dropout);
+    return random_float(*p.seed, number(query, key)) < (float)p.dropout ? 0 : 1 / (1 - (float)p.dropout);
   }
 };
 
@@ -126,24 +184,26 @@ struct Shared {
 
 // Softmax is computed on line: when a row's largest score grows, what has been
 // summed so far is scaled down.
-KERNEL attention(Problem p, Heads y, float* totals) {
+KERNEL attention(Problem p, Heads y, float* log_sum_exp) {
   Shared& s = *(Shared*)dynamic_shared;
   i64 tiles = (p.q.rows + TILE - 1) / TILE, head = blockIdx.x / tiles, first = blockIdx.x % tiles * TILE;
   load(s.q, p.q, head, first);
   Part<WIDTH> result;
   float largest[2] = {NEGATIVE_INF, NEGATIVE_INF}, sum[2] = {0, 0};
-  for (i64 keys = 0; keys < p.visible(first + TILE - 1); keys += TILE) {
+  Span reach = p.keys_for(head, first);
+  for (i64 keys = reach.first; keys < reach.end; keys += TILE) {
+    Patch patch(p, head, first, keys);
+    if (patch.is_masked()) continue;
     __syncthreads();
     load(s.k, p.k, head / p.group(), keys);
     load(s.v, p.v, head / p.group(), keys);
     __syncthreads();
-    Patch patch(p, head, first, keys);
     Part<TILE> weights;
     multiply<WIDTH, true>(weights, s.q, s.k);
     float now[2] = {largest[0], largest[1]}, shift[2], rescale[2];
     EACH_HELD(TILE, n, e) {
-      float& score = weights.at[n][e];
-      score = patch.sees(row_of(e), column_of(n, e)) ? score * (float)p.scale : NEGATIVE_INF;
+      float &score = weights.at[n][e], slope;
+      score = patch.sees(row_of(e), column_of(n, e)) ? patch.score(score, row_of(e), column_of(n, e), slope) : NEGATIVE_INF;
       now[e / 2] = fmaxf(now[e / 2], score);
     }
 #pragma unroll
@@ -166,7 +226,7 @@ KERNEL attention(Problem p, Heads y, float* totals) {
   for (int half = 0; half < 2; half++) {
     ACROSS_ROW(add, sum[half]);
     i64 query = first + row_of(2 * half);
-    if (query < p.q.rows && LANE % 4 == 0) totals[head * p.q.rows + query] = sum[half] == 0 ? 0 : largest[half] + logf(sum[half]);
+    if (query < p.q.rows && LANE % 4 == 0) log_sum_exp[head * p.q.rows + query] = sum[half] == 0 ? 0 : largest[half] + logf(sum[half]);
   }
   EACH_HELD(WIDTH, n, e) result.at[n][e] = sum[e / 2] == 0 ? 0 : result.at[n][e] / sum[e / 2];
   store(y, head, first, result);
@@ -183,26 +243,35 @@ KERNEL attention_means(float* means, Heads y, Heads dy, i64 count) {
   }
 }
 
-// Turns a score into its weight after dropout, and that weight's gradient into the score's.
-// The totals and means start at the patch's first query.
-DEVICE void differentiate(float& score, float& grad, const Patch& patch, const float* totals, const float* means, int query, int key) {
+KERNEL attention_clear(float* dbias, i64 count) {
+  EACH(i, count) dbias[i] = 0;
+}
+
+// Turns a dot product into its weight after dropout, and that weight's gradient into the
+// dot product's. The log-sum-exps and means start at the patch's first query. dbias may be null.
+DEVICE void differentiate(float& score, float& grad, float* dbias, const Patch& patch, const float* log_sum_exp, const float* means, int query, int key) {
   if (!patch.sees(query, key)) {
     score = grad = 0;
     return;
   }
-  float scale = patch.p.scale, weight = expf(score * scale - totals[query]), kept = patch.kept(query, key);
-  grad = weight * (grad * kept - means[query]) * scale;
+  float slope, weight = expf(patch.score(score, query, key, slope) - log_sum_exp[query]), kept = patch.kept(query, key);
+  grad = weight * (grad * kept - means[query]);
+  if (BIASED && dbias) dbias[patch.number(query, key)] = grad;
+  grad *= slope;
   score = weight * kept;
 }
 
 // The gradient takes two kernels, by queries and by keys, so that neither needs atomics.
-KERNEL attention_dq(Problem p, Heads dq, Heads dy, const float* totals, const float* means) {
+KERNEL attention_dq(Problem p, Heads dq, float* dbias, Heads dy, const float* log_sum_exp, const float* means) {
   Shared& s = *(Shared*)dynamic_shared;
   i64 tiles = (p.q.rows + TILE - 1) / TILE, head = blockIdx.x / tiles, first = blockIdx.x % tiles * TILE;
   load(s.q, p.q, head, first);
   load(s.dy, dy, head, first);
   Part<WIDTH> result;
-  for (i64 keys = 0; keys < p.visible(first + TILE - 1); keys += TILE) {
+  Span reach = p.keys_for(head, first);
+  for (i64 keys = reach.first; keys < reach.end; keys += TILE) {
+    Patch patch(p, head, first, keys);
+    if (patch.is_masked()) continue;
     __syncthreads();
     load(s.k, p.k, head / p.group(), keys);
     load(s.v, p.v, head / p.group(), keys);
@@ -210,23 +279,24 @@ KERNEL attention_dq(Problem p, Heads dq, Heads dy, const float* totals, const fl
     Part<TILE> scores, grads;
     multiply<WIDTH, true>(scores, s.q, s.k);
     multiply<WIDTH, true>(grads, s.dy, s.v);
-    Patch patch(p, head, first, keys);
     i64 row = head * p.q.rows + first;
-    EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], patch, totals + row, means + row, row_of(e), column_of(n, e));
+    EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], dbias, patch, log_sum_exp + row, means + row, row_of(e), column_of(n, e));
     multiply_held(result, grads, s.square, s.k);
   }
   store(dq, head, first, result);
 }
 
-KERNEL attention_dkv(Problem p, Heads dk, Heads dv, Heads dy, const float* totals, const float* means) {
+KERNEL attention_dkv(Problem p, Heads dk, Heads dv, Heads dy, const float* log_sum_exp, const float* means) {
   Shared& s = *(Shared*)dynamic_shared;
   i64 tiles = (p.k.rows + TILE - 1) / TILE, shared_head = blockIdx.x / tiles, first = blockIdx.x % tiles * TILE;
   load(s.k, p.k, shared_head, first);
   load(s.v, p.v, shared_head, first);
   Part<WIDTH> key_grads, value_grads;
+  Span reach = p.queries_for(shared_head * p.group(), first);
   for (i64 head = shared_head * p.group(); head < (shared_head + 1) * p.group(); head++)
-    for (i64 queries = 0; queries < p.q.rows; queries += TILE) {
-      if (p.visible(queries + TILE - 1) <= first) continue;
+    for (i64 queries = reach.first; queries < reach.end; queries += TILE) {
+      Patch patch(p, head, queries, first);
+      if (patch.is_masked()) continue;
       __syncthreads();
       load(s.q, p.q, head, queries);
       load(s.dy, dy, head, queries);
@@ -234,9 +304,8 @@ KERNEL attention_dkv(Problem p, Heads dk, Heads dv, Heads dy, const float* total
       Part<TILE> scores, grads;  // transposed: a row is a key
       multiply<WIDTH, true>(scores, s.k, s.q);
       multiply<WIDTH, true>(grads, s.v, s.dy);
-      Patch patch(p, head, queries, first);
       i64 row = head * p.q.rows + queries;
-      EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], patch, totals + row, means + row, column_of(n, e), row_of(e));
+      EACH_HELD(TILE, n, e) differentiate(scores.at[n][e], grads.at[n][e], nullptr, patch, log_sum_exp + row, means + row, column_of(n, e), row_of(e));
       multiply_held(value_grads, scores, s.square, s.dy);
       multiply_held(key_grads, grads, s.square, s.q);
     }

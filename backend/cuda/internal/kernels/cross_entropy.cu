@@ -12,7 +12,7 @@ template <class Combine> DEVICE float across_block(Combine combine, float x) {
   return x;
 }
 
-KERNEL cross_entropy(float* losses, float* totals, const float* logits, const i64* targets, i64 rows, i64 classes, i64 ignored) {
+KERNEL cross_entropy(float* losses, float* log_sum_exp, const float* logits, const i64* targets, i64 rows, i64 classes, i64 ignored) {
   for (i64 row = blockIdx.x; row < rows; row += gridDim.x) {
     const float* x = logits + row * classes;
     float largest = NEGATIVE_INF, sum = 0;
@@ -22,18 +22,18 @@ KERNEL cross_entropy(float* losses, float* totals, const float* logits, const i6
     float log_sum = logf(across_block([](float a, float b) { return a + b; }, sum));
     if (threadIdx.x == 0) {
       i64 target = targets[row];
-      totals[row] = largest + log_sum;
+      log_sum_exp[row] = largest + log_sum;
       losses[row] = target == ignored || target < 0 || target >= classes ? 0 : largest - x[target] + log_sum;
     }
   }
 }
 
 // dlogits may be logits.
-KERNEL cross_entropy_grad(float* dlogits, const float* logits, const i64* targets, const float* totals, const float* dlosses, i64 rows, i64 classes, i64 ignored) {
+KERNEL cross_entropy_grad(float* dlogits, const float* logits, const i64* targets, const float* log_sum_exp, const float* dlosses, i64 rows, i64 classes, i64 ignored) {
   for (i64 row = blockIdx.x; row < rows; row += gridDim.x) {
     i64 target = targets[row];
-    float total = totals[row], scale = dlosses[row];
+    float shift = log_sum_exp[row], scale = dlosses[row];
     for (i64 i = threadIdx.x, at = row * classes + i; i < classes; i += blockDim.x, at += blockDim.x)
-      dlogits[at] = target == ignored ? 0 : (expf(logits[at] - total) - (i == target)) * scale;
+      dlogits[at] = target == ignored ? 0 : (expf(logits[at] - shift) - (i == target)) * scale;
   }
 }

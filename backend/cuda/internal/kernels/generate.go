@@ -24,26 +24,21 @@ func Map(in, out []plan.Operand, p plan.Program) string {
 	return Source("map.cu", Macro("OPERANDS", strings.Join(operands, ", ")), Macro("BODY", body...))
 }
 
-// Accumulator returns the type that a reduction folds elements of type d in.
-func Accumulator(d dtype.DType) dtype.DType {
-	if d.IsFloat() {
-		return dtype.Promote(d, dtype.Float32)
-	}
-	return dtype.Int64
-}
-
 // Reduce returns the source of the kernel "reduce", which stores type out.
 func Reduce(op graph.Op, in []plan.Operand, p plan.Program, out dtype.DType) string {
+	lowest, highest := "(-0x7fffffffffffffffll - 1)", "0x7fffffffffffffffll"
+	if out.IsFloat() {
+		lowest, highest = "NEGATIVE_INF", "-NEGATIVE_INF"
+	}
 	combine, neutral := "add", "0"
-	if op != graph.Sum {
-		lowest := map[bool]string{true: "NEGATIVE_INF", false: "(-0x7fffffffffffffffll - 1)"}[out.IsFloat()]
-		highest := map[bool]string{true: "-NEGATIVE_INF", false: "0x7fffffffffffffffll"}[out.IsFloat()]
-		if combine, neutral = "maximum", lowest; op == graph.Min {
-			combine, neutral = "minimum", highest
-		}
+	switch op {
+	case graph.Max:
+		combine, neutral = "maximum", lowest
+	case graph.Min:
+		combine, neutral = "minimum", highest
 	}
 	body := append(compute(in, p), fmt.Sprintf("auto value = v%d;", p.Results[0]))
-	return Source("reduce.cu", Type("Sum", Accumulator(out)), Type("Out", out), Macro("COMBINE", combine), Macro("NEUTRAL", neutral),
+	return Source("reduce.cu", Type("Sum", dtype.Accumulator(out)), Type("Out", out), Macro("COMBINE", combine), Macro("NEUTRAL", neutral),
 		Macro("OPERANDS", strings.Join(parameters("in", in), ", ")), Macro("BODY", body...))
 }
 
@@ -98,7 +93,7 @@ var integerOperators = map[graph.Op]string{
 var functions = map[graph.Op]string{
 	graph.Abs: "fabs@(%s)", graph.Sqrt: "sqrt@(%s)", graph.Rsqrt: "1 / sqrt@(%s)", graph.Exp: "exp@(%s)", graph.Log: "log@(%s)",
 	graph.Log1p: "log1p@(%s)", graph.Sin: "sin@(%s)", graph.Cos: "cos@(%s)", graph.Tanh: "tanh@(%s)", graph.Erf: "erf@(%s)",
-	graph.Floor: "floor@(%s)", graph.Round: "rint@(%s)", graph.Pow: "pow@(%s, %s)",
+	graph.Floor: "floor@(%s)", graph.Round: "rint@(%s)", graph.Pow: "pow@(%s, %s)", graph.Sigmoid: "1 / (1 + exp@(-%s))",
 }
 
 func expression(op graph.Op, operand dtype.DType) string {

@@ -18,9 +18,16 @@ var ErrNoDriver = errors.New("no NVIDIA driver was found")
 // pathVariable lists folders that are searched before any other.
 const pathVariable = "SCREE_CUDA_PATH"
 
+func libraryName(unix, windows string) string {
+	if runtime.GOOS == "windows" {
+		return windows
+	}
+	return unix
+}
+
 // LoadDriver loads the driver's library.
 func LoadDriver() (*Driver, error) {
-	name := map[bool]string{false: "libcuda.so.1", true: "nvcuda.dll"}[runtime.GOOS == "windows"]
+	name := libraryName("libcuda.so.1", "nvcuda.dll")
 	d := new(Driver)
 	if err := load(d, name, filepath.SplitList(os.Getenv(pathVariable)), []string{"/usr/lib/wsl/lib"}); err != nil {
 		return nil, fmt.Errorf("%w (%w); if this machine has an NVIDIA GPU, install its driver, version 525 or later", ErrNoDriver, err)
@@ -56,7 +63,7 @@ func chosenFolders() []string {
 
 func loadToolkit(api any, newest int, title, unixName, windowsName, wheel, conda string) error {
 	const oldest, latest = 12, 13
-	format := map[bool]string{false: unixName, true: windowsName}[runtime.GOOS == "windows"]
+	format := libraryName(unixName, windowsName)
 	newest = min(newest, latest)
 	first, others := chosenFolders(), toolkitFolders()
 	var failures []error

@@ -32,6 +32,16 @@ static inline unsigned long long atomicCAS(unsigned long long* place, unsigned l
   return old;
 }
 
+static inline int __syncthreads_or(int predicate) {
+  static int any;
+  __syncthreads();  // the last call's readers are done
+  any = 0;
+  __syncthreads();
+  any |= predicate != 0;
+  __syncthreads();
+  return any;
+}
+
 template <class T> static T __shfl_xor_sync(unsigned, T x, int distance) {
   __builtin_memcpy(standin_block->exchange[threadIdx.x], &x, sizeof x);
   __syncwarp();

@@ -92,6 +92,12 @@ func (r *routine) tanh(x value) value {
 	return r.withSign(r.div(u, r.add(u, r.num(2))), x)
 }
 
+// sigmoid is 0 where it would be a denormal.
+func (r *routine) sigmoid(x value) value {
+	y := r.div(r.num(1), r.add(r.normalExp(r.sub(r.num(0), x)), r.num(1)))
+	return r.choose(x, less, r.num(-87), r.num(0), y)
+}
+
 // erf is x·P(x²) below 1, and 1-exp(Q(x)) from there to 4, where it reaches 1.
 func (r *routine) erf(x value) value {
 	const middle = 2.5

@@ -126,7 +126,11 @@ func (a *neon) body(r *routine, index int, single bool) {
 		case op.code == opLoad:
 			a.op("FMOVQ", at(16*index, rReg(op.n)), fReg(dst))
 		case op.code == opStore:
-			a.op(map[bool]string{true: "FMOVS", false: "FMOVQ"}[single], fReg(args[0]), at(16*index, rReg(op.n)))
+			store := "FMOVQ"
+			if single {
+				store = "FMOVS"
+			}
+			a.op(store, fReg(args[0]), at(16*index, rReg(op.n)))
 		case op.code == opScalar:
 			a.op("FMOVS", r.scalarArgument(op.n), fReg(dst))
 			a.op("VDUP", fmt.Sprintf("V%d.S[0]", dst), fmt.Sprintf("V%d.S4", dst))

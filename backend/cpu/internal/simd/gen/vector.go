@@ -37,6 +37,7 @@ func arithmetic() []*routine {
 		unary("Exp", (*routine).exp),
 		unary("Log", (*routine).log),
 		unary("Tanh", (*routine).tanh),
+		unary("Sigmoid", (*routine).sigmoid),
 		unary("Erf", (*routine).erf),
 		binary("Add", (*routine).add),
 		binary("Sub", (*routine).sub),
@@ -155,6 +156,11 @@ func fused() []*routine {
 		newRoutine("NormGrad", "dst x weight dy", "mean rstd offset slope", func(r *routine) {
 			along := r.fma(r.normalized(), r.get("slope"), r.get("offset"))
 			r.set("dst", r.mul(r.sub(r.mul(r.get("dy"), r.get("weight")), along), r.get("rstd")))
+		}),
+		newRoutine("Rotate", "y0 y1 x0 x1 cos sin", "", func(r *routine) {
+			x0, x1, cos, sin := r.get("x0"), r.get("x1"), r.get("cos"), r.get("sin")
+			r.set("y0", r.sub(r.mul(x0, cos), r.mul(x1, sin)))
+			r.set("y1", r.add(r.mul(x1, cos), r.mul(x0, sin)))
 		}),
 		newRoutine("AdamW", "p m v grad", "scale decay rate1 beta2 rate2 step debias eps", func(r *routine) {
 			g, m := r.mul(r.get("grad"), r.get("scale")), r.get("m")

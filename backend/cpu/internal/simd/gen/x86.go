@@ -200,7 +200,11 @@ func (x *x86) compute(op operation, dst string, args []string) {
 	case opShiftLeft, opShiftRight:
 		x.op(mnemonics[op.code], imm(op.n), args[0], dst)
 	case opRound:
-		x.op(map[bool]string{false: "VROUNDPS", true: "VRNDSCALEPS"}[x.wide()], imm(op.n), args[0], dst)
+		round := "VROUNDPS"
+		if x.wide() {
+			round = "VRNDSCALEPS"
+		}
+		x.op(round, imm(op.n), args[0], dst)
 	case opFMA:
 		switch dst {
 		case args[0]:

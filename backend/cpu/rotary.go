@@ -1,0 +1,30 @@
+package cpu
+
+import (
+	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
+)
+
+// rotary takes all the heads of one position together, as they lie in memory.
+func rotary(r *run, op fused.Rotary, in fused.RotaryIn[operand], out operand) {
+	heads, positions, half := out.Shape[1], out.Shape[2], out.Shape[3]/2
+	first, second := 0, half
+	if op.Inverse { // which is the same turn with the two halves swapped
+		first, second = half, 0
+	}
+	r.Ranges(out.Shape[0]*positions, 2*heads*half, func(_ *pool.Worker, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			headsOf := func(o *operand) gemm.Matrix {
+				offset := o.Offset + i/positions*o.Strides[0] + i%positions*o.Strides[2]
+				return gemm.Matrix{Data: dtype.View[float32](r.memory(o.Slot)), Cols: o.Shape[3], RowStride: o.Strides[1], Offset: offset}
+			}
+			ys, xs, cos, sin := headsOf(&out), headsOf(&in.X), headsOf(&in.Cos), headsOf(&in.Sin)
+			for head := range heads {
+				y, x := ys.Row(head), xs.Row(head)
+				r.simd.Rotate(y[first:][:half], y[second:], x[first:], x[second:], cos.Row(head), sin.Row(head))
+			}
+		}
+	})
+}

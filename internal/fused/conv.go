@@ -1,0 +1,58 @@
+package fused
+
+import "github.com/scree-ml/scree/internal/graph"
+
+// Conv is the cross-correlation of images with filters.
+type Conv struct {
+	Window
+	Groups int
+}
+
+// ConvIn is the inputs of Conv.
+type ConvIn[T any] struct {
+	X      T // [batch, channels, height, width]
+	Weight T // [filters, channels/groups, height, width]
+}
+
+func only(like Input, shape []int) Signature {
+	return Signature{Results: []Result{{Type: graph.Type{DType: like.DType, Shape: shape}}}}
+}
+
+// Name implements [Op].
+func (Conv) Name() string { return "conv" }
+
+// Signature implements [Op].
+func (c Conv) Signature(inputs []Input) Signature {
+	in := Named[ConvIn[Input]](inputs)
+	return only(in.X, c.OutputShape(in.X.Shape[0], in.Weight.Shape[0]))
+}
+
+// ConvInputGrad gives the gradient of Conv's images.
+type ConvInputGrad Conv
+
+// ConvInputGradIn is the filters, and the gradient of Conv's result.
+type ConvInputGradIn[T any] struct{ Weight, DY T }
+
+// Name implements [Op].
+func (ConvInputGrad) Name() string { return "conv-input-grad" }
+
+// Signature implements [Op].
+func (c ConvInputGrad) Signature(inputs []Input) Signature {
+	in := Named[ConvInputGradIn[Input]](inputs)
+	return only(in.DY, c.InputShape(in.DY.Shape[0], in.Weight.Shape[1]*c.Groups))
+}
+
+// ConvWeightGrad gives the gradient of Conv's filters.
+type ConvWeightGrad Conv
+
+// ConvWeightGradIn is the images, and the gradient of Conv's result.
+type ConvWeightGradIn[T any] struct{ X, DY T }
+
+// Name implements [Op].
+func (ConvWeightGrad) Name() string { return "conv-weight-grad" }
+
+// Signature implements [Op].
+func (c ConvWeightGrad) Signature(inputs []Input) Signature {
+	in := Named[ConvWeightGradIn[Input]](inputs)
+	return only(in.DY, []int{in.DY.Shape[1], in.X.Shape[1] / c.Groups, c.Size[0], c.Size[1]})
+}

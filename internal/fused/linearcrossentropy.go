@@ -1,0 +1,34 @@
+package fused
+
+// LinearCrossEntropy is an output layer and the sum of its cross-entropies, a
+// tile of rows at a time. It gives its gradients in the same pass, so that no
+// tile of logits is kept or computed twice.
+type LinearCrossEntropy CrossEntropy
+
+// LinearCrossEntropyIn is the inputs of LinearCrossEntropy.
+type LinearCrossEntropyIn[T any] struct {
+	Hidden  T // [rows, width]
+	Weight  T // [classes, width]
+	Bias    T // [classes]; optional
+	Targets T // [rows], Int64
+	Scale   T // a scalar that multiplies the sum
+}
+
+// LinearCrossEntropyOut is the scaled sum, and its gradients.
+type LinearCrossEntropyOut[T any] struct{ Loss, DHidden, DWeight, DBias T }
+
+// Name implements [Op].
+func (LinearCrossEntropy) Name() string { return "linear-cross-entropy" }
+
+// Signature implements [Op].
+func (LinearCrossEntropy) Signature(inputs []Input) Signature {
+	in := Named[LinearCrossEntropyIn[Input]](inputs)
+	gradient := func(shape []int) Result { return Result{Type: statistic(in.Hidden, shape).Type, Optional: true} }
+	return Signature{
+		Results: List[Result](LinearCrossEntropyOut[Result]{
+			Loss: statistic(in.Hidden, nil), DHidden: gradient(in.Hidden.Shape), DWeight: gradient(in.Weight.Shape), DBias: gradient(in.Weight.Shape[:1]),
+		}),
+		Strided: []Input{in.Weight},
+		CanFail: true,
+	}
+}

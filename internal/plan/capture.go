@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/peers"
+)
+
+// An Update asks that the variable whose current version is Old take Value.
+type Update struct{ Old, Value *graph.Node }
+
+// An Entry is a node as it stood when the request was captured; other
+// goroutines may evaluate it at any time.
+type Entry struct {
+	Node   *graph.Node
+	Value  *graph.Value // nil if the plan computes it
+	inputs []*graph.Node
+	found  int32 // the order in which Capture reached it
+	update int32 // 1 + the number of the update that replaces this node
+}
+
+// A Request is the part of a graph that one evaluation needs.
+type Request struct {
+	Entries []Entry // inputs, then the rest in order of creation
+	Outputs []*graph.Node
+	Updates []Update
+	// Unfused asks for one step for each primitive, and none in place.
+	Unfused bool
+	// Group is the processes that it exchanges tensors with, or nil.
+	Group *peers.Group
+	// Outdated, if not nil, is a plan with the same key that does not [Plan.Serves] the request.
+	Outdated *Plan
+
+	index map[*graph.Node]int32
+}
+
+// Capture collects the nodes that outputs and updates are computed from.
+func Capture(outputs []*graph.Node, updates []Update) *Request {
+	expected := 16 * len(updates) // a guess at the node count, which spares a small step the map's growth
+	r := &Request{Updates: updates, Entries: make([]Entry, 0, expected), index: make(map[*graph.Node]int32, expected)}
+	for _, n := range outputs {
+		if r.add(n) {
+			r.Outputs = append(r.Outputs, n)
+		}
+	}
+	for _, u := range updates {
+		r.add(u.Value)
+	}
+	for i := 0; i < len(r.Entries); i++ {
+		for _, in := range r.Entries[i].inputs {
+			r.add(in)
+		}
+	}
+	// The cache key omits an input's creation order, which does not affect the plan.
+	rank := func(e *Entry) uint64 {
+		if e.Value != nil {
+			return uint64(e.found)
+		}
+		return 1<<32 + e.Node.ID()
+	}
+	slices.SortFunc(r.Entries, func(a, b Entry) int { return cmp.Compare(rank(&a), rank(&b)) })
+	for i, e := range r.Entries {
+		r.index[e.Node] = int32(i)
+	}
+	for i, u := range updates {
+		if at, ok := r.index[u.Old]; ok {
+			r.Entries[at].update = int32(i + 1)
+		}
+	}
+	return r
+}
+
+func (r *Request) add(n *graph.Node) bool {
+	if _, ok := r.index[n]; ok {
+		return false
+	}
+	e := Entry{Node: n, inputs: n.Inputs(), found: int32(len(r.Entries))}
+	// A constant stays one once it is evaluated, so that the key does not change.
+	if n.Op() != graph.Constant {
+		e.Value = n.Value()
+	}
+	if e.Value != nil || n.Op() == graph.Transfer {
+		e.inputs = nil
+	}
+	if n.Op() == graph.Exchange {
+		r.Group = n.Group()
+	}
+	r.index[n] = 0
+	r.Entries = append(r.Entries, e)
+	return true
+}
+
+// Reads reports whether the request needs the elements of n.
+func (r *Request) Reads(n *graph.Node) bool {
+	_, ok := r.index[n]
+	return ok
+}
+
+// IsInput reports whether the entry gets a binding of its own.
+func (e *Entry) IsInput() bool { return e.Value != nil && e.update == 0 }
+
+// Scalars returns the values of the request's constants.
+func (r *Request) Scalars() []dtype.Scalar {
+	var scalars []dtype.Scalar
+	for _, e := range r.Entries {
+		if e.Node.Op() == graph.Constant {
+			scalars = append(scalars, e.Node.Scalar())
+		}
+	}
+	return scalars
+}

@@ -1,0 +1,36 @@
+package plan
+
+// A pass rewrites a plan in the making. None changes a bit of any result.
+type pass struct {
+	name string
+	run  func(*builder)
+	// optional passes are left out of a [Request.Unfused] plan.
+	optional bool
+}
+
+// passes follow lowering, in this order.
+var passes = []pass{
+	{name: "prune", run: (*builder).prune},
+	{name: "fold addends", run: (*builder).foldAddends, optional: true},
+	{name: "rematerialize", run: (*builder).rematerialize, optional: true},
+	{name: "fuse", run: (*builder).fuse, optional: true},
+	{name: "hoist", run: (*builder).hoist, optional: true},
+	{name: "place updates", run: (*builder).placeUpdates},
+	{name: "reuse inputs", run: (*builder).reuseInputs, optional: true},
+	{name: "expand copies", run: (*builder).expandCopies},
+	{name: "await exchanges", run: (*builder).awaitExchanges},
+	{name: "assign arena", run: (*builder).assignArena},
+}
+
+// Build plans the request for the target.
+func Build(r *Request, target Target) *Plan {
+	b := lower(r, target)
+	for _, p := range passes {
+		if !p.optional || !r.Unfused {
+			p.run(b)
+		}
+	}
+	b.findFirstUpdate()
+	b.verify()
+	return b.Plan
+}

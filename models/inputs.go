@@ -1,0 +1,49 @@
+package models
+
+import (
+	"reflect"
+
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// Inputs is what the body of a model takes.
+type Inputs struct {
+	// IDs are the tokens, [batch, positions].
+	IDs *tensor.Tensor
+	// Positions has the shape of IDs. If it is nil, each row counts on from the cache, or from 0.
+	Positions *tensor.Tensor
+	// Segments, if not nil, has the shape of IDs. Each run of equal numbers is an
+	// example of its own, which sees no other.
+	Segments *tensor.Tensor
+	// Cache, if not nil, holds the positions before these. It does not go with Segments.
+	Cache *nn.Cache
+}
+
+// PositionIDs returns Positions or, if that is nil, the vector that it stands for.
+func (in Inputs) PositionIDs() *tensor.Tensor {
+	if in.Positions != nil {
+		return in.Positions
+	}
+	return in.Cache.Positions(in.IDs.Dim(1))
+}
+
+// Parts is a model's body and its head, apart. With those, examples of uneven
+// length train without padding, and the logits are never held whole.
+type Parts struct {
+	// Of is the model that they are parts of. A model that embeds another gets its
+	// Parts method too, but may compute something else, and this tells them apart.
+	Of Model
+	// Body maps inputs to [batch, positions, width].
+	Body func(Inputs) *tensor.Tensor
+	// Head maps that to the logits.
+	Head *nn.Linear
+}
+
+// PartsOf returns the parts of a model that has a method Parts() Parts of its own.
+func PartsOf(model Model) (parts Parts, ok bool) {
+	if separable, ok := model.(interface{ Parts() Parts }); ok {
+		parts = separable.Parts()
+	}
+	return parts, reflect.ValueOf(model).Comparable() && parts.Of == model
+}

@@ -1,0 +1,102 @@
+package tensor
+
+import (
+	"math"
+
+	"github.com/scree-ml/scree/internal/fused"
+)
+
+type (
+	attentionIn      = fused.AttentionIn[*Tensor]
+	attentionOut     = fused.AttentionOut[*Tensor]
+	attentionGradIn  = fused.AttentionGradIn[*Tensor]
+	attentionGradOut = fused.AttentionGradOut[*Tensor]
+)
+
+var attention = fused.DefineWithBackward(
+	func(op fused.Attention, in attentionIn) attentionOut {
+		a := newPlainAttention(op, in)
+		scores := a.masked(a.scores())
+		shift := scores.Max(-1, KeepDims).Detach()
+		seesNothing := shift.Equal(math.Inf(-1))
+		shift = Where(seesNothing, 0, shift)
+		weights := scores.Sub(shift).Exp()
+		sum := Where(seesNothing, 1, weights.Sum(-1, KeepDims))
+		return attentionOut{Y: a.drop(weights.Div(sum)).MatMul(a.V), LogSumExp: sum.Log().Add(shift).Squeeze(-1)}
+	},
+	func(op fused.Attention, in attentionIn, out attentionOut, dy *Tensor) attentionIn {
+		grads := call(attentionGrad, fused.AttentionGrad(op), attentionGradIn{AttentionIn: in, AttentionOut: out, DY: dy})
+		return attentionIn{Q: grads.DQ, K: grads.DK, V: grads.DV, Bias: grads.DBias}
+	})
+
+var attentionGrad = fused.Define(func(op fused.AttentionGrad, in attentionGradIn) (out attentionGradOut) {
+	a := newPlainAttention(fused.Attention(op), in.AttentionIn)
+	scores := a.scores()
+	weights := a.masked(scores).Sub(in.LogSumExp.Unsqueeze(-1)).Exp()
+	dscores := weights.Mul(a.drop(in.DY.MatMul(a.V.T())).Sub(in.DY.Mul(in.Y).Sum(-1, KeepDims)))
+	if in.Bias != nil {
+		out.DBias = dscores
+	}
+	if op.SoftCap > 0 {
+		dscores = dscores.Mul(scores.Div(op.SoftCap).Square().Neg().Add(1))
+	}
+	dscores = dscores.Mul(op.Scale)
+	out.DQ, out.DK, out.DV = dscores.MatMul(a.K), a.ungroup(dscores.T().MatMul(a.Q)), a.ungroup(a.drop(weights).T().MatMul(in.DY))
+	return out
+})
+
+// plainAttention holds the operands, with keys and values repeated for every head.
+type plainAttention struct {
+	fused.Attention
+	attentionIn
+	group int // how many heads share their keys
+}
+
+func newPlainAttention(op fused.Attention, in attentionIn) plainAttention {
+	group := in.Q.Dim(1) / in.K.Dim(1)
+	in.K, in.V = in.K.RepeatInterleave(1, group), in.V.RepeatInterleave(1, group)
+	return plainAttention{op, in, group}
+}
+
+func (a plainAttention) scores() *Tensor {
+	scores := a.Q.MatMul(a.K.T()).Mul(a.Scale)
+	if a.SoftCap > 0 {
+		return scores.Div(a.SoftCap).Tanh().Mul(a.SoftCap)
+	}
+	return scores
+}
+
+// masked adds the bias, and puts -Inf where a query cannot see a key.
+func (a plainAttention) masked(scores *Tensor) *Tensor {
+	if a.Bias != nil {
+		scores = scores.Add(a.Bias)
+	}
+	keepOnly := func(visible *Tensor) { scores = Where(visible, scores, math.Inf(-1)) }
+	ahead := diagonals("attention", a.Q.Dim(2), a.K.Dim(2)).Sub(a.Offset) // how far each key is past each query
+	if a.Causal {
+		keepOnly(ahead.LessEqual(0))
+	}
+	if a.Window > 0 {
+		keepOnly(ahead.Abs().Less(a.Window))
+	}
+	if a.Segments != nil {
+		keepOnly(a.Segments.Unsqueeze(2).Equal(a.Segments.Unsqueeze(1)).Unsqueeze(1))
+	}
+	if a.Mask != nil {
+		keepOnly(a.Mask)
+	}
+	return scores
+}
+
+func (a plainAttention) drop(weights *Tensor) *Tensor {
+	if a.Dropout == 0 {
+		return weights
+	}
+	return weights.dropWith(a.Seed, a.Dropout)
+}
+
+// ungroup sums the gradients of the heads that share keys or values.
+func (a plainAttention) ungroup(grad *Tensor) *Tensor {
+	s := grad.shape()
+	return grad.Reshape(s[0], s[1]/max(a.group, 1), a.group, s[2], s[3]).Sum(2)
+}
