@@ -2,10 +2,10 @@ package data
 
 import (
 	"errors"
+	"hash/crc32"
+	"io"
 	"math"
 	"slices"
-
-	"github.com/edsrzf/mmap-go"
 
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/nn"
@@ -23,7 +23,8 @@ type Corpus struct {
 	Checksum uint32
 
 	pairs   []pair
-	mapping mmap.MMap
+	mapping *mapping // or nil, for a small one
+	split   bool     // the mapping is another corpus's to close
 }
 
 // A pair is Tokens[Start:][:Length], of which the first Prompt are not scored.
@@ -41,6 +42,35 @@ type footer struct {
 
 const footerBytes, pairBytes = 24, 16
 
+var errDamagedCorpus = errors.New("the token cache is damaged")
+
+// checkCorpus compares a stored corpus with its footer. It reads a little at a time,
+// where going through a mapping would make all of it resident.
+func checkCorpus(file io.ReaderAt, size int64) error {
+	end := make([]footer, 1)
+	if _, err := file.ReadAt(dtype.Bytes(end), size-footerBytes); err != nil || size%8 != 0 {
+		return errDamagedCorpus
+	}
+	body, block := io.NewSectionReader(file, 0, size-footerBytes), make([]int32, 1<<16)
+	found := footer{Tokens: end[0].Tokens, Pairs: end[0].Pairs}
+	for left := found.Tokens; ; {
+		n, err := io.ReadFull(body, dtype.Bytes(block))
+		if n == 0 && !errors.Is(err, io.EOF) {
+			return err
+		} else if n == 0 {
+			break
+		}
+		found.Checksum = crc32.Update(found.Checksum, crc32.IEEETable, dtype.Bytes(block)[:n])
+		if tokens := min(left, int64(n/4)); tokens > 0 {
+			found.MaxID, left = max(found.MaxID, slices.Max(block[:tokens])), left-tokens
+		}
+	}
+	if found != end[0] {
+		return errDamagedCorpus
+	}
+	return nil
+}
+
 func parseCorpus(content []byte) (*Corpus, error) {
 	if len(content) >= footerBytes && len(content)%8 == 0 {
 		body, f := content[:len(content)-footerBytes], dtype.View[footer](content[len(content)-footerBytes:])[0]
@@ -49,15 +79,15 @@ func parseCorpus(content []byte) (*Corpus, error) {
 			return &Corpus{Tokens: dtype.View[int32](body)[:f.Tokens], MaxID: f.MaxID, Checksum: f.Checksum, pairs: dtype.View[pair](body[table:])}, nil
 		}
 	}
-	return nil, errors.New("the token cache is damaged")
+	return nil, errDamagedCorpus
 }
 
 // Close releases the corpus, and those that were split from it.
 func (c *Corpus) Close() error {
-	if c == nil || c.mapping == nil {
+	if c == nil || c.mapping == nil || c.split {
 		return nil
 	}
-	return c.mapping.Unmap()
+	return c.mapping.close()
 }
 
 // Sequences returns the corpus as examples of up to that length: [Windows] of text,
@@ -68,16 +98,20 @@ func (c *Corpus) Sequences(length int) Dataset[Sequence] { return c.dataset(leng
 func (c *Corpus) Examples(length int) Dataset[Sequence] { return c.dataset(length, true) }
 
 func (c *Corpus) dataset(length int, padded bool) Dataset[Sequence] {
-	if c.pairs == nil {
-		return Windows{c.Tokens, length}
+	var examples Dataset[Sequence] = Windows{c.Tokens, length}
+	if c.pairs != nil {
+		examples = pairs{c, length, padded}
 	}
-	return pairs{c, length, padded}
+	if c.mapping != nil {
+		return guarded{examples, c.mapping}
+	}
+	return examples
 }
 
 // Split cuts off a fraction of the end, but at least one example of that length.
 func (c *Corpus) Split(fraction float64, length int) (head, tail *Corpus) {
 	head, tail = new(*c), new(*c)
-	head.mapping, tail.mapping = nil, nil
+	head.split, tail.split = true, true
 	cutOff := func(count, least int) int { return max(count-max(int(math.Round(fraction*float64(count))), least), 0) }
 	if c.pairs == nil {
 		cut := cutOff(len(c.Tokens), length+1)

@@ -5,145 +5,200 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 
 	"github.com/scree-ml/scree/data/internal/records"
 	"github.com/scree-ml/scree/internal/progress"
 )
 
-// Files are the files that a corpus is made from. Their endings say how they are
-// read: .jsonl or .ndjson, .csv or .tsv, .parquet, .bin for the tokens of nanoGPT
-// or llm.c, and anything else as plain text, each with or without .gz. Text may
-// have a byte-order mark and CRLF.
+// Files are the files that data is read from. Their endings say how: .json, .jsonl or
+// .ndjson, .csv or .tsv, .parquet, .xlsx, .bin for the tokens of nanoGPT or llm.c, and
+// anything else as plain text. Text and tokens may also end in .gz or .zst. Text may
+// have a byte-order mark and any kind of line ending.
 type Files struct {
-	paths []string
-	field string
-	bytes int64
+	files  []file
+	field  string
+	format records.Format
+	bytes  int64
 }
 
-// FindFiles returns the files that the patterns name. Each is a file, a folder
-// (all below it but hidden files) or a glob, and may start with $GOROOT, the
-// folder of the Go installation.
-//
-// Field is the column of a table that holds the text. If it is empty, rows with
-// prompt and completion fields are pairs, and the column of any other is "text".
+type file struct {
+	path  string
+	spool *os.File // what came through the path, if it is a pipe, which can be read only once
+}
+
+// A FileConfig says how files are read.
+type FileConfig struct {
+	// Field is the column of a table that holds the text. If it is empty, rows with
+	// prompt and completion fields are pairs, and the column of any other is "text".
+	Field string
+	// Format, if not empty, overrides the endings: text, json, csv, tsv, plain-tsv
+	// (in which quotes are text), parquet, xlsx or bin.
+	Format string
+}
+
+// FindFiles is [FileConfig.Find] with only a field.
 func FindFiles(ctx context.Context, field string, patterns ...string) (*Files, error) {
-	f := &Files{field: field}
+	return FileConfig{Field: field}.Find(ctx, patterns...)
+}
+
+// Find returns the files that the patterns name. Each is a file, a pipe, a folder or a
+// glob, and may start with $GOROOT, the folder of the Go installation. Of a folder or a
+// glob it leaves out hidden files, and those that only describe the data, as a README does.
+func (c FileConfig) Find(ctx context.Context, patterns ...string) (*Files, error) {
+	format, err := records.ParseFormat(c.Format)
+	if err != nil {
+		return nil, err
+	}
+	f := &Files{field: c.Field, format: format}
 	for _, pattern := range patterns {
-		paths, err := expand(ctx, pattern)
+		paths, err := expand(ctx, pattern, format)
 		if err != nil {
 			return nil, err
 		}
 		for _, path := range paths {
-			info, err := os.Stat(path)
-			if err != nil {
+			if err := f.add(path); err != nil {
 				return nil, err
 			}
-			f.paths, f.bytes = append(f.paths, path), f.bytes+info.Size()
 		}
 	}
 	return f, nil
 }
 
-// String names the first file and counts the rest.
-func (f *Files) String() string {
-	if len(f.paths) <= 1 {
-		return strings.Join(f.paths, "")
+func (f *Files) add(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
 	}
-	return fmt.Sprintf("%s and %d more", f.paths[0], len(f.paths)-1)
-}
-
-// read emits every record, and reports progress if there is enough to wait for.
-func (f *Files) read(ctx context.Context, label string, emit func(path string, r records.Record) error) error {
-	var done int64
-	for _, path := range f.paths {
-		file, err := os.Open(path)
+	next, size := file{path: path}, info.Size()
+	switch {
+	case info.Mode()&fs.ModeDevice != 0:
+		return fmt.Errorf("%s is a device, not a file", path)
+	case !info.Mode().IsRegular():
+		pipe, err := os.Open(path)
 		if err != nil {
 			return err
 		}
-		counted := &countedFile{File: file, report: func(bytes int) {
-			if done += int64(bytes); f.bytes >= cacheFrom && done < f.bytes {
-				progress.Report(ctx, label, done, f.bytes)
-			}
-		}}
-		info, err := file.Stat()
-		if err == nil {
-			err = records.Read(counted, info.Size(), path, f.field, func(r records.Record) error { return cmp.Or(ctx.Err(), emit(path, r)) })
+		next.spool, err = writeTemporary(func(w io.Writer) (err error) {
+			size, err = io.Copy(w, pipe)
+			return err
+		})
+		if err := errors.Join(err, pipe.Close()); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
 		}
-		if err = errors.Join(err, file.Close()); err != nil {
+	}
+	f.files, f.bytes = append(f.files, next), f.bytes+size
+	return nil
+}
+
+// writeTemporary returns an open file that has no name, and so ends with the process.
+func writeTemporary(write func(io.Writer) error) (*os.File, error) {
+	temporary, err := os.CreateTemp("", "scree-")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(temporary.Name()) // Windows refuses, and clears the folder itself
+	if err := write(temporary); err != nil {
+		return nil, errors.Join(err, temporary.Close())
+	}
+	return temporary, nil
+}
+
+// String names the first file and counts the rest.
+func (f *Files) String() string {
+	switch len(f.files) {
+	case 0:
+		return ""
+	case 1:
+		return f.files[0].path
+	}
+	return fmt.Sprintf("%s and %d more", f.files[0].path, len(f.files)-1)
+}
+
+// A Row is a row of a table.
+type Row struct{ row records.Row }
+
+// Text returns a field. A number or a truth value is given as it is written. Letter
+// case and spaces in a field's name count only where they tell two fields apart.
+func (r Row) Text(field string) (string, error) { return r.row.Text(field) }
+
+// Rows calls use on each row of the files, which must be tables with the given fields.
+// It adds the file and the line to an error.
+func (f *Files) Rows(ctx context.Context, fields []string, use func(Row) error) error {
+	if len(fields) == 0 {
+		return errors.New("reading rows needs the name of a field")
+	}
+	return f.each(ctx, "reading", func(file records.File) error {
+		return file.Rows(records.Layouts{fields}, func(row records.Row) error {
+			if err := use(Row{row}); err != nil {
+				return fmt.Errorf("%s:%d: %w", file.Path, row.Line, err)
+			}
+			return nil
+		})
+	})
+}
+
+// read emits every record.
+func (f *Files) read(ctx context.Context, label string, emit func(path string, r records.Record) error) error {
+	return f.each(ctx, label, func(file records.File) error {
+		empty := true
+		err := file.Records(f.field, func(r records.Record) error {
+			empty = false
+			return emit(file.Path, r)
+		})
+		if empty && err == nil {
+			file.Note("%s has no rows", file.Path)
+		}
+		return err
+	})
+}
+
+// each opens the files in turn, and reports progress if there is a label and enough to wait for.
+func (f *Files) each(ctx context.Context, label string, use func(records.File) error) error {
+	var done int64
+	report := func(bytes int) error {
+		done += int64(bytes)
+		if label != "" && f.bytes >= cacheFrom && done < f.bytes {
+			progress.Report(ctx, label, done, f.bytes)
+		}
+		return ctx.Err()
+	}
+	note := func(format string, args ...any) { progress.Notef(ctx, format, args...) }
+	for _, next := range f.files {
+		err := next.open(func(content io.ReaderAt, size int64) error {
+			return use(records.File{Content: io.NewSectionReader(counted{content, report}, 0, size), Path: next.path, Format: f.format, Note: note})
+		})
+		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-type countedFile struct {
-	records.File
-	report func(bytes int)
-}
-
-func (c *countedFile) Read(p []byte) (int, error) {
-	n, err := c.File.Read(p)
-	c.report(n)
-	return n, err
-}
-
-func (c *countedFile) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := c.File.ReadAt(p, offset)
-	c.report(n)
-	return n, err
-}
-
-func expand(ctx context.Context, pattern string) ([]string, error) {
-	if rest, ok := strings.CutPrefix(pattern, "$GOROOT"); ok {
-		root, err := goRoot(ctx)
+func (f file) open(use func(content io.ReaderAt, size int64) error) (err error) {
+	content := f.spool
+	if content == nil {
+		content, err = os.Open(f.path)
 		if err != nil {
-			return nil, fmt.Errorf("%s is part of a Go installation, and none was found (%w); "+
-				"install Go from https://go.dev/dl, or use text of your own, as with -set data.train=my.txt", pattern, err)
+			return err
 		}
-		pattern = root + filepath.FromSlash(rest)
+		defer func() { _ = content.Close() }() // it was only read
 	}
-	roots := []string{pattern}
-	if _, err := os.Stat(pattern); errors.Is(err, fs.ErrNotExist) {
-		if roots, err = filepath.Glob(pattern); err != nil {
-			return nil, fmt.Errorf("%s: %w", pattern, err)
-		}
+	info, err := content.Stat()
+	if err != nil {
+		return err
 	}
-	var paths []string
-	for _, root := range roots {
-		if info, err := os.Stat(root); err != nil || !info.IsDir() {
-			paths = append(paths, root)
-			continue
-		}
-		err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-			switch hidden := path != "." && strings.HasPrefix(filepath.Base(path), "."); {
-			case err != nil:
-				return fmt.Errorf("%s: %w", root, err)
-			case hidden && entry.IsDir():
-				return fs.SkipDir
-			case !hidden && !entry.IsDir():
-				paths = append(paths, filepath.Join(root, path))
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	if len(paths) == 0 {
-		return nil, fmt.Errorf("%s: no such file", pattern)
-	}
-	return paths, nil
+	return use(content, info.Size())
 }
 
-func goRoot(ctx context.Context) (string, error) {
-	if root := os.Getenv("GOROOT"); root != "" {
-		return root, nil
-	}
-	out, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
-	return strings.TrimSpace(string(out)), err
+type counted struct {
+	io.ReaderAt
+	report func(bytes int) error
+}
+
+func (c counted) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := c.ReaderAt.ReadAt(p, offset)
+	return n, cmp.Or(err, c.report(n))
 }

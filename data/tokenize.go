@@ -4,20 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-
-	"github.com/edsrzf/mmap-go"
 
 	"github.com/scree-ml/scree/data/internal/bpe"
 	"github.com/scree-ml/scree/data/internal/records"
-	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
@@ -28,9 +22,6 @@ type PairConfig struct {
 	// MaxLength, if not 0, is the sequence that each must fit. One that does not is an error.
 	MaxLength int
 }
-
-// cacheFrom is the size of input from which tokens are kept on disk.
-const cacheFrom = 2 << 20
 
 // Tokenize returns the files' tokens, with the tokenizer's end-of-text token, if
 // it has one, between documents. It streams, on all cores. The tokens of more
@@ -48,60 +39,11 @@ func (f *Files) Tokenize(ctx context.Context, t *Tokenizer, config PairConfig) (
 		return parseCorpus(content.Bytes())
 	}
 
-	path, err := f.cachePath(t, config)
+	path, err := f.cachePath(ctx, t, config)
 	if err != nil {
 		return nil, err
 	}
-	if corpus, err := mapCorpus(path); err == nil {
-		return corpus, nil
-	}
-	var inputErr error
-	err = cmp.Or(os.MkdirAll(filepath.Dir(path), 0o777), atomicfile.Write(path, func(w io.Writer) error {
-		inputErr = write(w)
-		return inputErr
-	}))
-	if err != nil {
-		return nil, cmp.Or(inputErr, err)
-	}
-	return mapCorpus(path)
-}
-
-func (f *Files) cachePath(t *Tokenizer, config PairConfig) (string, error) {
-	const formatVersion = 1
-	sum := sha256.New()
-	_, _ = fmt.Fprintln(sum, formatVersion, f.field, *cmp.Or(config.End, new(int32(-1))), config.MaxLength, t.codec.Files()) // a hash cannot fail
-	for _, path := range f.paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		size, err := io.Copy(sum, file)
-		if err = errors.Join(err, file.Close()); err != nil {
-			return "", err
-		}
-		format, compressed := records.Kind(path)
-		_, _ = fmt.Fprintln(sum, size, format, compressed)
-	}
-	root, _ := os.UserCacheDir() // there may be no home
-	return filepath.Join(cmp.Or(root, os.TempDir()), "scree", "tokens", fmt.Sprintf("%x.tokens", sum.Sum(nil))), nil
-}
-
-func mapCorpus(path string) (*Corpus, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }() // the mapping outlives it
-	mapping, err := mmap.Map(file, mmap.RDONLY, 0)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	corpus, err := parseCorpus(mapping)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), mapping.Unmap())
-	}
-	corpus.mapping = mapping
-	return corpus, nil
+	return cached(ctx, path, write)
 }
 
 // An encoding gathers records into batches that are worth sharing among cores,
@@ -121,7 +63,8 @@ type encoding struct {
 
 type placed struct {
 	records.Record
-	path string
+	path    string
+	encoded []int32 // the ids of more text, which follows Text
 }
 
 func (p placed) fault(err error) error {
@@ -150,16 +93,19 @@ func (e *encoding) add(path string, r records.Record) error {
 	const batchBytes, recordBytes = 4 << 20, 64
 	if last := len(e.batch) - 1; r.Continues {
 		// The parts were cut anywhere, so move the cut to where it changes no token.
-		text := e.batch[last].Text
-		cut := e.codec.LastCut(text)
-		e.batch[last].Text, r.Text = text[:cut], text[cut:]+r.Text
+		before := &e.batch[last]
+		head, ids, rest, err := e.codec.Divide(before.Text)
+		if err != nil {
+			return before.fault(err)
+		}
+		before.Text, before.encoded, r.Text = head, ids, rest+r.Text
 	}
 	if e.batchBytes >= batchBytes {
 		if err := e.flush(); err != nil {
 			return err
 		}
 	}
-	e.batch = append(e.batch, placed{r, path})
+	e.batch = append(e.batch, placed{Record: r, path: path})
 	e.batchBytes += len(r.Text) + len(r.Completion) + 4*len(r.Tokens) + recordBytes
 	return nil
 }
@@ -174,7 +120,7 @@ func (e *encoding) flush() error {
 		return e.batch[fault.Text/2].fault(fault.Err)
 	}
 	for i, r := range e.batch {
-		tokens, err := e.arrange(r.Record, ids[2*i], ids[2*i+1])
+		tokens, err := e.arrange(r.Record, append(ids[2*i], r.encoded...), ids[2*i+1])
 		if err != nil {
 			return r.fault(err)
 		}
@@ -191,7 +137,8 @@ func (e *encoding) flush() error {
 
 // arrange returns the tokens that a record adds to the corpus.
 func (e *encoding) arrange(r records.Record, text, completion []int32) ([]int32, error) {
-	if e.unpaired = e.unpaired || !r.Pair; e.unpaired && (r.Pair || e.pairs != nil) {
+	e.unpaired = e.unpaired || !r.Pair
+	if e.unpaired && (r.Pair || e.pairs != nil) {
 		return nil, errors.New("prompt and completion pairs cannot be mixed with other text")
 	}
 	if r.Tokens != nil {

@@ -49,14 +49,15 @@ const (
 )
 
 type savedState struct {
-	Version   int               `json:"format_version"`
-	Step      int               `json:"step"`
-	Position  int               `json:"position"`
-	Seed      uint64            `json:"rng_seed"`
-	Draws     uint64            `json:"rng_draws"`
-	ValLoss   *float64          `json:"val_loss,omitempty"`
-	Identity  map[string]string `json:"identity"`
-	Checksums map[string]uint32 `json:"crc32c"` // of each file; that of this one is of it without that entry
+	Version     int               `json:"format_version"`
+	Step        int               `json:"step"`
+	Position    int               `json:"position"`
+	Seed        uint64            `json:"rng_seed"`
+	Draws       uint64            `json:"rng_draws"`
+	ValLoss     *float64          `json:"val_loss,omitempty"`
+	Identity    map[string]string `json:"identity"`
+	Checksums   map[string]uint32 `json:"crc32c"`                // by file name; state.json's is computed with its own entry left out
+	Unvalidated *Metrics          `json:"unvalidated,omitempty"` // the step, if its validation was interrupted
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -64,7 +65,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func (s savedState) checksum() uint32 {
 	s.Checksums = maps.Clone(s.Checksums)
 	delete(s.Checksums, stateFile)
-	encoded, _ := json.Marshal(s) // its one float is finite
+	encoded, _ := json.Marshal(s) // its floats are finite
 	return crc32.Checksum(encoded, castagnoli)
 }
 
@@ -114,7 +115,7 @@ func (l *Loop[B]) save(valLoss *float64) error {
 	}
 	s := savedState{
 		Version: formatVersion, Step: l.Optimizer.Steps(), Position: *cmp.Or(c.Position, new(int)), ValLoss: valLoss,
-		Identity: c.Identity, Checksums: make(map[string]uint32),
+		Unvalidated: l.unvalidated, Identity: c.Identity, Checksums: make(map[string]uint32),
 	}
 	s.Seed, s.Draws = tensor.SharedRNG().State()
 	err := atomicfile.WriteFolder(c.folderOf(s.Step), func(folder string) (err error) {
@@ -177,7 +178,7 @@ func (l *Loop[B]) restore(c *Checkpoints) (damaged []error, err error) {
 		if err == nil && s.Version > formatVersion {
 			return damaged, fmt.Errorf("%s has format version %d, and this program reads up to %d; upgrade it", folder, s.Version, formatVersion)
 		}
-		if err = cmp.Or(err, s.verify(folder)); err != nil {
+		if err := cmp.Or(err, s.verify(folder)); err != nil {
 			damaged = append(damaged, fmt.Errorf("%s is damaged: %w", folder, err))
 			continue
 		}
@@ -189,7 +190,7 @@ func (l *Loop[B]) restore(c *Checkpoints) (damaged []error, err error) {
 		if err := nn.Load(l.Model, filepath.Join(folder, modelFile)); err != nil {
 			return damaged, err
 		}
-		*cmp.Or(c.Position, new(int)) = s.Position
+		*cmp.Or(c.Position, new(int)), l.unvalidated = s.Position, s.Unvalidated
 		tensor.SharedRNG().SetState(s.Seed, s.Draws)
 		return damaged, l.Optimizer.Load(filepath.Join(folder, optimizerFile))
 	}

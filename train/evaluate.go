@@ -1,11 +1,15 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/internal/peers"
@@ -13,57 +17,142 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
+// A Score is how a model does on one batch.
+type Score struct {
+	// Loss is the mean over Count examples or tokens.
+	Loss  *tensor.Tensor
+	Count int
+	// Metrics are means over the same, by name, such as "accuracy". Training does not compute them.
+	Metrics map[string]*tensor.Tensor
+}
+
+// A Report is the mean of the scores of many batches.
+type Report struct {
+	Loss    float64
+	Count   int
+	Metrics map[string]float64
+}
+
+func (f LossFunc[B]) score(batch B) Score {
+	loss, count := f(batch)
+	return Score{Loss: loss, Count: count}
+}
+
 // Evaluate puts the model in evaluation mode, and returns the mean loss over all
 // the batches and the count that it is the mean of. If processes is not nil, each
 // of them scores its own batches, and all get the result of the whole.
 func Evaluate[B any](ctx context.Context, model nn.Module, loss LossFunc[B], batches iter.Seq2[B, error], processes *dist.Group) (mean float64, count int, err error) {
-	nn.SetTraining(model, false)
-	var total weightedMean
-	for batch, err := range batches {
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return 0, 0, err
-		}
-		if err := total.add(loss(batch)); err != nil {
-			return 0, 0, err
-		}
-	}
-	return total.over(processes)
+	report, err := measure(ctx, model, loss.score, batches, processes)
+	return report.Loss, report.Count, err
 }
 
 // Validate returns the mean loss of Validation, and leaves the model in evaluation mode.
 func (l *Loop[B]) Validate(ctx context.Context) (float64, error) {
-	if l.Loss == nil || l.Optimizer == nil || l.Validation == nil {
-		return 0, errors.New("validating needs a Loss, an Optimizer and Validation")
-	}
-	if err := l.copyFirst(func(v nn.NamedVariable) bool { return v.Buffer }); err != nil { // running statistics drift apart
-		return 0, err
-	}
-	loss, _, err := Evaluate(ctx, l.Model, l.Loss, l.Validation, l.Optimizer.Processes)
-	return loss, err
+	report, err := l.validate(ctx)
+	return report.Loss, err
 }
 
-type weightedMean struct{ sum, count float64 }
+func (l *Loop[B]) validate(ctx context.Context) (Report, error) {
+	if l.Loss == nil || l.Optimizer == nil || l.Validation == nil {
+		return Report{}, errors.New("validating needs a Loss, an Optimizer and Validation")
+	}
+	if err := l.copyFirst(func(v nn.NamedVariable) bool { return v.Buffer }); err != nil { // running statistics drift apart
+		return Report{}, err
+	}
+	score := l.Score
+	if score == nil {
+		score = l.Loss.score
+	}
+	return measure(ctx, l.Model, score, l.Validation, l.Optimizer.Processes)
+}
 
-func (m *weightedMean) add(loss *tensor.Tensor, count int) error {
-	if count <= 0 {
+// measure stops after the current batch once ctx ends, and then fails in every process.
+func measure[B any](ctx context.Context, model nn.Module, score func(B) Score, batches iter.Seq2[B, error], processes *dist.Group) (Report, error) {
+	nn.SetTraining(model, false)
+	var total totals
+	for batch, err := range batches {
+		if ctx.Err() != nil {
+			break
+		}
+		if err == nil {
+			err = total.add(score(batch))
+		}
+		if err != nil {
+			return Report{}, err
+		}
+	}
+	if err := stopped(ctx, processes); err != nil {
+		return Report{}, err
+	}
+	if err := total.shareNames(processes); err != nil {
+		return Report{}, err
+	}
+	return total.mean(processes)
+}
+
+// totals are sums of scores, each weighted by its count.
+type totals struct {
+	count, loss float64
+	names       []string
+	metrics     []float64
+}
+
+func (t *totals) add(s Score) error {
+	if s.Count <= 0 {
 		return nil
 	}
-	value, err := tensor.Item[float64](loss)
-	m.sum, m.count = m.sum+value*float64(count), m.count+float64(count)
+	names := slices.Sorted(maps.Keys(s.Metrics))
+	if t.count == 0 {
+		t.names, t.metrics = names, make([]float64, len(names))
+	} else if !slices.Equal(names, t.names) {
+		return fmt.Errorf("one batch has the metrics %q, and another %q", t.names, names)
+	}
+	if err := tensor.Eval(append(slices.Collect(maps.Values(s.Metrics)), s.Loss)...); err != nil {
+		return err
+	}
+	weight := float64(s.Count)
+	for i, name := range names {
+		value, err := tensor.Item[float64](s.Metrics[name])
+		if err != nil {
+			return err
+		}
+		t.metrics[i] += value * weight
+	}
+	loss, err := tensor.Item[float64](s.Loss)
+	t.loss, t.count = t.loss+loss*weight, t.count+weight
 	return err
 }
 
-// over returns the mean and the count of all the processes.
-func (m *weightedMean) over(processes *dist.Group) (float64, int, error) {
-	totals := []float64{m.sum, m.count}
-	if err := (*peers.Group)(processes).Sum(totals); err != nil {
-		return 0, 0, err
+// shareNames tells a process that got no batch what the others measured.
+func (t *totals) shareNames(processes *dist.Group) error {
+	all, err := (*peers.Group)(processes).Gather(strings.Join(t.names, "\n"))
+	if err != nil {
+		return err
 	}
-	if totals[1] == 0 {
-		return 0, 0, errors.New("there is nothing to score")
+	if names := slices.Max(all); t.count == 0 && names != "" {
+		t.names = strings.Split(names, "\n")
+		t.metrics = make([]float64, len(t.names))
 	}
-	mean := totals[0] / totals[1]
-	return mean, int(totals[1]), checkFinite("loss", mean)
+	return nil
+}
+
+// mean returns that of all the processes.
+func (t *totals) mean(processes *dist.Group) (Report, error) {
+	sums := append([]float64{t.loss, t.count}, t.metrics...)
+	if err := (*peers.Group)(processes).Sum(sums); err != nil {
+		return Report{}, err
+	}
+	loss, count, metrics := sums[0], sums[1], sums[2:]
+	if count == 0 {
+		return Report{}, errors.New("there is nothing to score")
+	}
+	report := Report{Loss: loss / count, Count: int(count), Metrics: make(map[string]float64)}
+	err := checkFinite("loss", report.Loss)
+	for i, name := range t.names {
+		report.Metrics[name] = metrics[i] / count
+		err = cmp.Or(err, checkFinite(name, metrics[i]))
+	}
+	return report, err
 }
 
 func checkFinite(what string, x float64) error {

@@ -3,6 +3,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,22 +40,28 @@ type Loop[B any] struct {
 	// EvalEvery is 0, after every EvalEvery steps.
 	Validation iter.Seq2[B, error]
 	EvalEvery  int
+	// Score, if not nil, stands in for Loss in validation, to measure more than the loss.
+	Score func(batch B) Score
 
 	// Checkpoints, if not nil, has the loop save its state, for Resume.
 	Checkpoints *Checkpoints
 
 	// OnStep, if not nil, is called after each step, before any checkpoint. An error ends the loop.
+	// If the step's validation was interrupted, a resumed loop makes it and reports that step again.
 	OnStep func(Metrics) error
+
+	unvalidated *Metrics // the last step, if its validation is yet to be made
 }
 
 // Metrics describes one update.
 type Metrics struct {
-	Step     int           // counted from 1
-	Loss     float64       // before the update
-	Count    int           // of the examples or tokens that it is the mean of
-	GradNorm float64       // before clipping; 0 unless the optimizer's ClipNorm is set
-	Duration time.Duration // of loading, forward, backward and update
-	ValLoss  *float64      // after the update, if it was measured
+	Step       int           // counted from 1
+	Loss       float64       // before the update
+	Count      int           // of the examples or tokens that it is the mean of
+	GradNorm   float64       // before clipping; 0 unless the optimizer's ClipNorm is set
+	Duration   time.Duration // of loading, forward, backward and update
+	ValLoss    *float64      // after the update, if it was measured
+	Validation *Report       // all that was measured then
 }
 
 // Run trains until Steps, a fault, a loss that is not finite, or the end of ctx.
@@ -63,8 +70,8 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	if l.Loss == nil || l.Optimizer == nil || l.Batches == nil {
 		return errors.New("a loop needs a Loss, an Optimizer and Batches")
 	}
-	next, stop := iter.Pull2(l.Batches)
-	defer stop()
+	next, done := iter.Pull2(l.Batches)
+	defer done()
 	nn.SetTraining(l.Model, true)
 	defer nn.SetTraining(l.Model, false)
 	if err := l.join(); err != nil {
@@ -72,48 +79,57 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	}
 	tensor.SharedRNG().SetPart(l.Optimizer.Processes.Rank())
 	defer tensor.SharedRNG().SetPart(0)
-	stopped := l.stopped(ctx)
-	for step := l.Optimizer.Steps() + 1; step <= l.Steps; step++ {
-		if stopped != nil {
-			return stopped
+	var err error
+	interruption := stopped(ctx, l.Optimizer.Processes)
+	for err == nil && (l.unvalidated != nil || l.Optimizer.Steps() < l.Steps) {
+		if interruption != nil {
+			return interruption
 		}
-		m, err := l.step(next)
-		if err != nil {
-			return fmt.Errorf("step %d: %w", step, err)
-		}
-		if err := l.report(context.WithoutCancel(ctx), &m); err != nil { // so that resuming misses nothing
-			return err
-		}
-		if stopped = l.stopped(ctx); l.Checkpoints != nil && (stopped != nil || l.due(step, l.Checkpoints.Every)) {
-			if err := l.save(m.ValLoss); err != nil {
-				return err
+		m := l.unvalidated
+		if m == nil {
+			step := l.Optimizer.Steps() + 1
+			m, err = l.step(next)
+			if err != nil {
+				return fmt.Errorf("step %d: %w", step, err)
 			}
 		}
+		interruption, err = l.finish(ctx, *m)
 	}
-	return nil
+	return err
 }
 
 func (l *Loop[B]) due(step, every int) bool { return step == l.Steps || every > 0 && step%every == 0 }
 
-// report validates, if that is due, and calls OnStep.
-func (l *Loop[B]) report(ctx context.Context, m *Metrics) error {
-	if l.Validation != nil && l.due(m.Step, l.EvalEvery) {
-		loss, err := l.Validate(ctx)
-		if err != nil {
-			return fmt.Errorf("validation after step %d: %w", m.Step, err)
+// finish validates, reports and saves after a step, as each is due.
+func (l *Loop[B]) finish(ctx context.Context, m Metrics) (interruption, err error) {
+	resumed := l.unvalidated != nil
+	l.unvalidated = nil
+	if l.Validation != nil && (resumed || l.due(m.Step, l.EvalEvery)) {
+		switch report, err := l.validate(ctx); {
+		case err == nil:
+			m.ValLoss, m.Validation = &report.Loss, &report
+		case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+			l.unvalidated, interruption = &m, err
+		default:
+			return nil, fmt.Errorf("validation after step %d: %w", m.Step, err)
 		}
-		m.ValLoss = &loss
 		nn.SetTraining(l.Model, true)
 	}
-	if l.OnStep == nil {
-		return nil
+	if l.OnStep != nil {
+		if err := l.OnStep(m); err != nil {
+			return nil, err
+		}
 	}
-	return l.OnStep(*m)
+	interruption = cmp.Or(interruption, stopped(ctx, l.Optimizer.Processes))
+	if l.Checkpoints != nil && (interruption != nil || resumed || l.due(m.Step, l.Checkpoints.Every)) {
+		err = l.save(m.ValLoss)
+	}
+	return interruption, err
 }
 
-func (l *Loop[B]) step(next func() (B, error, bool)) (m Metrics, err error) {
-	start, passes := time.Now(), max(l.GradAccum, 1)
-	var mean weightedMean
+func (l *Loop[B]) step(next func() (B, error, bool)) (*Metrics, error) {
+	m, start, passes := new(Metrics), time.Now(), max(l.GradAccum, 1)
+	var total totals
 	for pass := 1; pass <= passes; pass++ {
 		batch, err, ok := next()
 		if !ok {
@@ -123,7 +139,8 @@ func (l *Loop[B]) step(next func() (B, error, bool)) (m Metrics, err error) {
 			return m, err
 		}
 		loss, count := l.Loss(batch)
-		switch count = max(count, 0); {
+		count = max(count, 0)
+		switch {
 		case pass == passes:
 			err = l.Optimizer.StepWith(loss, float64(count))
 		case count > 0:
@@ -132,15 +149,15 @@ func (l *Loop[B]) step(next func() (B, error, bool)) (m Metrics, err error) {
 		if err != nil {
 			return m, err
 		}
-		if err := mean.add(loss, count); err != nil {
+		if err := total.add(Score{Loss: loss, Count: count}); err != nil {
 			return m, err
 		}
 	}
-	m.Loss, m.Count, err = mean.over(l.Optimizer.Processes)
+	mean, err := total.mean(l.Optimizer.Processes)
+	m.Loss, m.Count = mean.Loss, mean.Count
 	if norm := l.Optimizer.GradNorm(); err == nil && norm != nil {
-		if m.GradNorm, err = tensor.Item[float64](norm); err == nil {
-			err = checkFinite("gradient norm", m.GradNorm)
-		}
+		m.GradNorm, err = tensor.Item[float64](norm)
+		err = cmp.Or(err, checkFinite("gradient norm", m.GradNorm))
 	}
 	m.Step, m.Duration = l.Optimizer.Steps(), time.Since(start)
 	return m, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/internal/peers"
 	"github.com/scree-ml/scree/nn"
 )
@@ -61,12 +62,12 @@ func (l *Loop[B]) copyFirst(chosen func(nn.NamedVariable) bool) error {
 }
 
 // stopped returns an error once the context of any process has ended.
-func (l *Loop[B]) stopped(ctx context.Context) error {
+func stopped(ctx context.Context, processes *dist.Group) error {
 	own, ended := ctx.Err(), []float64{0}
 	if own != nil {
 		ended[0] = 1
 	}
-	if err := (*peers.Group)(l.Optimizer.Processes).Sum(ended); err != nil || ended[0] == 0 {
+	if err := (*peers.Group)(processes).Sum(ended); err != nil || ended[0] == 0 {
 		return err
 	}
 	return cmp.Or(own, context.Canceled)

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/scree-ml/scree/internal/dynlib"
@@ -29,24 +30,51 @@ func findLauncher() *launcher {
 	if runtime.GOOS == "darwin" {
 		openMPI, mpich = []string{"libmpi.40.dylib"}, []string{"libmpi.12.dylib"}
 	}
+	either := slices.Concat(openMPI, mpich)
+	if inSlurmShell() {
+		return nil
+	}
 	for _, l := range []launcher{
 		{variable: "OMPI_COMM_WORLD_SIZE", libraries: openMPI},
-		{variable: "PMI_SIZE", libraries: mpich}, // Hydra, and srun --mpi=pmi2
-		{variable: "SLURM_STEP_NUM_TASKS", libraries: append(openMPI, mpich...)},
+		{variable: "PMI_SIZE", libraries: slices.Concat(mpich, openMPI)}, // Hydra, and srun --mpi=pmi2 for either
+		{variable: "SLURM_STEP_NUM_TASKS", libraries: either},
 	} {
-		if size, err := strconv.Atoi(os.Getenv(l.variable)); err == nil {
-			if l.size = size; size <= 1 {
-				return nil
-			}
-			return &l
+		size, err := strconv.Atoi(os.Getenv(l.variable))
+		if err != nil {
+			continue
 		}
+		if size <= 1 {
+			return nil
+		}
+		l.size = size
+		return &l
 	}
 	for _, variable := range []string{"PMIX_RANK", "PMI_RANK", "PMI_ID"} {
 		if rank, err := strconv.Atoi(os.Getenv(variable)); err == nil {
-			return &launcher{variable: variable, size: rank + 1, libraries: append(openMPI, mpich...)}
+			return &launcher{variable: variable, size: rank + 1, libraries: either}
 		}
 	}
 	return nil
+}
+
+// inSlurmShell reports whether this process was typed into the shell of srun --pty, whose
+// variables describe tasks that are not running it. What a launcher starts from there
+// inherits them too, but has that launcher's variables or no terminal.
+func inSlurmShell() bool {
+	if os.Getenv("SLURM_PTY_PORT") == "" || os.Getenv("OMPI_COMM_WORLD_SIZE")+os.Getenv("MPI_LOCALNRANKS") != "" {
+		return false
+	}
+	return hasTerminal() && filepath.Base(parentProgram()) != "slurmstepd"
+}
+
+var hasTerminal = func() bool {
+	terminal, err := os.Open("/dev/tty")
+	return err == nil && terminal.Close() == nil
+}
+
+func parentProgram() string {
+	path, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", os.Getppid())) // only Linux has it
+	return path
 }
 
 // open prefers the library that was installed with the launcher, since another
@@ -59,10 +87,9 @@ func (l *launcher) open() (*dynlib.Library, error) {
 		}
 		return library, nil
 	}
-	parent, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", os.Getppid())) // only Linux has it
-	mpirun, _ := exec.LookPath("mpirun")                                // srun needs none
+	mpirun, _ := exec.LookPath("mpirun") // srun needs none
 	var failures []error
-	for _, folder := range append(librariesBeside(parent, mpirun), "") {
+	for _, folder := range append(librariesBeside(parentProgram(), mpirun), "") {
 		for _, name := range l.libraries {
 			path := filepath.Join(folder, name)
 			if _, err := os.Stat(path); folder != "" && err != nil {

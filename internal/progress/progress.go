@@ -18,3 +18,17 @@ func Report(ctx context.Context, label string, done, total int64) {
 		f(label, done, total)
 	}
 }
+
+type notesKey struct{}
+
+// WithNotes returns a context whose work calls note for what a user should be told.
+func WithNotes(ctx context.Context, note func(format string, args ...any)) context.Context {
+	return context.WithValue(ctx, notesKey{}, note)
+}
+
+// Notef tells the context's listener, if it has one.
+func Notef(ctx context.Context, format string, args ...any) {
+	if note, ok := ctx.Value(notesKey{}).(func(string, ...any)); ok {
+		note(format, args...)
+	}
+}

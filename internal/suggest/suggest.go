@@ -9,7 +9,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Unknown returns the message for a name that is not among those known.
+// Unknown returns the message for a name that is not among those known. It suggests
+// the nearest only if that is close.
 func Unknown(kind, name string, known []string) string {
 	distance := func(candidate string) float64 {
 		a, b := strings.ToLower(name), strings.ToLower(candidate)
@@ -24,6 +25,9 @@ func Unknown(kind, name string, known []string) string {
 		if best == "" || distance(candidate) < distance(best) {
 			best = candidate
 		}
+	}
+	if best == "" || name == "" || distance(best) > 0.4 {
+		return fmt.Sprintf("unknown %s %q", kind, name)
 	}
 	return fmt.Sprintf("unknown %s %q; did you mean %q?", kind, name, best)
 }

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// NewReader returns r as UTF-8 with no byte-order mark and with LF for CRLF.
-// Reading fails at text that is not UTF-8, with an error that starts with name
-// and the line.
+// NewReader returns r as UTF-8 with no byte-order mark and with LF for CRLF, and
+// for CR too if that ends the first line. Reading fails at a NUL or at text that is
+// not UTF-8, with an error that starts with name and the line.
 func NewReader(r io.Reader, name string) io.Reader {
 	buffered := bufio.NewReader(r)
 	// The decoder would hide bad bytes that follow a UTF-8 mark.
@@ -25,8 +25,9 @@ func NewReader(r io.Reader, name string) io.Reader {
 
 type cleaner struct {
 	transform.NopResetter
-	name string
-	line int
+	name   string
+	line   int
+	bareCR bool // it ends lines
 }
 
 func (c *cleaner) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
@@ -38,12 +39,16 @@ func (c *cleaner) Transform(dst, src []byte, atEOF bool) (written, read int, err
 			return written, read, transform.ErrShortSrc
 		case r == utf8.RuneError && size == 1:
 			return written, read, fmt.Errorf("%s:%d: byte 0x%02x is not UTF-8; save the file as UTF-8", c.name, c.line, rest[0])
+		case r == 0:
+			return written, read, fmt.Errorf("%s:%d: a NUL byte is not text; the file is binary, or UTF-16 with no byte-order mark, which must be saved as UTF-8", c.name, c.line)
 		case written+size > len(dst):
 			return written, read, transform.ErrShortDst
-		case r == '\n':
-			c.line++
-		}
-		if r != '\r' || !bytes.HasPrefix(rest, []byte("\r\n")) {
+		case r == '\r' && bytes.HasPrefix(rest, []byte("\r\n")):
+		case r == '\n', r == '\r' && (c.bareCR || c.line == 1):
+			c.bareCR = c.bareCR || r == '\r'
+			dst[written] = '\n'
+			written, c.line = written+1, c.line+1
+		default:
 			written += copy(dst[written:], rest[:size])
 		}
 		read += size

@@ -1,6 +1,6 @@
 // Package cli is the train command as a library. A program that registers model
-// types of its own with package models, and then calls [Main], has the same
-// flags and config files.
+// types of its own with package models, or tasks with package train, and then calls
+// [Main], has the same flags and config files.
 package cli
 
 import (
@@ -22,8 +22,9 @@ import (
 	"github.com/scree-ml/scree/dist/mpi"
 	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/suggest"
-	_ "github.com/scree-ml/scree/models/gpt2"  // a bundled model type
-	_ "github.com/scree-ml/scree/models/llama" // and the other
+	_ "github.com/scree-ml/scree/models/gpt2"        // a bundled model type
+	_ "github.com/scree-ml/scree/models/llama"       // and the other
+	_ "github.com/scree-ml/scree/train/tasks/causal" // the default task
 )
 
 const usage = `Usage:
@@ -37,7 +38,7 @@ Try "train -config tiny.yaml", or "train -config gpt2.yaml" to fine-tune GPT-2.
 `
 
 // A command defines its flags and returns what runs once they are parsed.
-type command func(flags *flag.FlagSet) func(ctx context.Context, c *console) error
+type command func(flags *flag.FlagSet) func(ctx context.Context, p *process) error
 
 var subcommands = map[string]command{"generate": generateCommand, "eval": evalCommand, "tokenize": tokenizeCommand}
 
@@ -49,40 +50,37 @@ func usageErrorf(format string, args ...any) error { return usageError{fmt.Error
 // errStoppedTogether is an interruption that every process has stopped for.
 var errStoppedTogether = fmt.Errorf("%w", context.Canceled)
 
-// Main runs the program's command line and exits. The first Ctrl-C stops it
-// after the current step, and a second one at once.
+// Main runs the program's command line and exits. Ctrl-C, SIGTERM or SIGHUP stops it
+// after the current step, and a second Ctrl-C or SIGTERM at once.
 func Main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	stopping := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		stopping = append(stopping, syscall.SIGHUP)
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // a closing terminal sends it twice
+	}
+	signal.Ignore(syscall.SIGPIPE) // so that the write fails, and a checkpoint can follow
+	ctx, stop := signal.NotifyContext(context.Background(), stopping...)
 	context.AfterFunc(ctx, stop)
 	os.Exit(Run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// Run runs a command line, without the program's name, and returns the exit
-// status: 0, 1 for a fault, 2 for a wrong command line, or 130 if ctx ended.
+// Run runs a command line, without the program's name, and returns the exit status:
+// 0, 1 for a fault, 2 for a wrong command line, 130 if ctx ended, or 141 for a closed pipe.
 // Under an MPI launcher it can be called once, and the program must then exit.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	c := newConsole(stdout, stderr)
-	var interrupted error
-	err := mpi.Run(func(processes *dist.Group) error {
-		c.join(processes)
-		err := dispatch(progress.With(ctx, c.bytesDone), args, c)
-		if errors.Is(err, errStoppedTogether) { // so that the others wait for the checkpoint
-			interrupted, err = err, nil
-		}
-		return err
-	})
-	if rank := c.processes.Rank(); rank > 0 && err != nil {
-		// A fault that all have met is told by the first, whose exit ends the rest.
-		time.Sleep(2 * time.Second)
-		c, err = newConsole(stdout, stderr), fmt.Errorf("process %d: %w", rank, err)
+	run, err := parse(args, c)
+	if run != nil {
+		err = launch(ctx, run, &process{console: c})
 	}
-	err = cmp.Or(err, interrupted)
 	switch _, wrongUsage := errors.AsType[usageError](err); {
 	case err == nil:
 		return 0
 	case wrongUsage:
 		c.logf("train: %v\n\n%s", err, strings.TrimSpace(usage))
 		return 2
+	case errors.Is(err, syscall.EPIPE) && c.closed:
+		return 141
 	case errors.Is(err, context.Canceled):
 		c.logf("train: interrupted")
 		return 130
@@ -91,11 +89,32 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return 1
 }
 
-func dispatch(ctx context.Context, args []string, c *console) error {
+// launch runs a command, with the other processes of a launcher if there is one.
+func launch(ctx context.Context, run func(context.Context, *process) error, p *process) error {
+	var interrupted error
+	err := mpi.Run(func(group *dist.Group) error {
+		p.join(group)
+		err := run(progress.WithNotes(progress.With(ctx, p.bytesDone), p.logf), p)
+		if errors.Is(err, errStoppedTogether) { // so that the others wait for the checkpoint
+			interrupted, err = err, nil
+		}
+		return err
+	})
+	if rank := p.group.Rank(); rank > 0 && err != nil {
+		// A fault that all have met is told by the first, whose exit ends the rest.
+		time.Sleep(2 * time.Second)
+		return fmt.Errorf("process %d: %w", rank, err)
+	}
+	return cmp.Or(err, interrupted)
+}
+
+// parse returns what the command line asks for, or nil if that was help.
+func parse(args []string, c *console) (func(context.Context, *process) error, error) {
 	define := trainCommand
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		if define = subcommands[args[0]]; define == nil {
-			return usageError{errors.New(suggest.Unknown("command", args[0], slices.Collect(maps.Keys(subcommands))))}
+		define = subcommands[args[0]]
+		if define == nil {
+			return nil, usageError{errors.New(suggest.Unknown("command", args[0], slices.Collect(maps.Keys(subcommands))))}
 		}
 		args = args[1:]
 	}
@@ -106,24 +125,9 @@ func dispatch(ctx context.Context, args []string, c *console) error {
 		err = c.printf("%s\nFlags:\n", usage)
 		flags.SetOutput(c.stdout)
 		flags.PrintDefaults()
-		return err
+		return nil, err
 	} else if err != nil {
-		return usageError{err}
+		return nil, usageError{err}
 	}
-	return run(ctx, c)
-}
-
-// requireFlags checks that the named flags were given, and that many arguments follow.
-func requireFlags(flags *flag.FlagSet, arguments int, names ...string) error {
-	if flags.NArg() > arguments {
-		return usageErrorf("unexpected argument %q", flags.Arg(arguments))
-	}
-	flags.Visit(func(f *flag.Flag) { names = slices.DeleteFunc(names, func(name string) bool { return name == f.Name }) })
-	switch {
-	case len(names) > 0:
-		return usageErrorf("-%s is required", names[0])
-	case flags.NArg() < arguments:
-		return usageErrorf("a file is required")
-	}
-	return nil
+	return run, nil
 }

@@ -1,18 +1,18 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
-
-	"github.com/scree-ml/scree/dist"
 )
 
 // A console sends results to standard output, and progress and logs to standard
@@ -21,34 +21,10 @@ type console struct {
 	stdout, stderr io.Writer
 	bar            *progressbar.ProgressBar
 	lastLine       time.Time
-	processes      *dist.Group
+	closed         bool // a write has failed, as after "| head" or a hang-up
 }
 
 func newConsole(stdout, stderr io.Writer) *console { return &console{stdout: stdout, stderr: stderr} }
-
-// join leaves the talking to the first process.
-func (c *console) join(processes *dist.Group) {
-	if c.processes = processes; !c.leads() {
-		c.stdout, c.stderr = io.Discard, io.Discard
-	}
-}
-
-func (c *console) leads() bool { return c.processes.Rank() == 0 }
-
-// firstOnEachMachine lets one process fill a machine's caches before the rest call f.
-func (c *console) firstOnEachMachine(f func() error) error {
-	for _, turn := range []bool{c.processes.LocalRank() == 0, c.processes.LocalRank() > 0} {
-		if turn {
-			if err := f(); err != nil {
-				return err
-			}
-		}
-		if err := c.processes.Agree(nil); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
@@ -64,6 +40,7 @@ func (c *console) printf(format string, args ...any) error {
 		text = printable(text)
 	}
 	_, err := io.WriteString(c.stdout, text)
+	c.closed = c.closed || err != nil
 	return err
 }
 
@@ -76,10 +53,11 @@ func printable(text string) string {
 	}, text)
 }
 
-// logf writes a line. Failing to show progress is no reason to stop the work.
+// logf writes a line to standard error.
 func (c *console) logf(format string, args ...any) {
 	c.endBar()
-	_, _ = fmt.Fprintln(c.stderr, printable(fmt.Sprintf(format, args...)))
+	_, err := fmt.Fprintln(c.stderr, printable(fmt.Sprintf(format, args...)))
+	c.closed = c.closed || errors.Is(err, syscall.EPIPE)
 }
 
 func (c *console) endBar() {

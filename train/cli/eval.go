@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -9,75 +10,84 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/data"
-	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/internal/job"
+	"github.com/scree-ml/scree/train/internal/language"
 )
 
 // evalTokens is the default window, and how many tokens a pass takes.
 const evalTokens = 1024
 
-func evalCommand(flags *flag.FlagSet) func(context.Context, *console) error {
-	source := defineModelFlags(flags)
-	path := flags.String("data", "", "the text to score: a `file`, folder or glob")
-	field := fieldFlag(flags)
-	seqLen := flags.Int("seq-len", 0, "the tokens in a window; 0 means the model's positions, up to 1024")
+func evalCommand(flags *flag.FlagSet) func(context.Context, *process) error {
+	var path string
+	var length int
+	source, reading := defineModelFlags(flags), defineFileFlags(flags)
+	pathFlag(flags, &path, "data", "the text to score: a `file`, folder or glob")
+	flags.Var((*decimal)(&length), "seq-len", "the `number` of tokens in a window; 0 means the model's positions, up to 1024")
 	asJSON := flags.Bool("json", false, "print one JSON object")
-	return func(ctx context.Context, c *console) error {
+	return func(ctx context.Context, p *process) error {
 		if err := requireFlags(flags, 0, "model", "data"); err != nil {
 			return err
 		}
-		files, err := data.FindFiles(ctx, *field, *path)
+		files, err := reading.Find(ctx, path)
 		if err != nil {
 			return err
 		}
-		var model models.Model
-		var tokenizer *data.Tokenizer
-		err = c.firstOnEachMachine(func() (err error) {
-			model, tokenizer, err = source.load(ctx, c)
+		var m language.Model
+		err = p.firstOnEachMachine(func() (err error) {
+			m, err = source.load(ctx, p)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		if *seqLen == 0 {
-			*seqLen = min(model.Info().Positions, evalTokens)
-		}
-		if err := checkLength(*seqLen, model); err != nil {
+		length = cmp.Or(length, min(m.Info().Positions, evalTokens))
+		if err := m.CheckLength(length); err != nil {
 			return fmt.Errorf("-seq-len: %w", err)
 		}
-		corpus, err := corpusFor(ctx, files, tokenizer, model, *seqLen)
+		examples, err := m.Read(ctx, files, length)
 		if err != nil {
 			return err
 		}
-		defer func() { _ = corpus.Close() }() // it was only read
-		if err := c.processes.Agree(map[string]string{"-model": source.model, "-data": describeCorpus(corpus, corpus.Examples(*seqLen))}); err != nil {
+		defer func() { _ = examples.Close() }() // they were only read
+		if err := p.group.Agree(map[string]string{"-model": source.model, "-data": job.Describe(examples.Len(), examples.Source)}); err != nil {
 			return err
 		}
-		batches := c.scoring(corpus.Examples(*seqLen), max(evalTokens / *seqLen, 1))
-		loss, tokens, err := train.Evaluate(ctx, model, train.NextTokenLoss(model), batches, c.processes)
+		batches := scoring(p, examples.Dataset, examplesPerPass(examples))
+		loss, tokens, err := train.Evaluate(ctx, m.Model, train.NextTokenLoss(m.Model), batches, p.group)
 		if err != nil {
 			return err
 		}
 		perplexity := min(math.Exp(loss), math.MaxFloat64) // JSON has no infinity
 		if *asJSON {
-			return json.NewEncoder(c.stdout).Encode(map[string]any{"loss": loss, "perplexity": perplexity, "tokens": tokens})
+			return json.NewEncoder(p.stdout).Encode(map[string]any{"loss": loss, "perplexity": perplexity, "tokens": tokens})
 		}
-		return c.printf("loss %.4f, perplexity %.2f, %d tokens\n", loss, perplexity, tokens)
+		return p.printf("loss %.4f, perplexity %.2f, %d tokens\n", loss, perplexity, tokens)
 	}
 }
 
-// scoring yields every window in order, and shows how far it has got.
-func (c *console) scoring(windows data.Dataset[data.Sequence], rows int) iter.Seq2[[]data.Sequence, error] {
-	return func(yield func([]data.Sequence, error) bool) {
-		defer c.endBar()
-		c.endBar()
-		loader := data.Loader[data.Sequence]{Dataset: windows, BatchSize: rows, Processes: c.processes}
+// examplesPerPass returns how many examples make about evalTokens, going by some of them.
+func examplesPerPass(examples data.Dataset[data.Sequence]) int {
+	count, tokens := 0, 0
+	for i := 0; i < examples.Len(); i += examples.Len()/100 + 1 {
+		s, _ := examples.At(i) // a fault comes up again in the scoring
+		count, tokens = count+1, tokens+len(s.Inputs)
+	}
+	return max(evalTokens*count/max(tokens, 1), 1)
+}
+
+// scoring yields every example in order, and shows how far it has got.
+func scoring[E any](p *process, examples data.Dataset[E], batchSize int) iter.Seq2[[]E, error] {
+	return func(yield func([]E, error) bool) {
+		defer p.endBar()
+		p.endBar()
+		loader := data.Loader[E]{Dataset: examples, BatchSize: batchSize, Processes: p.group}
 		for batch, err := range loader.Epoch() {
 			if !yield(batch, err) {
 				return
 			}
-			if done, total := loader.Position, windows.Len(); done < total {
-				c.progress(fmt.Sprintf("scoring window %d/%d", done, total), int64(done), int64(total))
+			if done, total := loader.Position, examples.Len(); done < total {
+				p.progress(fmt.Sprintf("scoring example %d/%d", done, total), int64(done), int64(total))
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -22,30 +23,50 @@ type record struct {
 	StepMS       float64  `json:"step_ms"`
 	TokensPerSec float64  `json:"tokens_per_sec"`
 	ValLoss      *float64 `json:"val_loss,omitempty"`
+
+	ofTask map[string]float64 // the other metrics of a validation
+	offset int64              // of its line
 }
 
 func newRecord(m train.Metrics, lr float64) record {
 	seconds := max(m.Duration.Seconds(), 1e-6) // the clock may be too coarse to see a step
-	return record{m.Step, m.Loss, lr, m.GradNorm, seconds * 1e3, float64(m.Count) / seconds, m.ValLoss}
-}
-
-func (r record) events(at time.Time) (events []byte) {
-	for name, value := range map[string]*float64{
-		"loss": &r.Loss, "lr": &r.LR, "grad_norm": &r.GradNorm, "tokens_per_sec": &r.TokensPerSec, "val_loss": r.ValLoss,
-	} {
-		if value != nil {
-			events = append(events, tensorboard.Scalar(at, r.Step, name, *value)...)
+	r := record{Step: m.Step, Loss: m.Loss, LR: lr, GradNorm: m.GradNorm, StepMS: seconds * 1e3, TokensPerSec: float64(m.Count) / seconds, ValLoss: m.ValLoss}
+	if m.Validation != nil {
+		r.ofTask = make(map[string]float64)
+		for name, value := range m.Validation.Metrics {
+			r.ofTask["val_"+name] = value
 		}
 	}
-	return events
+	return r
+}
+
+func (r record) line() []byte {
+	line, _ := json.Marshal(r) // the loop reports only finite numbers
+	if len(r.ofTask) > 0 {
+		more, _ := json.Marshal(r.ofTask)
+		line[len(line)-1] = ','
+		line = append(line, more[1:]...)
+	}
+	return append(line, '\n')
+}
+
+func (r record) scalars() map[string]float64 {
+	scalars := map[string]float64{"loss": r.Loss, "lr": r.LR, "grad_norm": r.GradNorm, "tokens_per_sec": r.TokensPerSec}
+	if r.ValLoss != nil {
+		scalars["val_loss"] = *r.ValLoss
+	}
+	maps.Copy(scalars, r.ofTask)
+	return scalars
 }
 
 // A metricsLog keeps metrics.jsonl, and the event file and plot that follow from it.
 type metricsLog struct {
-	folder        string
-	lines, events *os.File
-	records       []record
-	plotted       time.Time
+	folder  string
+	lines   *os.File
+	size    int64 // of lines
+	events  *tensorboard.File
+	records []record
+	plotted time.Time
 }
 
 // openMetrics keeps the first steps, and drops those that will be made again.
@@ -55,7 +76,11 @@ func openMetrics(folder string, steps int) (*metricsLog, error) {
 		return nil, err
 	}
 	l := &metricsLog{folder: folder, lines: lines, plotted: time.Now()}
-	if err := l.rewind(steps); err != nil {
+	err = l.rewind(steps)
+	if err == nil {
+		l.events, err = tensorboard.Create(folder, steps+1)
+	}
+	if err != nil {
 		return nil, errors.Join(err, lines.Close())
 	}
 	return l, nil
@@ -66,29 +91,33 @@ func (l *metricsLog) rewind(steps int) error {
 	if err != nil {
 		return err
 	}
-	kept, events := 0, tensorboard.Header()
 	for line := range bytes.Lines(content) {
-		var r record
-		if json.Unmarshal(line, &r) != nil || r.Step > steps {
+		r := record{offset: l.size}
+		if json.Unmarshal(line, &r) != nil || r.Step > steps || !bytes.HasSuffix(line, []byte("\n")) {
 			break
 		}
-		kept, l.records, events = kept+len(line), append(l.records, r), append(events, r.events(time.Now())...)
+		l.size, l.records = l.size+int64(len(line)), append(l.records, r)
 	}
-	if err := os.Truncate(l.lines.Name(), int64(kept)); err != nil {
-		return err
-	}
-	if l.events, err = os.Create(filepath.Join(l.folder, "events.out.tfevents.scree")); err != nil {
-		return err
-	}
-	_, err = l.events.Write(events)
-	return err
+	return os.Truncate(l.lines.Name(), l.size)
 }
 
+// add replaces the last record if it is of the same step, whose validation was interrupted.
 func (l *metricsLog) add(r record) error {
 	const plotEvery = 20 * time.Second
-	l.records = append(l.records, r)
-	_, err := l.events.Write(r.events(time.Now()))
-	if err = errors.Join(err, json.NewEncoder(l.lines).Encode(r)); err != nil || time.Since(l.plotted) < plotEvery {
+	scalars := r.scalars()
+	if last := len(l.records) - 1; last >= 0 && l.records[last].Step == r.Step {
+		for name := range l.records[last].scalars() {
+			delete(scalars, name)
+		}
+		l.size, l.records = l.records[last].offset, l.records[:last]
+		if err := os.Truncate(l.lines.Name(), l.size); err != nil {
+			return err
+		}
+	}
+	r.offset = l.size
+	written, err := l.lines.Write(r.line())
+	l.size, l.records = l.size+int64(written), append(l.records, r)
+	if err := errors.Join(err, l.events.Add(r.Step, scalars)); err != nil || time.Since(l.plotted) < plotEvery {
 		return err
 	}
 	return l.plot()

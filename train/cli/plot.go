@@ -21,14 +21,16 @@ var blue, orange = color.RGBA{R: 31, G: 119, B: 180, A: 255}, color.RGBA{R: 230,
 // plot draws the losses above the learning rate. A long run is averaged in groups of steps.
 func (l *metricsLog) plot() error {
 	const maxPoints = 500
-	if l.plotted = time.Now(); len(l.records) == 0 {
+	l.plotted = time.Now()
+	if len(l.records) == 0 {
 		return nil
 	}
 	var losses, rates, validation plotter.XYs
 	for group := range slices.Chunk(l.records, (len(l.records)+maxPoints-1)/maxPoints) {
 		last, mean := group[len(group)-1], 0.0
 		for _, r := range group {
-			if mean += r.Loss / float64(len(group)); r.ValLoss != nil {
+			mean += r.Loss / float64(len(group))
+			if r.ValLoss != nil {
 				validation = append(validation, plotter.XY{X: float64(r.Step), Y: *r.ValLoss})
 			}
 		}

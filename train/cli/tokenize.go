@@ -7,20 +7,22 @@ import (
 	"strconv"
 
 	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/train"
 )
 
-func tokenizeCommand(flags *flag.FlagSet) func(context.Context, *console) error {
-	name := flags.String("tokenizer", "", "`name`: bytes, chars, a tokenizer.json, a folder or a hub name")
-	field := fieldFlag(flags)
-	return func(ctx context.Context, c *console) error {
-		if err := requireFlags(flags, 1, "tokenizer"); err != nil || !c.leads() {
+func tokenizeCommand(flags *flag.FlagSet) func(context.Context, *process) error {
+	var name string
+	pathFlag(flags, &name, "tokenizer", "`name`: bytes, chars, a tokenizer.json, a folder or a hub name")
+	reading := defineFileFlags(flags)
+	return func(ctx context.Context, p *process) error {
+		if err := requireFlags(flags, 1, "tokenizer"); err != nil || !p.leads() {
 			return err
 		}
-		files, err := data.FindFiles(ctx, *field, flags.Arg(0))
+		files, err := reading.Find(ctx, flags.Arg(0))
 		if err != nil {
 			return err
 		}
-		tokenizer, err := loadTokenizer(ctx, *name, files)
+		tokenizer, err := train.Setup{Tokenizer: name, Files: []*data.Files{files}}.LoadTokenizer(ctx)
 		if err != nil {
 			return err
 		}
@@ -29,8 +31,8 @@ func tokenizeCommand(flags *flag.FlagSet) func(context.Context, *console) error 
 			return err
 		}
 		defer func() { _ = corpus.Close() }() // it was only read
-		c.endBar()
-		out := bufio.NewWriter(c.stdout) // it keeps its first error for Flush
+		p.endBar()
+		out := bufio.NewWriter(p.stdout) // it keeps its first error for Flush
 		for i, id := range corpus.Tokens {
 			if i > 0 {
 				_ = out.WriteByte(' ')
@@ -38,6 +40,8 @@ func tokenizeCommand(flags *flag.FlagSet) func(context.Context, *console) error 
 			_, _ = out.WriteString(strconv.Itoa(int(id)))
 		}
 		_ = out.WriteByte('\n')
-		return out.Flush()
+		err = out.Flush()
+		p.closed = err != nil
+		return err
 	}
 }

@@ -6,13 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"unicode"
-	"unicode/utf8"
 
 	encodings "golang.org/x/text/encoding/unicode"
 )
@@ -146,124 +141,4 @@ func (c *Codec) Decode(ids []int32) string {
 	}
 	valid, _ := encodings.UTF8.NewDecoder().String(text.String()) // it replaces what is bad, and cannot fail
 	return valid
-}
-
-// A TextError is why one of the texts given to EncodeAll has no ids.
-type TextError struct {
-	Text int
-	Err  error
-}
-
-func (e *TextError) Error() string { return e.Err.Error() }
-
-// EncodeAll returns the ids of each text, working on all cores.
-func (c *Codec) EncodeAll(texts []string) ([][]int32, error) {
-	type chunk struct {
-		of   int
-		text string
-		ids  []int32
-		err  error
-	}
-	var chunks []chunk
-	for i, text := range texts {
-		const size = 64 << 10
-		for len(text) > 0 {
-			cut := len(text)
-			if cut > size {
-				cut = cmp.Or(c.LastCut(text[:size]), cut)
-			}
-			chunks, text = append(chunks, chunk{of: i, text: text[:cut]}), text[cut:]
-		}
-	}
-	var group sync.WaitGroup
-	var next atomic.Int64
-	for range min(runtime.GOMAXPROCS(0), len(chunks)) {
-		group.Go(func() {
-			e := encoder{Codec: c, known: make(map[string][]int32)}
-			for i := int(next.Add(1)) - 1; i < len(chunks); i = int(next.Add(1)) - 1 {
-				chunks[i].err = e.text(chunks[i].text)
-				chunks[i].ids, e.ids = e.ids, nil
-			}
-		})
-	}
-	group.Wait()
-	ids := make([][]int32, len(texts))
-	for _, done := range chunks {
-		if done.err != nil {
-			return nil, &TextError{done.of, done.err}
-		}
-		ids[done.of] = append(ids[done.of], done.ids...)
-	}
-	return ids, nil
-}
-
-// LastCut returns the last place, or 0, at which text can be divided without
-// changing a token, whatever follows it.
-func (c *Codec) LastCut(text string) int {
-	for at := len(text) - 1; at > 0; at-- {
-		switch {
-		case c.cutsAnywhere && utf8.RuneStart(text[at]):
-			return at
-		case c.cutsAtSpaces && (text[at] == ' ' || text[at] == '\n' && !c.splitters[len(c.splitters)-1].prefixSpace):
-			if before, _ := utf8.DecodeLastRuneInString(text[:at]); !unicode.IsSpace(before) {
-				return at
-			}
-		}
-	}
-	return 0
-}
-
-// An encoder is one goroutine's output, and its memory of words.
-type encoder struct {
-	*Codec
-	ids   []int32
-	known map[string][]int32
-}
-
-func (e *encoder) text(text string) error {
-	done := 0
-	if e.addedPattern != nil {
-		for _, at := range e.addedPattern.FindAllStringIndex(text, -1) {
-			if err := words(text[done:at[0]], e.splitters, e.word); err != nil {
-				return err
-			}
-			e.ids, done = append(e.ids, e.added[text[at[0]:at[1]]]), at[1]
-		}
-	}
-	return words(text[done:], e.splitters, e.word)
-}
-
-func (e *encoder) word(word string) (err error) {
-	const maxKnown, maxWord = 1 << 18, 256
-	ids, ok := e.known[word]
-	if !ok {
-		if ids, err = e.merge(word); err != nil {
-			return err
-		}
-		if len(e.known) < maxKnown && len(word) <= maxWord {
-			e.known[word] = ids
-		}
-	}
-	e.ids = append(e.ids, ids...)
-	return nil
-}
-
-func (c *Codec) merge(word string) ([]int32, error) {
-	if c.byteLevel {
-		word = spell(word)
-	}
-	if id, ok := c.vocab[word]; ok && c.ignoreMerges {
-		return []int32{int32(id)}, nil
-	}
-	ids := make([]int32, 0, len(word))
-	for _, char := range word {
-		id, ok := c.vocab[string(char)]
-		if !ok && c.byteLevel {
-			return nil, fmt.Errorf("the tokenizer has no token for byte 0x%02x", runeBytes[char])
-		} else if !ok {
-			return nil, fmt.Errorf("the tokenizer has no token for %q", char)
-		}
-		ids = append(ids, int32(id))
-	}
-	return c.merges.apply(ids), nil
 }

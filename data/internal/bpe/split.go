@@ -34,7 +34,10 @@ func (c *Codec) addSplitter(stage *component, settings *settings) error {
 		}
 		c.cutsAtSpaces = pattern != "" && (len(c.splitters) == 0 || c.cutsAtSpaces)
 	case stage.Type == "Digits":
-		pattern, c.cutsAtSpaces = map[bool]string{true: `\p{N}`, false: `\p{N}+`}[stage.IndividualDigits], len(c.splitters) == 0
+		pattern, c.cutsAtSpaces = `\p{N}+`, len(c.splitters) == 0
+		if stage.IndividualDigits {
+			pattern = `\p{N}`
+		}
 	case stage.Type == "Split" && stage.Behavior == "Isolated" && !stage.Invert && stage.Pattern != nil && stage.Pattern.Regex != "":
 		pattern, c.cutsAtSpaces = stage.Pattern.Regex, false
 	default:
@@ -87,7 +90,8 @@ var byteRunes, runeBytes = func() (runes [256]rune, bytes map[rune]byte) {
 	bytes = make(map[rune]byte)
 	next := rune(256)
 	for b := range rune(256) {
-		if runes[b] = b; b <= ' ' || b >= 0x7f && b <= 0xa0 || b == 0xad {
+		runes[b] = b
+		if b <= ' ' || b >= 0x7f && b <= 0xa0 || b == 0xad {
 			runes[b], next = next, next+1
 		}
 		bytes[runes[b]] = byte(b)

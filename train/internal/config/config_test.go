@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/internal/testutil"
+	_ "github.com/scree-ml/scree/train/tasks/causal"
 )
 
 const clean = `model: {type: gpt2}
@@ -23,7 +24,7 @@ func load(t *testing.T, text string, overrides ...string) (*Config, error) {
 	t.Helper()
 	c, err := Load(testutil.WriteFile(t, t.TempDir(), "run.yaml", text), overrides)
 	if err == nil {
-		c.file, c.origins = "", nil
+		c.file, c.origins, c.Model.Config, c.ofTask = "", nil, map[string]any{"model": c.Model.Config, "task": c.OfTask()}, reflect.Value{}
 	}
 	return c, err
 }

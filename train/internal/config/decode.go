@@ -13,6 +13,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/train"
 )
 
 // A decoder fills a Config key by key, so that every fault has a key and a place.
@@ -38,7 +39,7 @@ func (d *decoder) section(n *yaml.Node, into reflect.Value, prefix, flag string)
 	}
 	seen := make(map[string]bool)
 	for pair := range slices.Chunk(n.Content, 2) {
-		name, value := strings.ToLower(pair[0].Value), cmp.Or(pair[1].Alias, pair[1])
+		name, value := strings.ToLower(pair[0].Value), pair[1]
 		key := prefix + name
 		origin := cmp.Or(d.overrides[pair[0]], flag, fmt.Sprintf("%s:%d", d.file, pair[0].Line))
 		if seen[name] {
@@ -48,6 +49,7 @@ func (d *decoder) section(n *yaml.Node, into reflect.Value, prefix, flag string)
 
 		if into.Kind() == reflect.Map {
 			var v any
+			asDecimal(value)
 			if err := value.Decode(&v); err != nil {
 				return d.Blame(key, err)
 			}
@@ -55,9 +57,12 @@ func (d *decoder) section(n *yaml.Node, into reflect.Value, prefix, flag string)
 			continue
 		}
 		fields := fieldsOf(into)
+		if prefix == "" {
+			fields = d.sections()
+		}
 		field, ok := fields[name]
 		if !ok {
-			return fmt.Errorf("%s: %s", origin, unknownKey(prefix, pair[0].Value, fields))
+			return fmt.Errorf("%s: %s", origin, d.unknownKey(prefix, pair[0].Value, fields))
 		}
 		if err := d.value(value, field, key, cmp.Or(d.overrides[pair[1]], flag)); err != nil {
 			return err
@@ -69,44 +74,64 @@ func (d *decoder) section(n *yaml.Node, into reflect.Value, prefix, flag string)
 func fieldsOf(section reflect.Value) map[string]reflect.Value {
 	fields := make(map[string]reflect.Value)
 	for i := range section.NumField() {
-		if name, _, _ := strings.Cut(section.Type().Field(i).Tag.Get("yaml"), ","); name != "" {
+		if name, _, _ := strings.Cut(section.Type().Field(i).Tag.Get("yaml"), ","); name != "" && name != "-" && section.Type().Field(i).IsExported() {
 			fields[name] = section.Field(i)
 		}
 	}
 	return fields
 }
 
-// Keys returns the dotted path of every key.
-func Keys() []string { return slices.Sorted(maps.Keys(Config{}.Values())) }
+// sections returns the top-level keys: those of all tasks, and the task's own.
+func (c *Config) sections() map[string]reflect.Value {
+	sections := fieldsOf(c.ofTask)
+	maps.Copy(sections, fieldsOf(reflect.ValueOf(c).Elem()))
+	return sections
+}
+
+// Keys returns the dotted path of every key of every task.
+func Keys() []string {
+	keys := make(map[string]string)
+	for _, task := range train.Tasks() {
+		maps.Copy(keys, defaults("", task).Values())
+	}
+	return slices.Sorted(maps.Keys(keys))
+}
 
 // Values returns the value of each key, as text.
-func (c Config) Values() map[string]string {
+func (c *Config) Values() map[string]string {
 	values := make(map[string]string)
-	var add func(section reflect.Value, prefix string)
-	add = func(section reflect.Value, prefix string) {
-		for name, field := range fieldsOf(section) {
+	var add func(fields map[string]reflect.Value, prefix string)
+	add = func(fields map[string]reflect.Value, prefix string) {
+		for name, field := range fields {
 			if field.Kind() == reflect.Struct {
-				add(field, prefix+name+".")
+				add(fieldsOf(field), prefix+name+".")
 			} else {
 				values[prefix+name] = fmt.Sprint(field)
 			}
 		}
 	}
-	add(reflect.ValueOf(c), "")
+	add(c.sections(), "")
 	return values
 }
 
 // unknownKey suggests the same key in another section, or else the nearest in this one.
-func unknownKey(prefix, name string, fields map[string]reflect.Value) string {
-	known := slices.DeleteFunc(Keys(), func(key string) bool { return !strings.HasSuffix("."+key, "."+strings.ToLower(name)) })
-	if len(known) == 0 {
-		known = slices.Collect(maps.Keys(fields))
+func (d *decoder) unknownKey(prefix, name string, fields map[string]reflect.Value) string {
+	message := suggest.Unknown("key", name, slices.Collect(maps.Keys(fields)))
+	for _, key := range slices.Sorted(maps.Keys(d.Values())) {
+		if strings.HasSuffix("."+key, "."+strings.ToLower(name)) {
+			message = fmt.Sprintf("unknown key %q; did you mean %q?", name, key)
+			break
+		}
 	}
-	message := suggest.Unknown("key", name, known)
 	if prefix != "" {
 		message = strings.TrimSuffix(prefix, ".") + ": " + message
 	}
 	return message
+}
+
+var typeInWords = map[string]string{
+	"int": "a whole number", "float64": "a number", "bool": "true or false", "string": "text",
+	"[]string": "text or a list of texts", "[]float64": "a list of numbers",
 }
 
 func (d *decoder) value(n *yaml.Node, into reflect.Value, key, flag string) error {
@@ -114,7 +139,7 @@ func (d *decoder) value(n *yaml.Node, into reflect.Value, key, flag string) erro
 	case isNull(n):
 		delete(d.origins, key) // the default stands
 		return nil
-	case into.Kind() == reflect.Map:
+	case into.Type() == reflect.TypeFor[map[string]any]():
 		into.Set(reflect.MakeMap(into.Type()))
 		return d.section(n, into, key+".", flag)
 	case into.Kind() == reflect.Struct:
@@ -122,14 +147,14 @@ func (d *decoder) value(n *yaml.Node, into reflect.Value, key, flag string) erro
 	case into.Kind() == reflect.Slice && n.Kind == yaml.ScalarNode:
 		n = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}, Value: n.Value}
 	}
+	if !strings.HasSuffix(into.Type().String(), "string") {
+		asDecimal(n)
+	}
 	// The library would round a fraction to an integer without a word.
 	var number float64
-	fraction := into.Kind() == reflect.Int && n.Decode(&number) == nil && number != math.Trunc(number)
+	fraction := (into.CanInt() || into.CanUint()) && n.Decode(&number) == nil && number != math.Trunc(number)
 	if fraction || n.Decode(into.Addr().Interface()) != nil {
-		wanted := map[string]string{
-			"int": "a whole number", "float64": "a number", "bool": "true or false", "string": "text",
-			"[]string": "text or a list of texts", "[]float64": "a list of numbers",
-		}[into.Type().String()]
+		wanted := cmp.Or(typeInWords[into.Type().String()], "of type "+into.Type().String())
 		if n.Value == "" {
 			return d.Blame(key, fmt.Errorf("the value is not %s", wanted))
 		}

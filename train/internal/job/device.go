@@ -1,6 +1,7 @@
-package cli
+package job
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,12 +10,14 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/backend/cuda"
+	"github.com/scree-ml/scree/dist"
+	"github.com/scree-ml/scree/internal/progress"
 )
 
-// openDevice says why, if it passes over a GPU.
-func (c *console) openDevice(name, precision string) (backend.Device, error) {
+// OpenDevice returns this process's device, and says why if it passes over a GPU.
+func OpenDevice(ctx context.Context, name, precision string, processes *dist.Group) (backend.Device, error) {
 	low := precision == "bf16"
-	config := cuda.Config{Ordinal: c.processes.LocalRank(), BFloat16: low}
+	config := cuda.Config{Ordinal: processes.LocalRank(), BFloat16: low}
 	if visible := os.Getenv("CUDA_VISIBLE_DEVICES"); visible != "" && !strings.Contains(visible, ",") {
 		config.Ordinal = 0 // the launcher has given each process its own
 	}
@@ -24,11 +27,11 @@ func (c *console) openDevice(name, precision string) (backend.Device, error) {
 	case "auto":
 		gpu, err := cuda.Open(config)
 		if err == nil {
-			c.logf("using %v", gpu)
+			progress.Notef(ctx, "using %v", gpu)
 			return gpu, nil
 		}
 		if !errors.Is(err, cuda.ErrNoGPU) {
-			c.logf("using the CPU, because %v", err)
+			progress.Notef(ctx, "using the CPU, because %v", err)
 		}
 	case "cpu":
 	default:
@@ -38,7 +41,7 @@ func (c *console) openDevice(name, precision string) (backend.Device, error) {
 		return cpu.Default(), nil
 	}
 	if !cpu.HasBFloat16() {
-		c.logf("bf16 will be no faster on this CPU: operands are rounded to bfloat16, but multiplied with float32 instructions")
+		progress.Notef(ctx, "bf16 will be no faster on this CPU: operands are rounded to bfloat16, but multiplied with float32 instructions")
 	}
 	return cpu.New(cpu.Config{Level: os.Getenv("SCREE_CPU"), BFloat16: true})
 }

@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/internal/job"
+)
+
+// A run connects a job's loop to the console and to the output folder.
+type run struct {
+	*process
+	*job.Job
+	output output
+	loop   *train.Loop[[]any]
+
+	sample string // the latest
+}
+
+func (r *run) train(ctx context.Context, resume bool) error {
+	if r.leads() {
+		release, err := r.output.claim(resume)
+		if err != nil {
+			return r.Blame("output", err)
+		}
+		defer release()
+	}
+	if err := r.Agree(); err != nil {
+		return err
+	}
+	r.loop = r.Loop(r.output.path(checkpointsFolder))
+	if r.Validation != nil {
+		r.loop.Validation = scoring(r.process, r.Validation, r.Train.BatchSize)
+	}
+	r.describe()
+	err := r.begin(ctx)
+	if err == nil && r.leads() {
+		err = r.lead(ctx)
+	} else if err == nil {
+		err = r.loop.Run(ctx)
+	}
+	if errors.Is(err, context.Canceled) {
+		return errStoppedTogether
+	}
+	return err
+}
+
+// begin restores the latest checkpoint or, if there is none, validates the model as it came.
+func (r *run) begin(ctx context.Context) error {
+	damaged, err := r.loop.Resume()
+	for _, fault := range damaged {
+		r.logf("passing over a checkpoint: %v", fault)
+	}
+	switch done, trained := r.loop.Optimizer.Steps(), r.output.trained(); {
+	case err != nil:
+		return err
+	case done > r.Train.Steps:
+		return r.Blame("train.steps", fmt.Errorf("the run has made %d steps already", done))
+	case done > 0:
+		r.logf("resuming after step %d", done)
+	case trained != "":
+		return r.Blame("output", r.output.cannotResume(trained))
+	case r.loop.Validation != nil:
+		loss, err := r.loop.Validate(ctx)
+		if err != nil {
+			return err
+		}
+		_ = r.printf("validation loss before training: %.4f\n", loss) // the first step sees a closed console
+	}
+	return nil
+}
+
+// lead runs the loop in the one process that writes.
+func (r *run) lead(ctx context.Context) (err error) {
+	r.output.removeLeftovers()
+	first, start := r.loop.Optimizer.Steps(), time.Now()
+	metrics, err := openMetrics(r.Output, first)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, metrics.close()) }()
+	if err := r.output.saveConfig(r.Config); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	r.loop.Checkpoints.BeforeSave = func() error { return cmp.Or(r.CheckModel(), metrics.lines.Sync()) }
+	r.loop.OnStep = func(m train.Metrics) error {
+		line := newRecord(m, r.loop.Optimizer.Schedule.Rate(r.Optimizer.LR, m.Step))
+		if err := metrics.add(line); err != nil {
+			return err
+		}
+		r.report(line, m.Validation, time.Since(start)/time.Duration(max(m.Step-first, 1)))
+		if r.closed {
+			stop()
+		}
+		if m.Validation != nil || m.Step == r.Train.Steps {
+			r.takeSample(ctx, m.Step)
+		}
+		return nil
+	}
+	err = r.loop.Run(ctx)
+	// A finished run writes its model again, since it may have been killed just before.
+	if steps := r.loop.Optimizer.Steps(); err == nil || errors.Is(err, context.Canceled) && steps > first {
+		if err := r.save(steps > first); err != nil {
+			return err
+		}
+		r.logf("wrote %s after %d steps", r.output.path(modelFolder), steps)
+	}
+	if err != nil || r.sample == "" {
+		return err
+	}
+	return r.printf("sample:\n%s", r.sample)
+}
+
+// save writes the model, which has been checked if its checkpoint was written just now.
+func (r *run) save(checked bool) error {
+	if !checked {
+		if err := r.CheckModel(); err != nil {
+			return err
+		}
+	}
+	return r.Save(r.output.path(modelFolder), r.output.path(adapterFolder))
+}
+
+// takeSample only logs a fault, which is no reason to lose the training.
+func (r *run) takeSample(ctx context.Context, step int) {
+	text, err := r.Sample(ctx)
+	if err == nil && text != "" {
+		err = r.output.saveSample(step, text)
+	}
+	if err != nil && ctx.Err() == nil {
+		r.logf("%v", err)
+	}
+	r.sample = text
+}
+
+func (r *run) describe() {
+	size, where := 0, "no device"
+	for _, p := range nn.Params(r.loop.Model) {
+		if p.Trainable() {
+			size, where = size+p.Value().Size(), p.Value().Device().String()
+		}
+	}
+	if r.group != nil {
+		where += fmt.Sprintf(", in %d processes of %s", r.group.Size(), english.Plural(runtime.GOMAXPROCS(0), "thread", ""))
+	}
+	examples := humanize.Comma(int64(r.Training.Len())) + " examples"
+	if r.Data.SeqLen > 0 {
+		examples += fmt.Sprintf(" of up to %d tokens", r.Data.SeqLen)
+	}
+	r.logf("training %s parameters on %s, from %s", humanize.Comma(int64(size)), where, examples)
+}
+
+func (r *run) report(m record, validation *train.Report, perStep time.Duration) {
+	steps := r.Train.Steps
+	left := (perStep * time.Duration(steps-m.Step)).Round(time.Second)
+	r.progress(fmt.Sprintf("step %d/%d  loss %.4f  %.0f tokens/s  %v left", m.Step, steps, m.Loss, m.TokensPerSec, left),
+		int64(m.Step), int64(steps))
+	if validation == nil {
+		return
+	}
+	line := fmt.Sprintf("validation loss after step %d: %.4f", m.Step, validation.Loss)
+	for _, name := range slices.Sorted(maps.Keys(validation.Metrics)) {
+		line += fmt.Sprintf(", %s %.4f", name, validation.Metrics[name])
+	}
+	_ = r.printf("%s\n", line) // the console remembers that it is closed
+}

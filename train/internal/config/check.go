@@ -1,0 +1,88 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// A checker keeps the first fault.
+type checker struct {
+	*Config
+	err error
+}
+
+func (c *checker) require(ok bool, key, format string, args ...any) {
+	if !ok && c.err == nil {
+		c.err = c.Blame(key, fmt.Errorf(format, args...))
+	}
+}
+
+func (c *checker) count(key string, n, least int) {
+	c.require(n >= least || c.Has(key), key, "this key is required")
+	c.require(n >= least && n <= math.MaxInt32, key, "%d is not between %d and %d", n, least, math.MaxInt32)
+}
+
+func (c *checker) amount(key string, x float64) {
+	c.require(x >= 0 && !math.IsInf(x, 1), key, "%v must be finite and not negative", x)
+}
+
+// choice lowers the case of a name, and checks it.
+func (c *checker) choice(key string, name *string, known ...string) {
+	*name = strings.ToLower(*name)
+	c.require(slices.Contains(known, *name), key, "%q is not supported; use %s", *name, strings.Join(known, " or "))
+}
+
+// onlyFor refuses a key that the chosen optimizer would ignore.
+func (c *checker) onlyFor(key string, optimizers ...string) {
+	c.require(!c.Has(key) || slices.Contains(optimizers, c.Optimizer.Name), key, "it applies only to %s", strings.Join(optimizers, ", "))
+}
+
+func (c *Config) check() error {
+	k := checker{Config: c}
+	c.Task = strings.ToLower(c.Task)
+	k.require(!c.Has("model.lora") || len(c.Model.LoRA.Targets) > 0, "model.lora", "needs targets, such as [c_attn] or [q_proj, v_proj]")
+	k.require(c.Model.LoRA.Rank <= 1<<16, "model.lora.rank", "%d is more than 65536", c.Model.LoRA.Rank)
+
+	k.require(len(c.Data.Train) > 0, "data.train", "this key is required")
+	if c.Has("data.seq_len") {
+		k.count("data.seq_len", c.Data.SeqLen, 1)
+	}
+	k.require(c.Data.ValFraction >= 0 && c.Data.ValFraction < 1, "data.val_fraction", "%v is not at least 0 and less than 1", c.Data.ValFraction)
+
+	k.count("train.steps", c.Train.Steps, 1)
+	k.count("train.batch_size", c.Train.BatchSize, 1)
+	const maxTokens = 1 << 26
+	k.require(c.Train.BatchSize <= maxTokens/max(c.Data.SeqLen, 1), "train.batch_size", "one pass takes at most %d tokens; use train.grad_accum", maxTokens)
+	k.count("train.grad_accum", c.Train.GradAccum, 1)
+	k.require(c.Train.ClipNorm >= 0, "train.clip_norm", "%v must not be negative", c.Train.ClipNorm)
+	k.choice("train.device", &c.Train.Device, "auto", "cpu", "cuda")
+	k.choice("train.precision", &c.Train.Precision, "f32", "bf16")
+	k.count("train.eval_every", c.Train.EvalEvery, 0)
+	k.count("train.eval_batches", c.Train.EvalBatches, 0)
+	k.count("train.save_every", c.Train.SaveEvery, 0)
+	k.count("train.keep_checkpoints", c.Train.KeepCheckpoints, 1)
+
+	k.choice("optimizer.name", &c.Optimizer.Name, "adamw", "adam", "sgd", "rmsprop", "adafactor", "lion", "muon")
+	// betas and eps have defaults, so configs spell them out whatever the optimizer.
+	k.onlyFor("optimizer.momentum", "sgd", "rmsprop", "muon")
+	k.onlyFor("optimizer.nesterov", "sgd")
+	k.onlyFor("optimizer.alpha", "rmsprop")
+	k.require(c.Optimizer.Momentum >= 0 && c.Optimizer.Momentum < 1, "optimizer.momentum", "%v is not at least 0 and less than 1", c.Optimizer.Momentum)
+	k.require(c.Optimizer.Name != "muon" || c.Optimizer.Momentum > 0 || !c.Has("optimizer.momentum"), "optimizer.momentum", "muon needs some")
+	k.require(c.Optimizer.Momentum > 0 || !c.Optimizer.Nesterov, "optimizer.nesterov", "it needs optimizer.momentum")
+	k.require(c.Optimizer.Alpha > 0 && c.Optimizer.Alpha < 1 || !c.Has("optimizer.alpha"), "optimizer.alpha", "%v is not between 0 and 1", c.Optimizer.Alpha)
+	k.amount("optimizer.lr", c.Optimizer.LR)
+	k.amount("optimizer.weight_decay", c.Optimizer.WeightDecay)
+	k.require(c.Optimizer.Eps > 0 && c.Optimizer.Eps < math.Inf(1), "optimizer.eps", "%v must be positive", c.Optimizer.Eps)
+	betas := c.Optimizer.Betas
+	k.require(len(betas) == 2 && slices.Min(betas) >= 0 && slices.Max(betas) < 1, "optimizer.betas", "%v is not two numbers, each at least 0 and less than 1", betas)
+
+	k.choice("schedule.name", &c.Schedule.Name, "constant", "linear", "cosine")
+	k.count("schedule.warmup_steps", c.Schedule.WarmupSteps, 0)
+	k.amount("schedule.min_lr", c.Schedule.MinLR)
+
+	k.require(c.Output != "", "output", "this key is required")
+	return k.err
+}

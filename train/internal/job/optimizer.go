@@ -1,0 +1,72 @@
+package job
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/tensor"
+)
+
+func (j *Job) rule(name string, decay float64) optim.Rule {
+	o := &j.Optimizer
+	adam := optim.AdamWConfig{LR: o.LR, Eps: o.Eps, WeightDecay: decay}
+	if j.Has("optimizer.betas") {
+		adam.Betas = (*[2]float64)(o.Betas)
+	}
+	switch name {
+	case "adam":
+		return optim.AdamConfig(adam)
+	case "sgd":
+		return optim.SGDConfig{LR: o.LR, Momentum: o.Momentum, Nesterov: o.Nesterov, WeightDecay: decay}
+	case "rmsprop":
+		return optim.RMSpropConfig{LR: o.LR, Alpha: o.Alpha, Eps: o.Eps, Momentum: o.Momentum, WeightDecay: decay}
+	case "adafactor":
+		return optim.AdafactorConfig{LR: o.LR, WeightDecay: decay}
+	case "lion":
+		return optim.LionConfig{LR: o.LR, Betas: adam.Betas, WeightDecay: decay}
+	case "muon":
+		return optim.MuonConfig{LR: o.LR, Momentum: o.Momentum, WeightDecay: decay}
+	}
+	return adam
+}
+
+func (j *Job) schedule() optim.Schedule {
+	s := &j.Schedule
+	switch s.Name {
+	case "linear":
+		return optim.Linear(s.WarmupSteps, j.Train.Steps, s.MinLR)
+	case "cosine":
+		return optim.Cosine(s.WarmupSteps, j.Train.Steps, s.MinLR)
+	}
+	return optim.Constant(s.WarmupSteps)
+}
+
+func (j *Job) optimizer() *optim.Optimizer {
+	tables := make(map[*tensor.Variable]bool)
+	for _, embedding := range nn.Find[nn.Embedding](j.task.Model) {
+		tables[embedding.Weight] = true
+	}
+	vocabulary := -1
+	if model, ok := j.task.Model.(models.Model); ok {
+		vocabulary = model.Info().Vocabulary
+	}
+	var groups []optim.ParamGroup
+	for _, p := range nn.Params(j.task.Model) {
+		name, decay, value := j.Optimizer.Name, j.Optimizer.WeightDecay, p.Value()
+		if value.Rank() < 2 {
+			decay = 0
+		}
+		if name == "muon" && (value.Rank() < 2 || tables[p] || value.Dim(0) == vocabulary) {
+			name = "adamw" // Muon is for the hidden matrices
+		}
+		groups = append(groups, optim.ParamGroup{Params: []*tensor.Variable{p}, Rule: j.rule(name, decay)})
+	}
+	optimizer := optim.New(groups...)
+	optimizer.ClipNorm = cmp.Or(j.Train.ClipNorm, math.Inf(1)) // the norm is logged even so
+	optimizer.Processes, optimizer.Sharded = j.processes, j.Optimizer.Sharded
+	optimizer.Schedule = j.schedule()
+	return optimizer
+}

@@ -1,0 +1,40 @@
+package language
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/scree-ml/scree/models"
+)
+
+// Continue writes the prompt, then its continuation as it comes, and then a line break.
+func (m Model) Continue(ctx context.Context, prompt string, sampling models.Sampling, write func(text string) error) error {
+	ids, err := m.Tokenizer.Encode(prompt)
+	if err != nil {
+		return fmt.Errorf("the prompt: %w", err)
+	}
+	// Training closes examples with the tokenizer's end token, which the model's list may lack.
+	end, stops := m.Tokenizer.EndOfText()
+	stops = stops && len(m.Info().Config.Tokens("eos_token_id")) > 0
+	var held []int32
+	for token, err := range models.Generate(ctx, m.Model, ids, sampling) {
+		if err != nil {
+			return err
+		}
+		if stops && token == end {
+			break
+		}
+		held = append(held, token)
+		text := m.Tokenizer.Decode(held)
+		if strings.HasSuffix(text, string(utf8.RuneError)) {
+			continue // the rest of the character may follow
+		}
+		if err := write(prompt + text); err != nil {
+			return err
+		}
+		prompt, held = "", nil
+	}
+	return write(prompt + m.Tokenizer.Decode(held) + "\n")
+}
