@@ -20,7 +20,8 @@ type Function struct {
 
 // Apply returns the function's output for some inputs.
 func (f Function) Apply(inputs ...*tensor.Tensor) *tensor.Tensor {
-	if present("custom", inputs); f.Forward == nil || f.Backward == nil {
+	present("custom", inputs)
+	if f.Forward == nil || f.Backward == nil {
 		misuse("custom", inputs, "a Function needs both Forward and Backward")
 	}
 	detached := make([]*tensor.Tensor, len(inputs))

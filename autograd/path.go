@@ -3,6 +3,7 @@ package autograd
 import (
 	"math"
 
+	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
@@ -45,6 +46,10 @@ func findPath(ys, wrt []*tensor.Tensor) path {
 	for _, n := range graph.Walk(nodes(ys), inputs) {
 		l := link{n, tensors(inputs(n))}
 		for _, in := range l.in {
+			if p.on[in] && n.Severed() {
+				misuse("grad", []*tensor.Tensor{l.out()}, "this tensor was evaluated while %s was frozen, so its history is gone; "+
+					"build it again, or Detach it", eval.VariableOf(node(in)).Name())
+			}
 			if p.on[in] {
 				p.on[l.out()] = true
 				p.links = append(p.links, l)
@@ -61,7 +66,8 @@ func findPath(ys, wrt []*tensor.Tensor) path {
 func (p path) define(l link) (results, aliases []*tensor.Tensor, numbers []int) {
 	args := make([]*graph.Node, len(l.in))
 	for i, in := range l.in {
-		if args[i] = node(in); p.on[in] {
+		args[i] = node(in)
+		if p.on[in] {
 			args[i] = graph.Apply(graph.Reshape, nil, node(in))
 			aliases, numbers = append(aliases, (*tensor.Tensor)(args[i])), append(numbers, i)
 		}

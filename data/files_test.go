@@ -1,6 +1,7 @@
 package data
 
 import (
+	"archive/tar"
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
@@ -8,8 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
+	"github.com/xuri/excelize/v2"
 
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/nn"
@@ -44,6 +48,34 @@ func parquetOf(t *testing.T, texts ...*string) string {
 	return out.String()
 }
 
+func zstdOf(t *testing.T, content string) string {
+	w, err := zstd.NewWriter(nil)
+	testutil.Must(t, err)
+	return string(w.EncodeAll([]byte(content), nil))
+}
+
+func tarOf(content string) string {
+	var out bytes.Buffer
+	w := tar.NewWriter(&out)
+	_ = w.AddFS(fstest.MapFS{"a.txt": {Data: []byte(content)}})
+	_ = w.Close()
+	return out.String()
+}
+
+func workbookOf(t testing.TB, sheets map[string][][]any) string {
+	book := excelize.NewFile()
+	for name, rows := range sheets {
+		_, err := book.NewSheet(name)
+		testutil.Must(t, err)
+		for i, row := range rows {
+			testutil.Must(t, book.SetSheetRow(name, fmt.Sprint("A", i+1), &row))
+		}
+	}
+	out, err := book.WriteToBuffer()
+	testutil.Must(t, err)
+	return out.String()
+}
+
 func littleEndian(values ...any) string {
 	var out []byte
 	for _, v := range values {
@@ -65,11 +97,16 @@ func TestEveryFormatGivesTheSameTokens(t *testing.T) {
 	const lines, rows = `{"id": 1, "text": "a, \"b\"\nc"}` + "\n" + `{"text": "\u00e9"}`, "id,text\n1,\"a, \"\"b\"\"\nc\"\n2,é\n"
 	for name, content := range map[string]string{
 		"a.txt": joined, "a.txt.GZ": gzipped(joined), "a.jsonl": lines, "b.jsonl.gz": gzipped(lines),
-		"c.JSONL":     "\ufeff\r\n" + strings.ReplaceAll(lines, "}\n", "}\r\n  \r\n") + "\r\n\r\n",
-		"a.csv":       rows,
-		"b.csv":       "\ufeff\r\n" + strings.NewReplacer("\n2", "\r\n\r\n \r\n2", "\n", "\r\n", "text", " Text").Replace(strings.TrimSpace(rows)),
-		"c.csv":       strings.NewReplacer("id,", "id;", "1,", "1;", "2,", "2;").Replace(rows),
-		"a.tsv":       strings.NewReplacer("id,", "id\t", "1,", "1\t", "2,", "2\t").Replace(rows),
+		"c.JSONL":    "\ufeff\r\n" + strings.ReplaceAll(lines, "}\n", "}\r\n  \r\n") + "\r\n\r\n",
+		"a.csv":      rows,
+		"b.csv":      "\ufeff\r\n" + strings.NewReplacer("\n2", "\r\n\r\n \r\n2", "\n", "\r\n", "text", " Text").Replace(strings.TrimSpace(rows)),
+		"c.csv":      strings.NewReplacer("id,", "id;", "1,", "1;", "2,", "2;").Replace(rows),
+		"a.tsv":      strings.NewReplacer("id,", "id\t", "1,", "1\t", "2,", "2\t").Replace(rows),
+		"a.json":     "\n[" + strings.Replace(lines, "}\n", "},\n", 1) + "]\n",
+		"lines.json": lines, "c4.json.gz": gzipped(lines), "a.jsonl.zst": zstdOf(t, lines),
+		"cr.csv":      strings.ReplaceAll(rows, "\n", "\r"),
+		"title.csv":   "sep=,\nExport of texts,\n,\n" + strings.Replace(rows, "\n2,", "\n,\nid,text\n2,", 1),
+		"a.xlsx":      workbookOf(t, map[string][][]any{"Notes": {{"about"}}, "Data": {{"Export"}, {}, {"id", "Text"}, {1, "a, \"b\"\nc", "aside"}, {}, {2, "é"}}}),
 		"a.parquet":   parquetOf(t, new("a, \"b\"\nc"), new("é")),
 		"nanogpt.bin": littleEndian(short),
 		"llmc.bin":    littleEndian([256]int32{20240520, 1, int32(len(want))}, short),
@@ -118,6 +155,26 @@ var brokenFiles = []struct{ name, content, want string }{
 	{"a.csv", "text\na\n\xff", "a.csv:3: byte 0xff"},
 	{"a.txt.gz", gzipped("some text")[:15], "a.txt.gz is cut short"},
 	{"a.bin.gz", gzipped("some text.")[:15], "a.bin.gz is cut short"},
+	{"a.txt.zst", "not compressed", "a.txt.zst is cut short or damaged"},
+	{"a.json", "[{\"text\": \"a\"},\n 7]", "a.json:2: not one JSON object, but 7"},
+	{"a.json", "[{\"text\": \"a\"},\n", "a.json:2: not one JSON object: the file is cut short"},
+	{"a.json", "[{\"text\": \"a\"}", "the file is cut short"},
+	{"a.json", `{"data": [{"text": "a"}]}`, `a.json:1: there is no field "text" among ["data"]`},
+	{"a.jsonl", `{"text": ["a"]}`, `field "text" is not a string or a number`},
+	{"a.csv", "id,body\n1,text\n2,b", `a.csv:1: there is no field "text"`},
+	{"a.tsv", "text\n\"It begins\nand\nends here\"\n", "a.tsv:2: lines 2 to 4 are either one quoted field or a row each"},
+	{"a.txt", `{"prompt": "a", "completion": "b"}`, "a.txt looks like json rows"},
+	{"a.txt", "prompt\tcompletion\na\tb\n", "a.txt looks like tsv rows"},
+	{"a.txt", "H\x00i\x00", "a.txt:1: a NUL byte is not text; the file is binary, or UTF-16"},
+	{"a.txt", gzipped("text"), "a.txt holds .gz data"},
+	{"a.tar", tarOf("text"), "a.tar holds .tar data"},
+	{"a.tar.gz", gzipped(tarOf("text")), "a.tar.gz holds .tar data"},
+	{"a.zip", "PK\x03\x04\x14\x00\x00\x00", "a.zip holds .zip data"},
+	{"a.png", "\x89PNG\r\n\x1a\n\x00\x00", "a.png holds .png data"},
+	{"a.pdf", "%PDF-1.4\n", "a.pdf holds .pdf data"},
+	{"a.bin", "PK\x03\x04\x14\x00\x00\x00", "not bare tokens"},
+	{"a.jsonl", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"},
+	{"a.xlsx", "id,text", "not a whole .xlsx workbook"},
 	{"a.bin", "odd", "not a whole number of 2-byte tokens"},
 	{"a.bin", littleEndian([256]int32{20240520, 1, 5}, uint16(1)), "has 1 tokens, and its header says 5"},
 	{"a.parquet", "PAR1 and so on", "not a whole Parquet file"},
@@ -132,11 +189,13 @@ func TestBrokenFilesAreNamed(t *testing.T) {
 
 // Whatever a file holds, it gives usable examples or an error that names it.
 func FuzzFiles(f *testing.F) {
-	names := []string{"a.txt", "a.jsonl", "a.csv", "a.bin", "a.txt.gz", "a.bin.gz", "a.parquet"}
+	names := []string{"a.txt", "a.jsonl", "a.csv", "a.bin", "a.txt.gz", "a.bin.gz", "a.parquet", "a.json", "a.tsv", "a.txt.zst", "a.xlsx"}
 	for _, c := range brokenFiles {
-		f.Add(uint8(slices.Index(names, c.name)), c.content)
+		f.Add(uint8(max(slices.Index(names, c.name), 0)), c.content)
 	}
 	f.Add(uint8(2), "prompt;completion\na;b\n")
+	f.Add(uint8(8), "id\ttext\n1\t\"a\nb\"\n2\t5\" nail\n")
+	f.Add(uint8(10), workbookOf(f, map[string][][]any{"Sheet1": {{"text"}, {"a"}}}))
 	tokenizer := ByteTokenizer()
 	f.Fuzz(func(t *testing.T, kind uint8, content string) {
 		name := names[int(kind)%len(names)]

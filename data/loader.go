@@ -74,7 +74,8 @@ func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
 				yield(nil, next.err)
 				return
 			}
-			if l.Position = next.position; len(next.batch) > 0 && !yield(next.batch, nil) {
+			l.Position = next.position
+			if len(next.batch) > 0 && !yield(next.batch, nil) {
 				return
 			}
 		}
@@ -119,7 +120,8 @@ func shuffled(i, size int, key uint64) int {
 		for round := range rounds {
 			left, right = right, left^int(random.Bits(key, right*rounds+round))&mask
 		}
-		if i = left<<half | right; i < size {
+		i = left<<half | right
+		if i < size {
 			return i
 		}
 	}

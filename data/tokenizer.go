@@ -70,7 +70,7 @@ func (t *Tokenizer) EndOfText() (id int32, ok bool) { return t.codec.EndOfText()
 // Save writes the tokenizer's files into a folder, for LoadTokenizer and for
 // Python's transformers.
 func (t *Tokenizer) Save(folder string) error {
-	for name, content := range t.codec.Files() {
+	for name, content := range t.codec.AllFiles() {
 		if err := atomicfile.WriteBytes(filepath.Join(folder, name), content); err != nil {
 			return err
 		}

@@ -3,7 +3,9 @@ package data
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -120,9 +122,10 @@ func TestUnsupportedFeaturesAreNamed(t *testing.T) {
 func TestRealGPT2(t *testing.T) {
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	tokenizer, err := LoadTokenizer(t.Context(), "openai-community/gpt2")
-	if err != nil {
-		t.Skip(err)
+	if err != nil && strings.Contains(err.Error(), "is not in the cache") {
+		t.Skip("GPT-2 has not been downloaded")
 	}
+	testutil.Must(t, err)
 	cases, err := os.Open("testdata/gpt2-token-cases.jsonl")
 	testutil.Must(t, err)
 	defer func() { testutil.Must(t, cases.Close()) }()
@@ -136,13 +139,30 @@ func TestRealGPT2(t *testing.T) {
 	}
 
 	plays, err := os.ReadFile(filepath.Join("..", "..", "shared", "data", "tinyshakespeare.txt"))
-	if err != nil {
-		t.Skip(err)
+	if errors.Is(err, fs.ErrNotExist) {
+		return // the plays are not part of the repository
 	}
+	testutil.Must(t, err)
 	ids, err := tokenizer.Encode(string(plays))
 	testutil.Must(t, err)
 	const want = "4498beb1a667b23cd1a451a9960c7c715da64e84e513bd5ab657b8fd16793052"
 	if got := fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Trim(fmt.Sprint(ids), "[]")))); got != want {
 		t.Errorf("the %d ids hash to %s, want %s", len(ids), got, want)
 	}
+}
+
+// Whatever a tokenizer.json holds, it gives an error or a tokenizer that works.
+func FuzzTokenizer(f *testing.F) {
+	f.Add(`{"added_tokens": [{"id": 4, "content": "<e>"}], "pre_tokenizer": {"type": "ByteLevel"}, "decoder": {"type": "ByteLevel"},
+		"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "Ġ": 3}, "merges": ["a b"]}}`, "ab a<e>")
+	f.Fuzz(func(t *testing.T, spec, text string) {
+		tokenizer, err := LoadTokenizer(t.Context(), testutil.WriteFile(t, t.TempDir(), "tokenizer.json", spec))
+		if err != nil {
+			testutil.Fails(t, err, "tokenizer.json")
+			return
+		}
+		if ids, err := tokenizer.Encode(text); err == nil && len(ids) > 0 && int(slices.Max(ids)) >= tokenizer.Size() {
+			t.Errorf("%q gave %v, with %d tokens", text, ids, tokenizer.Size())
+		}
+	})
 }

@@ -50,7 +50,8 @@ func (g *Group) LocalRank() int {
 func (g *Group) AllReduce(tensors ...*tensor.Tensor) ([]*tensor.Tensor, error) {
 	wide := make([]*tensor.Tensor, len(tensors))
 	for i, t := range tensors {
-		if wide[i] = t.Cast(tensor.Int64); t.DType().IsFloat() {
+		wide[i] = t.Cast(tensor.Int64)
+		if t.DType().IsFloat() {
 			wide[i] = t.FullPrecision()
 		}
 	}

@@ -1,9 +1,12 @@
 package models
 
 import (
-	"errors"
+	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/nn"
@@ -23,10 +26,41 @@ type adapterConfig struct {
 	Dropout    float64  `json:"lora_dropout"`
 	Targets    []string `json:"target_modules"`
 	Transposed bool     `json:"fan_in_fan_out"`
+}
 
-	// These change the maths in ways that we refuse.
-	RankStabilized bool           `json:"use_rslora,omitempty"`
-	AlphaPattern   map[string]any `json:"alpha_pattern,omitempty"`
+// harmless are the other fields that change no result, or only matter beside one that is refused.
+var harmless = []string{
+	"auto_mapping", "peft_version", "revision", "inference_mode", "megatron_core", "qalora_group_size", "eva_config", "runtime_config",
+}
+
+// plainStarts are the values of init_lora_weights that leave the base weights as they are.
+var plainStarts = []any{nil, true, false, "gaussian", "eva", "orthogonal"}
+
+// checkPlainLoRA refuses every field that is set and that we do not know, since peft gains variants often.
+func checkPlainLoRA(fields Config) error {
+	if kind := fields["peft_type"]; kind != "LORA" {
+		return &FieldError{"peft_type", fmt.Sprintf("%v is not supported; only plain LoRA is", kind)}
+	}
+	honoured := Config{}.With(adapterConfig{})
+	for _, field := range slices.Sorted(maps.Keys(fields)) {
+		value := fields[field]
+		encoded, _ := json.Marshal(value) // it was decoded from JSON
+		_, plain := honoured[field]
+		switch field {
+		case "init_lora_weights":
+			plain = slices.Contains(plainStarts, value)
+		case "bias":
+			plain = value == nil || value == "none"
+		case "target_modules": // a string is a regular expression
+			_, plain = value.([]any)
+		default:
+			plain = plain || slices.Contains(harmless, field) || slices.Contains([]string{"null", "false", "{}", "[]", `""`}, string(encoded))
+		}
+		if !plain {
+			return &FieldError{field, fmt.Sprintf("%.60s is not supported; only plain LoRA is", encoded)}
+		}
+	}
+	return nil
 }
 
 // asInPeft gives the adapters peft's names.
@@ -47,13 +81,14 @@ func SaveAdapter(model Model, folder string, lora nn.LoRAConfig, base string) er
 // LoadAdapter gives the model the plain LoRA adapters in a folder, and puts it in
 // evaluation mode.
 func LoadAdapter(model Model, folder string) error {
-	var c adapterConfig
+	var fields Config
 	path := filepath.Join(folder, adapterConfigFile)
-	if err := textfile.ReadJSON(path, &c); err != nil {
+	if err := textfile.ReadJSON(path, &fields); err != nil {
 		return err
 	}
-	err := errors.New("only plain LoRA is supported, without use_rslora or alpha_pattern")
-	if c.Kind == "LORA" && !c.RankStabilized && len(c.AlphaPattern) == 0 {
+	c := adapterConfig{Rank: 8, Alpha: 8} // peft's defaults
+	err := cmp.Or(checkPlainLoRA(fields), fields.Decode(&c))
+	if err == nil {
 		err = nn.AddLoRA(model, nn.LoRAConfig{Rank: c.Rank, Alpha: c.Alpha, Dropout: c.Dropout, Targets: c.Targets})
 	}
 	if err != nil {

@@ -45,6 +45,9 @@ func Load(ctx context.Context, name string, overrides Config) (model Model, err 
 	if err != nil {
 		return nil, err
 	}
+	if err := addGenerationConfig(ctx, repo, config, overrides); err != nil {
+		return nil, err
+	}
 	model, err = family.build(config) // before the weights, so that a bad config costs no download
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -56,7 +59,8 @@ func Load(ctx context.Context, name string, overrides Config) (model Model, err 
 	}
 	defer func() { err = errors.Join(err, weights.close()) }()
 	if _, separate := nn.State(model)[family.Head]; !separate {
-		if separate, err = weights.tie(family); separate && overrides["tie_word_embeddings"] == nil {
+		separate, err = weights.tie(family)
+		if separate && overrides["tie_word_embeddings"] == nil {
 			config["tie_word_embeddings"] = false
 			model, err = family.build(config)
 		}
@@ -73,29 +77,37 @@ func Load(ctx context.Context, name string, overrides Config) (model Model, err 
 
 // Save writes config.json and model.safetensors into a folder, which it makes if
 // need be, for Load and for Python's transformers. LoRA adapters are merged into
-// the weights that are written.
+// the weights that are written. A model that came with a generation_config.json keeps it.
 func Save(model Model, folder string) error {
 	config := maps.Clone(model.Info().Config)
-	for _, stale := range []string{"_name_or_path", "transformers_version"} {
+	for _, stale := range []string{"_name_or_path", "transformers_version", generationFile} {
 		delete(config, stale)
 	}
 	if params := nn.Params(model); len(params) > 0 {
 		d := params[0].Value().DType().String()
 		config["dtype"], config["torch_dtype"] = d, d // newer and older transformers
 	}
-	return saveFolder(folder, configFile, config, weightsFile, nn.MergedState(model))
+	err := saveFolder(folder, configFile, config, weightsFile, nn.MergedState(model))
+	if generation := model.Info().Config.generation(); generation != nil && err == nil {
+		err = writeJSON(filepath.Join(folder, generationFile), generation)
+	}
+	return err
 }
 
 func saveFolder(folder, configName string, config any, tensorsName string, tensors map[string]*tensor.Tensor) error {
-	encoded, err := json.MarshalIndent(config, "", "  ")
-	if err != nil {
-		return fmt.Errorf("%s: %w", configName, err)
-	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
 	if err := tensor.Save(tensors, filepath.Join(folder, tensorsName), map[string]string{"format": "pt"}); err != nil {
 		return err
 	}
-	return atomicfile.WriteBytes(filepath.Join(folder, configName), append(encoded, '\n'))
+	return writeJSON(filepath.Join(folder, configName), config)
+}
+
+func writeJSON(path string, v any) error {
+	encoded, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return atomicfile.WriteBytes(path, append(encoded, '\n'))
 }

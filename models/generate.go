@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -13,8 +14,9 @@ import (
 )
 
 // Generate yields the tokens that follow prompt, one at a time, and stops after
-// sampling.MaxTokens or at the model's eos_token_id, which it leaves out. An
-// empty prompt starts from bos_token_id. When the text outgrows the model's
+// sampling.MaxTokens or at an eos_token_id of the model's config or generation config,
+// which it leaves out. Logits that are not finite are an error. An empty
+// prompt starts from bos_token_id. When the text outgrows the model's
 // positions, it goes on from the most recent half of them.
 //
 // The model should be in evaluation mode. Any number of goroutines may generate
@@ -22,7 +24,7 @@ import (
 func Generate(ctx context.Context, model Model, prompt []int32, sampling Sampling) iter.Seq2[int32, error] {
 	return func(yield func(int32, error) bool) {
 		info := model.Info()
-		unseen, ends := prompt, info.Config.Tokens("eos_token_id")
+		unseen, ends := prompt, info.Config.endTokens()
 		if len(prompt) == 0 {
 			unseen = info.Config.Tokens("bos_token_id")
 		}
@@ -38,6 +40,9 @@ func Generate(ctx context.Context, model Model, prompt []int32, sampling Samplin
 				unseen, cache = text[len(text)-(capacity+1)/2:], nn.NewCache(capacity)
 			}
 			logits, err := feed(ctx, model, cache, unseen)
+			if err == nil {
+				err = checkLogits(logits)
+			}
 			if err != nil {
 				yield(0, err)
 				return
@@ -63,6 +68,14 @@ func checkPrompt(prompt []int32, info Info) error {
 	return nil
 }
 
+// checkLogits lets some be -Inf, by which a model can rule tokens out.
+func checkLogits(logits []float32) error {
+	if largest := float64(slices.Max(logits)); math.IsNaN(largest) || math.IsInf(largest, 0) {
+		return fmt.Errorf("the model gives logits that are not finite (%v); its training may have diverged", largest)
+	}
+	return nil
+}
+
 // feed adds tokens to the cache and returns the logits after the last. Chunks
 // are powers of two, so a few plans serve prompts of every length.
 func feed(ctx context.Context, model Model, cache *nn.Cache, tokens []int32) ([]float32, error) {
@@ -73,7 +86,8 @@ func feed(ctx context.Context, model Model, cache *nn.Cache, tokens []int32) ([]
 		}
 		n := min(1<<(bits.Len(uint(len(tokens)))-1), maxChunk)
 		hidden := model.Hidden(tensor.FromSlice(tokens[:n], 1, n), cache)
-		if tokens = tokens[n:]; len(tokens) > 0 {
+		tokens = tokens[n:]
+		if len(tokens) > 0 {
 			if err := cache.Commit(); err != nil {
 				return nil, err
 			}

@@ -97,6 +97,11 @@ func (f Family) override(base, overrides Config) (Config, error) {
 			return nil, &FieldError{field, suggest.Unknown("field", field, known)}
 		}
 		merged[field] = overrides[field]
+		// A field that is also stored in rope_parameters is read from there.
+		if nested, _ := merged["rope_parameters"].(map[string]any); nested[field] != nil && overrides["rope_parameters"] == nil {
+			nested = maps.Clone(nested)
+			nested[field], merged["rope_parameters"] = overrides[field], nested
+		}
 	}
 	return merged, nil
 }

@@ -70,9 +70,7 @@ func (s *sampler) pick(logits []float32) int32 {
 		kept = kept[:min(len(kept), cmp.Or(s.TopK, len(kept)))]
 		kept = upTo(kept, cmp.Or(s.TopP, 1))
 	}
-	if kept = upTo(kept, s.rng.Float64()); len(kept) == 0 {
-		return int32(best) // the logits are not finite
-	}
+	kept = upTo(kept, s.rng.Float64())
 	return kept[len(kept)-1].token
 }
 
@@ -83,7 +81,8 @@ func upTo(candidates []candidate, share float64) []candidate {
 		total += c.weight
 	}
 	for i, c := range candidates {
-		if sum += c.weight; sum >= share*total {
+		sum += c.weight
+		if sum >= share*total {
 			return candidates[:i+1]
 		}
 	}

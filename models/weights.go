@@ -108,7 +108,8 @@ func (w *weights) tie(family Family) (separate bool, err error) {
 	if err := errors.Join(errA, errB); err != nil || !slices.Equal(a.Shape(), b.Shape()) {
 		return err == nil, err
 	}
-	if separate, err = tensor.Item[bool](a.NotEqual(b).Any()); !separate {
+	separate, err = tensor.Item[bool](a.NotEqual(b).Any())
+	if !separate {
 		delete(w.stored, family.Head)
 	}
 	return separate, err

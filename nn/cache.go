@@ -14,15 +14,22 @@ import (
 // nothing. A Cache serves one goroutine.
 type Cache struct {
 	capacity, length int
-	layers           map[Module][2]*tensor.Variable
+	layers           map[layerUse][2]*tensor.Variable
 
 	pending []tensor.Assignment
 	chunk   int
+	uses    map[Module]int // in this chunk
+}
+
+// A layerUse tells apart the places at which a model uses one layer.
+type layerUse struct {
+	layer  Module
+	number int
 }
 
 // NewCache returns an empty cache with room for that many positions.
 func NewCache(capacity int) *Cache {
-	return &Cache{capacity: capacity, layers: make(map[Module][2]*tensor.Variable)}
+	return &Cache{capacity: capacity, layers: make(map[layerUse][2]*tensor.Variable), uses: make(map[Module]int)}
 }
 
 // Len returns how many positions have been committed.
@@ -43,11 +50,17 @@ func (c *Cache) Attend(layer Module, q, k, v *tensor.Tensor, config tensor.Atten
 	if c == nil {
 		return tensor.Attention(q, k, v, config)
 	}
-	if c.chunk = k.Dim(-2); c.length+c.chunk > c.capacity {
+	c.chunk = k.Dim(-2)
+	if c.length+c.chunk > c.capacity {
 		reason := fmt.Sprintf("%d positions are cached and there is room for %d", c.length, c.capacity)
 		panic(&tensor.Error{Op: "cache", Shapes: [][]int{k.Shape()}, Reason: reason})
 	}
-	stored, both := c.layers[layer], [2]*tensor.Tensor{k, v}
+	use := layerUse{layer, c.uses[layer]}
+	stored, both := c.layers[use], [2]*tensor.Tensor{k, v}
+	if use.number > 0 && c.length > 0 && stored[0] == nil {
+		panic(&tensor.Error{Op: "cache", Shapes: [][]int{k.Shape()}, Reason: "a layer is used more often than for the first chunk; Commit after each"})
+	}
+	c.uses[layer]++
 	for i, fresh := range both {
 		if stored[i] == nil {
 			shape := fresh.Shape()
@@ -57,7 +70,7 @@ func (c *Cache) Attend(layer Module, q, k, v *tensor.Tensor, config tensor.Atten
 		both[i] = stored[i].Value().IndexAdd(-2, c.Positions(c.chunk), fresh) // onto zeros
 		c.pending = append(c.pending, stored[i].Assign(both[i]))
 	}
-	c.layers[layer] = stored
+	c.layers[use] = stored
 	return tensor.Attention(q, both[0], both[1], config)
 }
 
@@ -69,6 +82,7 @@ func (c *Cache) Commit(outputs ...*tensor.Tensor) error {
 	}
 	pending, chunk := c.pending, c.chunk
 	c.pending, c.chunk = nil, 0
+	clear(c.uses)
 	if err := tensor.Commit(pending, outputs...); err != nil {
 		return err
 	}

@@ -107,7 +107,10 @@ func Adapters(m Module) Module {
 // MergedState is [State] with each adapter added into its layer's weight, for a
 // model that has none. It does not change m.
 func MergedState(m Module) map[string]*tensor.Tensor {
-	state := State(m)
+	state, names := State(m), make(map[*tensor.Variable]string)
+	for _, v := range Variables(m) {
+		names[v.Variable] = v.Name
+	}
 	for _, l := range Find[Linear](m) {
 		if l.lora == nil {
 			continue
@@ -117,9 +120,9 @@ func MergedState(m Module) map[string]*tensor.Tensor {
 		if l.Transposed {
 			change = change.T()
 		}
-		state[l.Weight.Name()] = l.Weight.Value().Add(change).Detach()
-		delete(state, down.Name())
-		delete(state, up.Name())
+		state[names[l.Weight]] = l.Weight.Value().Add(change).Detach()
+		delete(state, names[down])
+		delete(state, names[up])
 	}
 	return state
 }

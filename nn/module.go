@@ -25,6 +25,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -39,11 +41,11 @@ type NamedVariable struct {
 }
 
 // Variables returns the parameters and buffers of m in the order of its fields,
-// and gives each its name for use in errors.
+// and gives one that has no name yet its name, for use in errors.
 func Variables(m Module) []NamedVariable {
 	var all []NamedVariable
 	walk(m, func(v *tensor.Variable, name string, buffer bool) {
-		v.SetName(name)
+		eval.VariableOf((*graph.Node)(v.Value())).NameOnce(name)
 		all = append(all, NamedVariable{name, v, buffer})
 	})
 	return all
@@ -124,4 +126,26 @@ func (m *Mode) Training() bool { return !m.evaluating }
 // SetTraining puts every layer of m in training or in evaluation mode.
 func SetTraining(m Module, training bool) {
 	walk(m, func(mode *Mode, _ string, _ bool) { mode.evaluating = !training })
+}
+
+// Inference freezes m and puts it in evaluation mode, until restore is called:
+//
+//	defer nn.Inference(model)()
+//
+// Results of a trainable model keep all that they were computed from, in case a
+// gradient is asked for. Results of a frozen one keep only their values.
+func Inference(m Module) (restore func()) {
+	trainable, modes := make(map[*tensor.Variable]bool), make(map[*Mode]Mode)
+	walk(m, func(v *tensor.Variable, _ string, _ bool) { trainable[v] = v.Trainable() })
+	walk(m, func(mode *Mode, _ string, _ bool) { modes[mode] = *mode })
+	SetTrainable(m, false)
+	SetTraining(m, false)
+	return func() {
+		for v, was := range trainable {
+			v.SetTrainable(was)
+		}
+		for mode, was := range modes {
+			*mode = was
+		}
+	}
 }

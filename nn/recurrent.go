@@ -39,7 +39,8 @@ func (r *recurrent) run(step cell, x *tensor.Tensor, initial ...*tensor.Tensor) 
 		}
 		state := make([]*tensor.Tensor, len(initial))
 		for i, part := range initial {
-			if state[i] = tensor.Full(x.DType(), 0, x.Dim(0), r.hidden); part != nil {
+			state[i] = tensor.Full(x.DType(), 0, x.Dim(0), r.hidden)
+			if part != nil {
 				state[i] = part.Index(0, layer)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/tensor"
@@ -30,6 +31,9 @@ type place struct {
 }
 
 func (w walker[T]) value(v reflect.Value, name string, buffer bool) {
+	if !v.IsValid() || !canHold(v.Type(), reflect.TypeFor[T]()) {
+		return
+	}
 	child := func(key string) string { return strings.Trim(name+"."+key, ".") }
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Map:
@@ -43,7 +47,7 @@ func (w walker[T]) value(v reflect.Value, name string, buffer bool) {
 	case reflect.Pointer, reflect.Interface:
 		w.value(v.Elem(), name, buffer)
 	case reflect.Slice, reflect.Array:
-		for i := 0; i < v.Len() && v.Type().Elem().Kind() > reflect.Complex128; i++ { // not through numbers
+		for i := range v.Len() {
 			w.value(v.Index(i), child(strconv.Itoa(i)), buffer)
 		}
 	case reflect.Map:
@@ -63,6 +67,39 @@ func (w walker[T]) value(v reflect.Value, name string, buffer bool) {
 			w.fields(v, child, buffer)
 		}
 	}
+}
+
+var holders sync.Map // of [2]reflect.Type to bool
+
+// canHold reports whether a value of one type can lead to one of another, so that
+// a field such as a tokenizer's vocabulary is not gone through.
+func canHold(outer, inner reflect.Type) bool {
+	key := [2]reflect.Type{outer, inner}
+	if can, ok := holders.Load(key); ok {
+		return can.(bool)
+	}
+	seen := make(map[reflect.Type]bool)
+	var leads func(t reflect.Type) bool
+	leads = func(t reflect.Type) bool {
+		if seen[t] {
+			return false
+		}
+		seen[t] = true
+		switch t.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+			return leads(t.Elem())
+		case reflect.Struct:
+			for field := range t.Fields() {
+				if leads(field.Type) {
+					return true
+				}
+			}
+		}
+		return t == inner || t.Kind() == reflect.Interface
+	}
+	can := leads(outer)
+	holders.Store(key, can)
+	return can
 }
 
 // wordStart leaves digits with their word, as PyTorch's names do: FC1 is fc1.

@@ -34,6 +34,9 @@ type Optimizer struct {
 	// Sharded has only one of the processes keep each parameter's state and
 	// compute its updates. Results are the same. Set it before Load or an update.
 	Sharded bool
+	// Unchecked skips the check that ends in [ErrNotFinite]. Without ClipNorm, each
+	// gradient can then be used and freed as soon as it is made, which saves memory.
+	Unchecked bool
 
 	owners []int // of each parameter, once they are sharded
 	params []*tensor.Variable
@@ -45,6 +48,7 @@ type Optimizer struct {
 
 type slot struct {
 	rule  Rule
+	steps int // those that updated this parameter
 	state map[string]*tensor.Variable
 	sum   *tensor.Variable // of weighted gradients
 }
@@ -70,7 +74,7 @@ func (o *Optimizer) GradNorm() *tensor.Tensor { return o.norm }
 
 // Minimize makes one update against loss, and evaluates loss and outputs from
 // the parameters as they were. If the loss does not reach a trainable parameter,
-// the error is an [*autograd.UnreachedError].
+// the error is an [*autograd.UnreachedError]. See also [ErrNotFinite].
 func (o *Optimizer) Minimize(loss *tensor.Tensor, outputs ...*tensor.Tensor) error {
 	if o.weight > 0 {
 		return errors.New("minimize: gradients have been accumulated; call Step or StepWith")
@@ -96,7 +100,11 @@ func (o *Optimizer) Accumulate(loss *tensor.Tensor, weight float64, outputs ...*
 			s.sum = tensor.NewState(tensor.ZerosLike(sums[i]))
 		}
 	}
-	if err := tensor.Commit(o.keep(sums), append([]*tensor.Tensor{loss}, outputs...)...); err != nil {
+	outputs = append([]*tensor.Tensor{loss}, outputs...)
+	if !o.Unchecked && o.Processes == nil { // processes must fail together, in the step
+		outputs = append(outputs, guard(loss))
+	}
+	if err := commit(o.keep(sums), outputs); err != nil {
 		return err
 	}
 	o.weight += weight
@@ -106,11 +114,18 @@ func (o *Optimizer) Accumulate(loss *tensor.Tensor, weight float64, outputs ...*
 // Step makes one update from the gradients that Accumulate has kept.
 func (o *Optimizer) Step() error { return o.StepWith(nil, 0) }
 
-// StepWith is Accumulate and then Step, in one plan, so that processes exchange
+// StepWith is Accumulate and then Step. Processes do that in one plan, and so exchange
 // gradients while the last backward pass runs. With weight 0, loss may be nil.
+// If it fails, the accumulated gradients are kept, unless they are not finite.
 func (o *Optimizer) StepWith(loss *tensor.Tensor, weight float64, outputs ...*tensor.Tensor) error {
 	if !(weight >= 0) || math.IsInf(weight, 1) {
 		return fmt.Errorf("step: weight %v must be finite and not negative", weight)
+	}
+	if o.weight > 0 && weight > 0 && o.Processes == nil { // adding in place spares memory for a second set of gradients
+		if err := o.Accumulate(loss, weight, outputs...); err != nil {
+			return err
+		}
+		return o.Step()
 	}
 	total := []float64{o.weight + weight}
 	if err := o.group().Sum(total); err != nil {
@@ -130,13 +145,15 @@ func (o *Optimizer) StepWith(loss *tensor.Tensor, weight float64, outputs ...*te
 	if err != nil {
 		return err
 	}
-	s := &step{Optimizer: o, outputs: outputs}
-	grads = s.reduce(grads)
-	if weighted != nil && o.weight > 0 {
-		s.assignments = o.keep(grads) // so that the totals need no memory of their own
+	s := &step{Optimizer: o, loss: weighted, outputs: outputs}
+	err = s.descend(s.reduce(grads), 1/total[0])
+	switch {
+	case err == nil:
+		o.weight = 0
+	case errors.Is(err, ErrNotFinite):
+		o.dropSpoiltSums()
 	}
-	o.weight = 0
-	return s.descend(grads, 1/total[0])
+	return err
 }
 
 // gradients returns those of loss, which may be nil, plus what has been

@@ -29,11 +29,17 @@ func (u *Update) Param() *tensor.Tensor { return u.param.Value().FullPrecision()
 // Grad returns its gradient, after clipping.
 func (u *Update) Grad() *tensor.Tensor { return u.grad.Mul(u.scale.CastLike(u.grad)) }
 
-// Step returns the number of this update, counted from 1.
-func (u *Update) Step() int { return u.step.steps + 1 }
+// Step returns the number of this update among the parameter's own, counted from 1.
+// Those that it spent frozen do not count.
+func (u *Update) Step() int { return u.slot.steps + 1 }
 
 // Rate returns what the schedule makes of a learning rate at this update.
-func (u *Update) Rate(peak float64) float64 { return u.step.Schedule.Rate(peak, u.Step()) }
+func (u *Update) Rate(peak float64) float64 {
+	s := u.step
+	rate := s.Schedule.Rate(peak, s.steps+1)
+	s.rated, s.moving = true, s.moving || peak != 0 || rate != 0 || s.Schedule.Rate(peak, s.steps+2) != 0
+	return rate
+}
 
 // State returns what SetState last stored under name for this parameter, or
 // zeros of the parameter's shape.

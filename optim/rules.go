@@ -30,7 +30,8 @@ func (u *Update) withMomentum(step *tensor.Tensor, momentum float64, nesterov bo
 		return step
 	}
 	velocity := u.State("momentum").Mul(momentum).Add(step)
-	if u.SetState("momentum", velocity); nesterov {
+	u.SetState("momentum", velocity)
+	if nesterov {
 		return step.Add(velocity.Mul(momentum))
 	}
 	return velocity

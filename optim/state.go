@@ -3,6 +3,7 @@ package optim
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,17 +36,22 @@ func (o *Optimizer) Save(path string) error {
 	if err != nil || o.Processes.Rank() > 0 {
 		return err
 	}
-	return tensor.Save(tensors, path, map[string]string{"steps": strconv.Itoa(o.steps), "params": strings.Join(o.describe(), "\n")})
+	counts := make([]string, len(o.slots))
+	for i, s := range o.slots {
+		counts[i] = strconv.Itoa(s.steps)
+	}
+	return tensor.Save(tensors, path, map[string]string{"steps": strconv.Itoa(o.steps), "param_steps": strings.Join(counts, " "), "params": strings.Join(o.describe(), "\n")})
 }
 
-// Load continues from what Save wrote for the same parameters and rules, with
-// any number of processes, sharded or not.
+// Load continues from what Save wrote for the same rules and parameters, which are
+// matched by place and shape, with any number of processes, sharded or not.
 func (o *Optimizer) Load(path string) error {
 	file, err := tensor.Open(path)
 	if err != nil {
 		return err
 	}
-	if err = o.load(file); err != nil {
+	err = o.load(file)
+	if err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return errors.Join(err, file.Close())
@@ -57,13 +63,19 @@ func (o *Optimizer) load(file *tensor.File) error {
 		return errors.New("this is not an optimizer's state")
 	}
 	saved, ours := append(strings.Split(file.Metadata()["params"], "\n"), "nothing"), append(o.describe(), "nothing")
+	shape := func(line string) string { return line[strings.LastIndex(line, " [")+1:] }
 	for i := range min(len(saved), len(ours)) {
-		if saved[i] != ours[i] {
+		if shape(saved[i]) != shape(ours[i]) {
 			return fmt.Errorf("it has state for %s where this optimizer has %s", saved[i], ours[i])
 		}
 	}
-	for _, s := range o.slots {
+	counts, err := o.paramSteps(file, steps)
+	if err != nil {
+		return err
+	}
+	for i, s := range o.slots {
 		clear(s.state)
+		s.steps = counts[i]
 	}
 	for _, key := range file.Names() {
 		number, name, _ := strings.Cut(key, ".")
@@ -86,4 +98,31 @@ func (o *Optimizer) load(file *tensor.File) error {
 	}
 	o.steps, o.weight = steps, 0
 	return nil
+}
+
+// paramSteps returns how many updates each parameter has had. In a file that does not
+// say, that is all of them, except for one that has no state while others do.
+func (o *Optimizer) paramSteps(file *tensor.File, steps int) ([]int, error) {
+	counts := slices.Repeat([]int{steps}, len(o.slots))
+	listed, ok := file.Metadata()["param_steps"]
+	if !ok {
+		stateful := make(map[string]bool)
+		for _, key := range file.Names() {
+			number, _, _ := strings.Cut(key, ".")
+			stateful[number] = true
+		}
+		for i := range counts {
+			if len(stateful) > 0 && !stateful[strconv.Itoa(i)] {
+				counts[i] = 0
+			}
+		}
+		return counts, nil
+	}
+	r := strings.NewReader(listed)
+	for i := range counts {
+		if _, err := fmt.Fscan(r, &counts[i]); err != nil || counts[i] < 0 {
+			return nil, errors.New("its param_steps is not a count for each parameter")
+		}
+	}
+	return counts, nil
 }

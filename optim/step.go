@@ -5,14 +5,18 @@ import (
 	"math"
 	"slices"
 
+	"github.com/scree-ml/scree/internal/peers"
 	"github.com/scree-ml/scree/tensor"
 )
 
 // A step gathers what one update assigns and evaluates.
 type step struct {
 	*Optimizer
+	loss        *tensor.Tensor // or nil, if this process adds none
 	assignments []tensor.Assignment
 	outputs     []*tensor.Tensor
+
+	rated, moving bool // some rule has asked for its learning rate, and some rate is not always 0
 }
 
 // descend commits the update against factor·grads. The factor joins the clipping
@@ -23,12 +27,17 @@ func (s *step) descend(grads []*tensor.Tensor, factor float64) error {
 	}
 	scale := tensor.Scalar(factor)
 	var norm *tensor.Tensor
-	if s.ClipNorm > 0 {
+	if s.ClipNorm > 0 || !s.Unchecked {
 		norm = s.globalNorm(grads).Mul(factor)
+	}
+	if s.ClipNorm > 0 {
 		s.outputs = append(s.outputs, norm)
-		if !math.IsInf(s.ClipNorm, 1) {
-			scale = scale.Mul(norm.Add(1e-6).Reciprocal().Mul(s.ClipNorm).Minimum(1))
-		}
+	}
+	if !s.Unchecked {
+		s.outputs = append(s.outputs, guard(s.withLoss(norm)))
+	}
+	if s.ClipNorm > 0 && !math.IsInf(s.ClipNorm, 1) {
+		scale = scale.Mul(norm.Add(1e-6).Reciprocal().Mul(s.ClipNorm).Minimum(1))
 	}
 	next := make([]*tensor.Tensor, len(grads))
 	for i, grad := range grads {
@@ -40,16 +49,39 @@ func (s *step) descend(grads []*tensor.Tensor, factor float64) error {
 			next[i] = p.Value()
 		}
 	}
+	if s.rated && !s.moving && !s.sharded() {
+		return errors.New("every learning rate is 0, so nothing would be trained; set LR")
+	}
 	for i, value := range s.publish(next) {
 		if value != nil {
 			s.assignments = append(s.assignments, s.params[i].Assign(value))
 		}
 	}
-	if err := tensor.Commit(s.assignments, s.outputs...); err != nil {
+	if err := commit(s.assignments, s.outputs); err != nil {
 		return err
 	}
-	s.steps, s.norm = s.steps+1, norm
+	s.steps, s.norm = s.steps+1, nil
+	if s.ClipNorm > 0 {
+		s.norm = norm
+	}
+	for i, grad := range grads {
+		if grad != nil {
+			s.slots[i].steps++
+		}
+	}
 	return nil
+}
+
+// withLoss adds the losses of all the processes to the scalar x.
+func (s *step) withLoss(x *tensor.Tensor) *tensor.Tensor {
+	loss := tensor.ZerosLike(x)
+	if s.loss != nil {
+		loss = s.loss.Detach().Reshape().CastLike(x).To(x.Device())
+	}
+	if s.Processes != nil {
+		loss = s.exchange(peers.AllReduce, noRoot, []*tensor.Tensor{loss})[0]
+	}
+	return x.Add(loss)
 }
 
 func (s *step) globalNorm(grads []*tensor.Tensor) *tensor.Tensor {

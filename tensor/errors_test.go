@@ -84,7 +84,7 @@ func TestAbsurdSizesAreErrors(t *testing.T) {
 		{tensor.Arange(1 << 44), "out of memory"},
 		{big.Unsqueeze(1).Mul(big).CumSum(0).Sum(), "out of memory"},
 		{tensor.NewVariable(tensor.Zeros(1<<22, 1<<22)).Value().CumSum(0), "the whole evaluation takes 128 TiB"},
-		{tensor.Ones(1 << 44).ArgMax(), "out of memory"},
+		{tensor.Ones(1<<44).ArgSort(0, tensor.Ascending), "out of memory"},
 	} {
 		testutil.Fails(t, tensor.Eval(c.x), c.want)
 	}

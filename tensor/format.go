@@ -60,7 +60,8 @@ func (t *Tensor) cells() ([]string, error) {
 	values, err := ToSlice[int64](t)
 	cells := make([]string, len(values))
 	for i, v := range values {
-		if cells[i] = strconv.FormatInt(v, 10); t.DType() == Bool {
+		cells[i] = strconv.FormatInt(v, 10)
+		if t.DType() == Bool {
 			cells[i] = strconv.FormatBool(v != 0)
 		}
 	}

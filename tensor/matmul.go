@@ -40,7 +40,8 @@ func (t *Tensor) MatMul(other Operand) *Tensor {
 	}
 
 	d := dtype.Promote(a.DType(), b.DType())
-	if a, b = a.Cast(d), b.Cast(d); !d.IsFloat() {
+	a, b = a.Cast(d), b.Cast(d)
+	if !d.IsFloat() {
 		a, b = a.Cast(Int64), b.Cast(Int64)
 	}
 	if layout.Size(batchOf(b)) == 1 { // one tall product beats many small ones

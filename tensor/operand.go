@@ -98,7 +98,8 @@ func elementwise(name string, op graph.Op, inputs ...*Tensor) *Tensor {
 	var shape []int
 	for _, in := range inputs {
 		var ok bool
-		if shape, ok = layout.BroadcastShapes(shape, in.shape()); !ok {
+		shape, ok = layout.BroadcastShapes(shape, in.shape())
+		if !ok {
 			checkOperands(name, inputs...).fail("the shapes do not broadcast")
 		}
 	}

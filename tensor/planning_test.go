@@ -3,6 +3,7 @@ package tensor_test
 import (
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -67,8 +68,11 @@ func TestRandomGraphsMatchOneOperationAtATime(t *testing.T) {
 			tensor.CheckFinite(true) // which fuses nothing
 			result := op(stepwise[i], stepwise[j])
 			err := tensor.Eval(result)
-			if tensor.CheckFinite(false); err != nil {
-				t.Skip(err)
+			tensor.CheckFinite(false)
+			if err != nil && (strings.Contains(err.Error(), "produced Inf") || strings.Contains(err.Error(), "produced NaN")) {
+				t.Skip("the graph overflows")
+			} else if err != nil {
+				t.Fatal(err)
 			}
 			stepwise = append(stepwise, result)
 		}

@@ -13,10 +13,13 @@ import (
 func Eval(tensors ...*Tensor) error { return Commit(nil, tensors...) }
 
 // Clone evaluates t and returns it, with a value that no later update of a
-// variable can take away. If evaluation fails, reading the result says why.
+// variable can take away. If evaluation fails, the result is a tensor that gives
+// that error whenever it is evaluated.
 func (t *Tensor) Clone() *Tensor {
 	checkOperands("clone", t)
-	_ = eval.Keep(t.node())
+	if err := eval.Keep(t.node()); err != nil {
+		return Where((*Tensor)(eval.NewFailure(graph.Type{DType: Bool}, err)), t, t)
+	}
 	return t
 }
 

@@ -40,7 +40,8 @@ func (t *Tensor) Flatten(first, last int) *Tensor {
 	if t.Rank() == 0 {
 		return t.reshape([]int{1}).Flatten(first, last)
 	}
-	if first, last = t.axis("flatten", first), t.axis("flatten", last); first > last {
+	first, last = t.axis("flatten", first), t.axis("flatten", last)
+	if first > last {
 		checkOperands("flatten", t).fail("axis %d comes after axis %d", first, last)
 	}
 	return t.reshape(slices.Replace(t.Shape(), first, last+1, layout.Size(t.shape()[first:last+1])))
@@ -120,7 +121,8 @@ func (t *Tensor) expand(op string, shape []int) *Tensor {
 // SumTo sums t down to a shape that broadcasts to t's. It is the transpose of Broadcast.
 func (t *Tensor) SumTo(shape ...int) *Tensor {
 	u := checkOperands("sum-to", t)
-	if shape = u.checkShape(shape); !canBroadcast(shape, t.shape()) {
+	shape = u.checkShape(shape)
+	if !canBroadcast(shape, t.shape()) {
 		u.fail("%v does not broadcast to that", shape)
 	}
 	axes, lead := []int{KeepDims}, t.Rank()-len(shape)

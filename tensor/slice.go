@@ -17,7 +17,8 @@ type span struct{ axis, start, step, count int }
 
 // span resolves a slice as Python does.
 func (t *Tensor) span(op string, axis, start, stop, step int) span {
-	if axis = t.axis(op, axis); step == 0 {
+	axis = t.axis(op, axis)
+	if step == 0 {
 		checkOperands(op, t).fail("the step is zero")
 	}
 	n := t.Dim(axis)
@@ -160,7 +161,8 @@ func Stack(axis int, tensors ...*Tensor) *Tensor {
 
 // Pad extends axis with value: before elements at its start, and after at its end.
 func (t *Tensor) Pad(axis, before, after int, value Operand) *Tensor {
-	if axis = t.axis("pad", axis); before < 0 || after < 0 {
+	axis = t.axis("pad", axis)
+	if before < 0 || after < 0 {
 		checkOperands("pad", t).fail("padding of %d and %d is negative", before, after)
 	}
 	if before == 0 && after == 0 {

@@ -29,7 +29,8 @@ func (t *Tensor) Sort(axis int, order Order) (values, indices *Tensor) {
 // TopK returns the k greatest elements along axis, greatest first, and their
 // indices. It panics if there are fewer.
 func (t *Tensor) TopK(axis, k int) (values, indices *Tensor) {
-	if axis = t.axis("top-k", axis); k < 0 || k > t.Dim(axis) {
+	axis = t.axis("top-k", axis)
+	if k < 0 || k > t.Dim(axis) {
 		checkOperands("top-k", t).fail("cannot take %d elements along axis %d", k, axis)
 	}
 	indices = t.ArgSort(axis, Descending).Narrow(axis, 0, k)

@@ -28,8 +28,9 @@ func NewVariable(initial *Tensor) *Variable {
 
 // NewState returns a variable that is not trainable.
 func NewState(initial *Tensor) *Variable {
-	v := NewVariable(initial)
-	v.SetTrainable(false)
+	checkOperands("new-variable", initial)
+	v := new(Variable)
+	v.state.Reset(initial.node(), false)
 	return v
 }
 
@@ -40,7 +41,8 @@ func (v *Variable) Value() *Tensor { return (*Tensor)(v.state.Node()) }
 // Trainable reports whether v gets gradients.
 func (v *Variable) Trainable() bool { return v.state.Trainable() }
 
-// SetTrainable freezes or thaws v for what is built from now on. It panics if
+// SetTrainable freezes or thaws v for what is built from now on. What was built before
+// it was frozen gives it gradients again once it is thawed. It panics if
 // asked to make a variable trainable that is not of a float type.
 func (v *Variable) SetTrainable(trainable bool) {
 	if trainable {
@@ -53,7 +55,7 @@ func (v *Variable) SetTrainable(trainable bool) {
 // description.
 func (v *Variable) Name() string { return v.state.Name() }
 
-// SetName names v. Package nn names the variables of a module after their fields.
+// SetName names v. Package nn names a variable that has no name after its field.
 func (v *Variable) SetName(name string) { v.state.SetName(name) }
 
 // String formats the current value.

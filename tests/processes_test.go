@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,8 +98,8 @@ func workers(text string) (found []*os.Process) {
 }
 
 func TestASignalToOneProcessEndsTheJobAndLosesNothing(t *testing.T) {
-	if _, err := os.Stat("/proc/self"); err != nil {
-		t.Skip(err)
+	if runtime.GOOS != "linux" {
+		t.Skip("processes are found through /proc")
 	}
 	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
 		whole, output := t.TempDir(), t.TempDir()

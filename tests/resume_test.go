@@ -7,8 +7,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,7 +20,7 @@ import (
 	"github.com/scree-ml/scree/train/cli"
 )
 
-var kills = flag.Int("kills", 8, "how many times TestKillsLoseNothing kills its run")
+var kills = flag.Int("kills", 12, "how many times TestKillsLoseNothing kills its run")
 
 const asCommand = "SCREE_TEST_AS_COMMAND"
 
@@ -49,24 +51,35 @@ func sameRun(t *testing.T, got, want string) {
 	}
 }
 
+func asProcess(t *testing.T, args ...string) *exec.Cmd {
+	child := exec.CommandContext(t.Context(), os.Args[0], args...)
+	child.Env = append(os.Environ(), asCommand+"=1")
+	return child
+}
+
 func TestKillsLoseNothing(t *testing.T) {
-	const steps = "train.steps=30"
+	overrides := []string{"train.steps=30", "sample.max_tokens=2"}
 	whole, start := t.TempDir(), time.Now()
-	command(t, resumeArgs(whole, steps)...)
+	command(t, resumeArgs(whole, overrides...)...)
 	length, rng := time.Since(start), rand.New(rand.NewPCG(1, 2))
+	signals := []os.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}
+	if runtime.GOOS == "windows" {
+		signals = signals[:1]
+	}
 	for killed := 0; killed < *kills; {
 		output := t.TempDir()
 		for finished := false; !finished; {
-			child := exec.CommandContext(t.Context(), os.Args[0], resumeArgs(output, steps)...)
-			child.Env = append(os.Environ(), asCommand+"=1")
+			child, signal := asProcess(t, resumeArgs(output, overrides...)...), signals[killed%len(signals)]
 			var log bytes.Buffer
 			child.Stderr = &log
 			testutil.Must(t, child.Start())
-			timer := time.AfterFunc(time.Duration(rng.Float64()*float64(length)/3), func() { _ = child.Process.Kill() })
+			timer := time.AfterFunc(time.Duration(rng.Float64()*float64(length)/3), func() { _ = child.Process.Signal(signal) })
 			if killed >= *kills {
 				timer.Stop()
 			}
-			if finished = child.Wait() == nil; timer.Stop() && !finished || strings.Contains(log.String(), "train: ") || strings.Contains(log.String(), "damaged") {
+			finished = child.Wait() == nil
+			faults := strings.ReplaceAll(log.String(), "train: interrupted", "")
+			if timer.Stop() && !finished || strings.Contains(faults, "train: ") || strings.Contains(faults, "damaged") {
 				t.Fatalf("the run failed: %s", &log)
 			}
 			if !finished {
@@ -74,6 +87,11 @@ func TestKillsLoseNothing(t *testing.T) {
 			}
 		}
 		sameRun(t, output, whole)
+		for name := range contents(t, output) {
+			if strings.Contains(name, ".partial-") {
+				t.Errorf("%s was left", name)
+			}
+		}
 	}
 }
 

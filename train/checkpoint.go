@@ -119,13 +119,15 @@ func (l *Loop[B]) save(valLoss *float64) error {
 	}
 	s.Seed, s.Draws = tensor.SharedRNG().State()
 	err := atomicfile.WriteFolder(c.folderOf(s.Step), func(folder string) (err error) {
-		for name, write := range map[string]func(string) error{
-			modelFile: func(path string) error { return nn.Save(l.Model, path) }, optimizerFile: l.Optimizer.Save,
-		} {
-			if err := write(filepath.Join(folder, name)); err != nil {
-				return err
-			}
-			if s.Checksums[name], err = checksumFile(filepath.Join(folder, name)); err != nil {
+		if err := nn.Save(l.Model, filepath.Join(folder, modelFile)); err != nil {
+			return err
+		}
+		if err := l.Optimizer.Save(filepath.Join(folder, optimizerFile)); err != nil {
+			return err
+		}
+		for _, name := range []string{modelFile, optimizerFile} {
+			s.Checksums[name], err = checksumFile(filepath.Join(folder, name))
+			if err != nil {
 				return err
 			}
 		}

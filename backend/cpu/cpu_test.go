@@ -39,8 +39,8 @@ func TestAWarmStepPlansAndAllocatesNothing(t *testing.T) {
 		batch := text.Narrow(0, 4*step, 4)
 		plans, bytes := eval.PlansBuilt(), heap.Allocated()
 		testutil.Must(t, optimizer.Minimize(nn.CrossEntropy(model.Forward(batch.Narrow(1, 0, 32)), batch.Narrow(1, 1, 32))))
-		const lossAndNorm = 8
-		if plans, bytes := eval.PlansBuilt()-plans, heap.Allocated()-bytes; step > 0 && (plans > 0 || bytes > lossAndNorm) {
+		const scalarResults = 12 // the loss, the norm, and the check that they are finite
+		if plans, bytes := eval.PlansBuilt()-plans, heap.Allocated()-bytes; step > 0 && (plans > 0 || bytes > scalarResults) {
 			t.Errorf("step %d built %d plans and allocated %d bytes", step, plans, bytes)
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"sync"
 
 	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
@@ -94,44 +93,9 @@ type device struct {
 	bfloat16 bool
 	pairs    *simd.Kernels // that multiply bfloat16s, or nil
 	err      error         // why it cannot run anything
-
-	mu   sync.Mutex
-	idle []*workspace
 }
 
 func (d *device) String() string { return d.name }
 
 // MatMulType asks for no casts, since matmul rounds operands as it reads them.
 func (d *device) MatMulType() dtype.DType { return dtype.Float32 }
-
-// A workspace is the memory that one run at a time works in.
-type workspace struct {
-	worker pool.Worker
-	arena  *heap.Block
-}
-
-// checkOut returns a workspace whose arena has at least that many bytes.
-func (d *device) checkOut(arenaBytes int) (*workspace, error) {
-	ws := &workspace{arena: new(heap.Block)}
-	d.mu.Lock()
-	if last := len(d.idle) - 1; last >= 0 {
-		ws, d.idle = d.idle[last], d.idle[:last]
-	}
-	d.mu.Unlock()
-	if len(ws.arena.Bytes) < arenaBytes {
-		ws.arena.Free()
-		arena, err := heap.Alloc(max(arenaBytes, 1<<20))
-		if err != nil {
-			return nil, err
-		}
-		ws.arena = arena
-	}
-	ws.worker.Lead(d.pool)
-	return ws, nil
-}
-
-func (d *device) checkIn(ws *workspace) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.idle = append(d.idle, ws)
-}

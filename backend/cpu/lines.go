@@ -42,19 +42,28 @@ func lineKernelOf[T, A lane](k *simd.Kernels, s *plan.Step) kernel {
 			slices.SortStableFunc(dst, func(a, b int64) int { return sign * compare(x[a], x[b]) })
 		})
 	}
-	greatest := s.Op == graph.ArgMax
-	return eachLine(k, s, func(dst []int64, x []T) {
-		best := 0
-		for i, v := range x {
-			if isNaN(v) {
-				best = i
-				break
-			}
-			if greatest && v > x[best] || !greatest && v < x[best] {
-				best = i
+	return argExtreme[T](k, s)
+}
+
+// argExtreme goes through each line a tile at a time, so it needs no memory of its own.
+func argExtreme[T lane](k *simd.Kernels, s *plan.Step) kernel {
+	greatest, length := s.Op == graph.ArgMax, s.In[0].Shape[s.Ints[0]]
+	searched := length
+	if s.In[0].Strides[s.Ints[0]] == 0 { // a broadcast line repeats its first element
+		searched = 1
+	}
+	return byLines(k, s, func(t *tiler, _ *pool.Worker, line int, dst []int64) {
+		var best T
+		for start := 0; start < searched; start += tileSize {
+			for i, v := range read[T](t, line*length+start, min(tileSize, searched-start)) {
+				if start+i == 0 || isNaN(v) || greatest && v > best || !greatest && v < best {
+					best, dst[0] = v, int64(start+i)
+				}
+				if isNaN(v) {
+					return
+				}
 			}
 		}
-		dst[0] = int64(best)
 	})
 }
 
@@ -71,7 +80,20 @@ func compare[T lane](a, b T) int {
 	return 0
 }
 
+// eachLine calls f with a copy of each line.
 func eachLine[D, T lane](k *simd.Kernels, s *plan.Step, f func(dst []D, x []T)) kernel {
+	length := s.In[0].Shape[s.Ints[0]]
+	return byLines(k, s, func(t *tiler, w *pool.Worker, line int, dst []D) {
+		x := pool.Scratch[T](w, pool.Own, length)
+		for at := 0; at < length; at += tileSize {
+			copy(x[at:], read[T](t, line*length+at, min(tileSize, length-at)))
+		}
+		f(dst, x)
+	})
+}
+
+// byLines stores what f makes of each line, which it reads from a tiler.
+func byLines[D lane](k *simd.Kernels, s *plan.Step, f func(t *tiler, w *pool.Worker, line int, dst []D)) kernel {
 	in, out, axis := s.In[0], s.Out[0], s.Ints[0]
 	length, results := in.Shape[axis], out.Shape[axis]
 	order := layout.AxisLast(len(in.Shape), axis)
@@ -80,13 +102,9 @@ func eachLine[D, T lane](k *simd.Kernels, s *plan.Step, f func(dst []D, x []T)) 
 	output := newStream(out)
 	return func(r *run) {
 		r.Ranges(in.Size()/length, length, func(w *pool.Worker, lo, hi int) {
-			t := program.on(r, w)
-			x, dst := pool.Scratch[T](w, pool.Own, length), pool.Scratch[D](w, pool.Edge, results)
+			t, dst := program.on(r, w), pool.Scratch[D](w, pool.Edge, results)
 			for line := lo; line < hi; line++ {
-				for at := 0; at < length; at += tileSize {
-					copy(x[at:], read[T](&t, line*length+at, min(tileSize, length-at)))
-				}
-				f(dst, x)
+				f(&t, w, line, dst)
 				output.transfer(r, dtype.Bytes(dst), line*results, true)
 			}
 		})

@@ -30,6 +30,15 @@ func matrix(r *run, o operand, batch int) gemm.Matrix {
 	return m
 }
 
+// AddsInPlace is true of thin products, such as LoRA's, whose time goes in memory traffic.
+// They are one block deep, so the micro-kernel reads each addend before it stores the sum.
+func (d *device) AddsInPlace(s *plan.Step) bool {
+	const thin = 64
+	out, rank := s.Out[0], len(s.Out[0].Shape)
+	inner := s.In[0].Shape[rank-1]
+	return out.DType == dtype.Float32 && 0 < inner && inner <= thin && min(out.Shape[rank-2], out.Shape[rank-1]) > 1
+}
+
 func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 	switch s.Out[0].DType {
 	case dtype.Float64:

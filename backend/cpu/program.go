@@ -82,11 +82,11 @@ func (r *run) floats(o operand) []float32 {
 func (p *program) Run(args engine.Args) (int, error) {
 	defer runtime.KeepAlive(args.Bindings)
 	p.dropStalePackings(args.Bindings)
-	ws, err := p.device.checkOut(p.plan.ArenaBytes)
+	ws, err := checkOut(p.device.pool, p.plan.ArenaBytes)
 	if err != nil {
 		return 0, err
 	}
-	defer p.device.checkIn(ws)
+	defer ws.checkIn(p.plan.ArenaBytes)
 	r := &run{
 		Worker: &ws.worker, device: p.device, simd: p.device.kernels, slots: p.plan.Slots, bindings: args.Bindings,
 		scalars: dtype.Bytes(args.Scalars), arena: ws.arena.Bytes, bothWays: p.bothWays, group: args.Group,

@@ -74,7 +74,8 @@ func transfer[T any](packed, memory []T, l *layout.Layout, start int, store bool
 		index[last] = 0
 		for axis := last - 1; axis >= 0; axis-- {
 			place += l.Strides[axis]
-			if index[axis]++; index[axis] < l.Shape[axis] {
+			index[axis]++
+			if index[axis] < l.Shape[axis] {
 				break
 			}
 			place -= index[axis] * l.Strides[axis]

@@ -140,16 +140,40 @@ func parityArgs(t *testing.T, overrides ...string) []string {
 	return args
 }
 
+type goldenRun map[string]json.RawMessage
+
 func checkAgainstPyTorch(t *testing.T, output string) {
-	var golden struct {
-		Runs map[string]map[string]json.RawMessage
-	}
+	var golden struct{ Runs map[string]goldenRun }
 	testutil.Must(t, textfile.ReadJSON(parity+"golden.json", &golden))
+	checkRun(t, output, golden.Runs["plain"])
+}
+
+func TestUnevenPairsMatchTransformers(t *testing.T) {
+	open(t, cuda.Config{})
+	t.Chdir("../../tests")
+	var runs map[string]goldenRun
+	testutil.Must(t, textfile.ReadJSON("testdata/parity/uneven.json", &runs))
+	for _, run := range runs {
+		var overrides []string
+		testutil.Must(t, json.Unmarshal(run["set"], &overrides))
+		output := t.TempDir()
+		args := []string{"-config", "testdata/parity/run.yaml"}
+		for _, override := range append(overrides, "train.device=cuda", "output="+output) {
+			args = append(args, "-set", override)
+		}
+		if _, log, status := command(t, args...); status != 0 {
+			t.Fatal(log)
+		}
+		checkRun(t, output, run)
+	}
+}
+
+func checkRun(t *testing.T, output string, golden goldenRun) {
 	records, err := os.ReadFile(filepath.Join(output, "metrics.jsonl"))
 	testutil.Must(t, err)
 	for _, key := range []string{"loss", "grad_norm"} {
 		var got, want []float64
-		testutil.Must(t, json.Unmarshal(golden.Runs["plain"][key], &want))
+		testutil.Must(t, json.Unmarshal(golden[key], &want))
 		for line := range bytes.Lines(records) {
 			var record map[string]float64
 			testutil.Must(t, json.Unmarshal(line, &record))

@@ -16,6 +16,7 @@ import (
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
+	"github.com/scree-ml/scree/internal/plan"
 )
 
 // ErrNoGPU is what the error of [Open] wraps when the machine has no NVIDIA
@@ -71,7 +72,8 @@ func Open(config Config) (backend.Device, error) {
 		return nil, err
 	}
 	nvrtc, nvrtcErr := nvidia.LoadNVRTC(version / 1000)
-	if d.blas, err = nvidia.LoadBLAS(version / 1000); nvrtcErr != nil || err != nil {
+	d.blas, err = nvidia.LoadBLAS(version / 1000)
+	if nvrtcErr != nil || err != nil {
 		return nil, fmt.Errorf("%v cannot be used: %w", d, errors.Join(nvrtcErr, err))
 	}
 	d.compiler = newCompiler(d, nvrtc, architecture)
@@ -123,6 +125,9 @@ func (d *device) identify() (handle int32, architecture, version int, err error)
 }
 
 func (d *device) String() string { return d.name }
+
+// AddsInPlace is false because a product that cuBLASLt declines is stored before its addend is read.
+func (d *device) AddsInPlace(*plan.Step) bool { return false }
 
 func (d *device) MatMulType() dtype.DType {
 	if d.BFloat16 {

@@ -56,7 +56,8 @@ func (a *allocator) alloc(bytes int) (*buffer, error) {
 			address, a.spare[size] = spare[len(spare)-1], spare[:len(spare)-1]
 		} else {
 			result = a.device.driver.Alloc(&address, uint64(size))
-			if a.growth += max(size, leastWeight); a.growth > collectEvery {
+			a.growth += max(size, leastWeight)
+			if a.growth > collectEvery {
 				a.collect()
 			}
 		}

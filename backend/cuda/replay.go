@@ -79,7 +79,8 @@ func (g *replay) run(r *run) (int, error) {
 		return r.driver.Check("staging", r.driver.CopyWithin(dst, src, uint64(g.sizes[i]), r.stream))
 	}
 	for i, offset := range g.staged {
-		if r.bindings[i] = r.staging + nvidia.Address(offset); g.sizes[i] > 0 {
+		r.bindings[i] = r.staging + nvidia.Address(offset)
+		if g.sizes[i] > 0 {
 			if err := move(r.bindings[i], g.previous[i], i); err != nil {
 				return 0, err
 			}

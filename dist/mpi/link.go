@@ -55,7 +55,8 @@ func connect(job *launcher) (*link, error) {
 			check("MPI_Init_thread", l.call.Init(nil, nil, threadFunneled, &provided)),
 			check("MPI_Comm_rank", l.call.Rank(l.world, &rank)), check("MPI_Comm_size", l.call.Size(l.world, &size)))
 	})()
-	if l.rank, l.size = int(rank), int(size); err == nil && l.size < job.size {
+	l.rank, l.size = int(rank), int(size)
+	if err == nil && l.size < job.size {
 		err = fmt.Errorf("%s sees only %d; set %s to the launcher's own library, or give srun --mpi=pmix or --mpi=pmi2",
 			library.Path, l.size, libraryVariable)
 	}

@@ -37,7 +37,7 @@ func main() {
 		}
 	}
 
-	nn.SetTraining(model, false)
+	defer nn.Inference(model)()
 	images, labels := stripes(rng, 200)
 	fmt.Println("accuracy:", model.Forward(images).ArgMax(1).Equal(labels).Mean().Mul(10).Round().Div(10))
 }

@@ -22,6 +22,7 @@ func main() {
 		}
 	}
 
+	defer nn.Inference(model)()
 	x := tensor.FromSlice([]float32{-2, 0.5, 1.5})
 	fmt.Println("10·sin:", model.Forward(x.Unsqueeze(1)).Squeeze(1).Mul(10).Round())
 }

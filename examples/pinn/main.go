@@ -27,5 +27,6 @@ func main() {
 			log.Fatal(err)
 		}
 	}
+	defer nn.Inference(model)()
 	fmt.Println("within 0.01 of sin:", model.Forward(t).Sub(t.Sin()).Abs().Max().Less(0.01))
 }

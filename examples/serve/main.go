@@ -16,6 +16,7 @@ import (
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"
 	_ "github.com/scree-ml/scree/models/llama"
+	"github.com/scree-ml/scree/nn"
 )
 
 func main() {
@@ -26,6 +27,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	nn.Inference(model)
 	tokenizer, err := data.LoadTokenizer(context.Background(), *name)
 	if err != nil {
 		log.Fatal(err)

@@ -58,7 +58,8 @@ func WriteFolder(path string, fill func(folder string) error) error {
 	}
 	err := fill(temporary)
 	if err == nil {
-		if err = os.Rename(path, retired); err == nil || errors.Is(err, os.ErrNotExist) {
+		err = os.Rename(path, retired)
+		if err == nil || errors.Is(err, os.ErrNotExist) {
 			err = publish(temporary, path)
 		}
 	}

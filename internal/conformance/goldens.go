@@ -79,7 +79,8 @@ func (g golden) present(t *testing.T, device backend.Device, f form) (inputs, wr
 		if x.DType().IsFloat() {
 			x = x.Cast(f.dtype)
 		}
-		if x = x.To(device); f.strided {
+		x = x.To(device)
+		if f.strided {
 			x = scatter(x)
 		}
 		if err := tensor.Eval(x); err != nil {

@@ -2,12 +2,15 @@ package conformance
 
 import (
 	"errors"
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -19,6 +22,29 @@ type largeCase struct {
 	name   string
 	op     op
 	shapes [][]int
+}
+
+// long is a query, key and value of several tiles.
+var long = [][]int{{1, 2, 300, 8}, {1, 1, 300, 8}, {1, 1, 300, 8}}
+
+// unevenRuns are segments whose ends fall on and off the edges of tiles.
+func unevenRuns() T {
+	var ids []int32
+	for i, length := range []int{1, 63, 130, 5, 101} {
+		ids = append(ids, slices.Repeat([]int32{int32(i % 2)}, length)...)
+	}
+	return tensor.FromSlice(ids, 1, len(ids))
+}
+
+// patchyMask hides whole tiles, the first keys among them, and a pattern in the rest.
+func patchyMask() T {
+	var visible []bool
+	for query := range 300 {
+		for key := range 300 {
+			visible = append(visible, (query/100+key/70)%2 == 1 && (query*3+key*key)%7 != 0)
+		}
+	}
+	return tensor.FromSlice(visible, 300, 300)
 }
 
 // large are cases that span several tiles and blocks, too big to store. Their
@@ -35,6 +61,20 @@ var large = []largeCase{
 	{"attention", table["attention"], [][]int{{2, 2, 50, 24}, {2, 2, 70, 24}, {2, 2, 70, 40}}},
 	{"attention-grouped", table["attention-grouped"], [][]int{{1, 4, 101, 64}, {1, 2, 101, 64}, {1, 2, 101, 64}}},
 	{"attention-dropout", droppingAttention, [][]int{{2, 2, 67, 20}, {2, 2, 67, 20}, {2, 2, 67, 20}}},
+	{"attention-window", attention(tensor.AttentionConfig{Causal: true, Window: 70}), long},
+	{"attention-band", attention(tensor.AttentionConfig{Window: 45}), long},
+	{"attention-window-offset", attention(tensor.AttentionConfig{Causal: true, Window: 100, Offset: 230}), [][]int{{1, 2, 70, 8}, {1, 1, 300, 8}, {1, 1, 300, 8}}},
+	{"attention-segments", attention(tensor.AttentionConfig{Causal: true, Segments: unevenRuns()}), long},
+	{"attention-segments-both-ways", attention(tensor.AttentionConfig{Segments: unevenRuns(), Window: 90}), long},
+	{"attention-mask", attention(tensor.AttentionConfig{Mask: patchyMask()}), long},
+	{"attention-mask-added", attention(tensor.AttentionConfig{Mask: tensor.Zeros(300, 300).MaskFill(patchyMask().Not(), math.Inf(-1))}), long},
+	{"attention-capped", table["attention-capped"], append(long, []int{2, 300, 300})},
+	{"rms-norm", table["rms-norm"], [][]int{{70, 301}, {301}}},
+	{"rotary", one(func(x T) T { return nn.NewRotary(70, 100).Apply(x, tensor.Arange(40)) }), [][]int{{2, 3, 40, 70}}},
+	{"linear-cross-entropy", func(x ...T) T {
+		return x[0].Mul(0.2).LinearCrossEntropy(x[1], x[2], tensor.Arange(70).Mul(9).Maximum(180), 180)
+	}, [][]int{{70, 33}, {701, 33}, {701}}},
+	{"thin-product", func(x ...T) T { return x[0].MatMul(x[1]).Add(x[2].MatMul(x[3])) }, [][]int{{50, 70}, {70, 45}, {50, 16}, {16, 45}}},
 	{"conv", table["conv2d"], [][]int{{3, 20, 21, 19}, {7, 20, 3, 3}}},
 	{"conv-filters", table["conv2d-options"], [][]int{{5, 6, 9, 12}, {38, 3, 2, 3}}},
 	{"conv-options", table["conv2d-options"], [][]int{{70, 4, 9, 12}, {2, 2, 2, 3}}},

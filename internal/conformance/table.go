@@ -5,6 +5,7 @@ import (
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -123,13 +124,23 @@ var table = map[string]op{
 		return x.AvgPool2d(tensor.PoolConfig{Size: []int{3, 2}, Stride: []int{2, 1}, Padding: []int{1}})
 	}),
 
-	"layer-norm":        func(x ...T) T { return x[0].LayerNorm(x[1], x[2], 1e-3) },
-	"cross-entropy":     func(x ...T) T { return x[0].CrossEntropy(x[1], -100) },
-	"attention":         attention(tensor.AttentionConfig{}),
-	"attention-causal":  attention(tensor.AttentionConfig{Causal: true, Scale: 0.75}),
-	"attention-grouped": attention(tensor.AttentionConfig{Causal: true}),
-	"attention-offset":  attention(tensor.AttentionConfig{Causal: true, Offset: 2}),
-	"attention-mask":    func(x ...T) T { return attention(tensor.AttentionConfig{Mask: x[3]})(x...) },
+	"layer-norm":         func(x ...T) T { return x[0].LayerNorm(x[1], x[2], 1e-3) },
+	"cross-entropy":      func(x ...T) T { return x[0].CrossEntropy(x[1], -100) },
+	"attention":          attention(tensor.AttentionConfig{}),
+	"attention-causal":   attention(tensor.AttentionConfig{Causal: true, Scale: 0.75}),
+	"attention-grouped":  attention(tensor.AttentionConfig{Causal: true}),
+	"attention-offset":   attention(tensor.AttentionConfig{Causal: true, Offset: 2}),
+	"attention-mask":     func(x ...T) T { return attention(tensor.AttentionConfig{Mask: x[3]})(x...) },
+	"attention-window":   attention(tensor.AttentionConfig{Causal: true, Window: 3}),
+	"attention-band":     attention(tensor.AttentionConfig{Window: 3}),
+	"attention-segments": func(x ...T) T { return attention(tensor.AttentionConfig{Causal: true, Segments: x[3]})(x...) },
+	"attention-capped":   func(x ...T) T { return attention(tensor.AttentionConfig{Scale: 0.75, SoftCap: 1.5, Mask: x[3]})(x...) },
+
+	"rms-norm":             func(x ...T) T { return x[0].RMSNorm(x[1], 1e-3) },
+	"linear-cross-entropy": func(x ...T) T { return x[0].LinearCrossEntropy(x[1], x[2], x[3], -100).CastLike(x[0]) },
+	"rotary": func(x ...T) T {
+		return (&nn.Rotary{Frequencies: tensor.FromSlice([]float64{1, 0.25})}).Apply(x[0], x[1])
+	},
 }
 
 func attention(config tensor.AttentionConfig) op {

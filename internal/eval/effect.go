@@ -23,6 +23,13 @@ func takeEffects(request *plan.Request) (effects []*graph.Effect) {
 	return effects
 }
 
+// giveBack leaves effects to a later evaluation, after one that failed.
+func giveBack(effects []*graph.Effect) {
+	for _, effect := range effects {
+		effect.Taken.Store(false)
+	}
+}
+
 // withEffects adds effects to the assignments. Those on one variable follow each other.
 func withEffects(assignments []Assignment, effects []*graph.Effect) []Assignment {
 	all := slices.Clone(assignments)

@@ -35,7 +35,10 @@ func Eval(nodes ...*graph.Node) error { return Commit(nil, nodes) }
 func Commit(assignments []Assignment, outputs []*graph.Node) error {
 	err := commit(assignments, outputs)
 	if errors.Is(err, backend.ErrOutOfMemory) {
-		return fmt.Errorf("%w; the whole evaluation takes %s", err, humanize.IBytes(footprint(assignments, outputs)))
+		err = fmt.Errorf("%w; the whole evaluation takes %s", err, humanize.IBytes(footprint(assignments, outputs)))
+		if kept := graph.KeptHistories(); kept > 16 && len(assignments) == 0 {
+			err = fmt.Errorf("%w; %d results since the last update have kept their history for gradients, so if this is inference, use nn.Inference", err, kept)
+		}
 	}
 	return err
 }
@@ -67,7 +70,7 @@ func updatesOf(assignments []Assignment) []plan.Update {
 	return updates
 }
 
-func commit(assignments []Assignment, outputs []*graph.Node) error {
+func commit(assignments []Assignment, outputs []*graph.Node) (err error) {
 	pending := slices.DeleteFunc(slices.Clone(outputs), func(n *graph.Node) bool { return n.Value() != nil })
 	if len(pending)+len(assignments) == 0 {
 		return nil
@@ -81,8 +84,14 @@ func commit(assignments []Assignment, outputs []*graph.Node) error {
 		return err
 	}
 	if effects := takeEffects(request); effects != nil {
+		defer func() {
+			if err != nil {
+				giveBack(effects)
+			}
+		}()
 		assignments = withEffects(assignments, effects)
-		if request, err = capture(pending, assignments); err != nil {
+		request, err = capture(pending, assignments)
+		if err != nil {
 			return err
 		}
 	}

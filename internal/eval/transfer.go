@@ -27,12 +27,14 @@ func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.
 		err = s.Buffer.(hostBuffer).Fill(fill)
 	}
 	if err != nil {
-		return graph.NewData(t, nil, nil, failure{err})
+		return NewFailure(t, err)
 	}
 	return graph.NewData(t, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil)
 }
 
-// A failure is the supplier of a leaf that could not be filled.
+// NewFailure returns a leaf whose every evaluation fails with err.
+func NewFailure(t graph.Type, err error) *graph.Node { return graph.NewData(t, nil, nil, failure{err}) }
+
 type failure struct{ err error }
 
 func (f failure) Supply(*graph.Node) error { return f.err }
@@ -90,7 +92,8 @@ func dense(n *graph.Node) (value *graph.Value, start int, err error) {
 	if !n.Value().Layout.IsDense() {
 		return dense(graph.Apply(graph.Copy, nil, graph.Apply(graph.Detach, nil, n)))
 	}
-	if value = n.Value(); !value.Storage.Acquire() {
+	value = n.Value()
+	if !value.Storage.Acquire() {
 		return nil, 0, overwrittenError(value.Storage)
 	}
 	start, _ = value.Layout.Span()

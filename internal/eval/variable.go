@@ -26,6 +26,7 @@ type Assignment struct {
 type version struct {
 	variable  *Variable
 	trainable bool
+	thawed    *graph.Node // of a frozen version: the trainable one with the same value, if there was one
 
 	// The first value is computed only when something reads it, so the random
 	// weights of a model that is about to be loaded cost nothing.
@@ -55,6 +56,9 @@ func (v *Variable) Name() string {
 	return fmt.Sprintf("the %v variable of shape %v", v.Node().DType(), v.Node().Shape())
 }
 
+// NameOnce is SetName for a variable that has no name yet.
+func (v *Variable) NameOnce(name string) { v.name.CompareAndSwap(nil, &name) }
+
 // SetName sets the name that errors use.
 func (v *Variable) SetName(name string) { v.name.Store(&name) }
 
@@ -81,7 +85,21 @@ func (v *Variable) SetTrainable(trainable bool) {
 	}
 	current.mu.Lock()
 	defer current.mu.Unlock()
-	v.advance(old, old.Value(), &version{variable: v, trainable: trainable, initial: current.initial})
+	// Thawing brings back the same node, so that what was built on it before still gives it gradients.
+	if thawed := current.thawed; thawed != nil {
+		if value := old.Value(); value != nil {
+			thawed.SetValue(value)
+		}
+		thawed.Resume()
+		v.current.Store(thawed)
+		return
+	}
+	next := &version{variable: v, trainable: trainable, initial: current.initial}
+	v.advance(old, old.Value(), next)
+	if !trainable {
+		next.thawed = old
+		old.Suspend()
+	}
 }
 
 func (v *Variable) replace(s *graph.Storage) {
@@ -97,6 +115,9 @@ func (v *Variable) advance(like *graph.Node, value *graph.Value, next *version) 
 	}
 	if old := v.current.Swap(n); old != nil {
 		old.Retire()
+		if thawed := old.Supplier().(*version).thawed; thawed != nil {
+			thawed.Retire()
+		}
 	}
 }
 

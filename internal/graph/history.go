@@ -12,9 +12,17 @@ import (
 // versions of trainable variables. Each node remembers one origin that it
 // depends on, which is enough to know that its inputs may still be needed.
 type history struct {
-	origin  atomic.Pointer[Node]
-	retired atomic.Bool // of an origin: an update has replaced it
+	origin    atomic.Pointer[Node]
+	retired   atomic.Bool // of an origin: an update has replaced it, or it is suspended
+	suspended atomic.Bool // of an origin: its variable is frozen, and may be thawed
+	severed   atomic.Bool // its inputs have been replaced by the suspended origins behind them
 }
+
+// keptHistories counts the evaluated nodes that have kept their inputs since an origin last retired.
+var keptHistories atomic.Int64
+
+// KeptHistories returns that count. In training it stays small.
+func KeptHistories() int { return int(keptHistories.Load()) }
 
 // MakeOrigin lets gradients be taken with respect to n, a new node.
 func (n *Node) MakeOrigin() *Node {
@@ -23,7 +31,28 @@ func (n *Node) MakeOrigin() *Node {
 }
 
 // Retire ends n's time as an origin.
-func (n *Node) Retire() { n.retired.Store(true) }
+func (n *Node) Retire() {
+	n.suspended.Store(false)
+	if !n.retired.Swap(true) && n.origin.Load() == n {
+		keptHistories.Store(0)
+	}
+}
+
+// Suspend retires n until Resume.
+func (n *Node) Suspend() {
+	n.Retire()
+	n.suspended.Store(true)
+}
+
+// Resume makes a suspended node an origin again.
+func (n *Node) Resume() {
+	n.retired.Store(false)
+	n.suspended.Store(false)
+}
+
+// Severed reports whether n dropped its history while the origins behind it were
+// suspended. Those are now its inputs, and no gradient can reach them through it.
+func (n *Node) Severed() bool { return n.severed.Load() }
 
 // IsOrigin reports whether n is an origin that has not been retired.
 func (n *Node) IsOrigin() bool { return n.origin.Load() == n && !n.retired.Load() }
@@ -60,6 +89,12 @@ func (n *Node) Forget() {
 		if !n.IsOrigin() {
 			n.origin.Store(live)
 		}
+		keptHistories.Add(1)
+		return
+	}
+	if suspended := slices.DeleteFunc(slices.Clone(tracked), func(m *Node) bool { return !m.suspended.Load() }); len(suspended) > 0 {
+		n.severed.Store(true)
+		n.inputs.Store(&suspended)
 		return
 	}
 	for _, m := range append(tracked, n) {

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"cmp"
+	"crypto/sha1"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,11 +21,11 @@ type cache struct{ repo, folder string }
 
 func home() string {
 	user, _ := os.UserHomeDir() // without one, the cache is under the working directory
-	return cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(user, ".cache")), "huggingface"))
+	return cmp.Or(pathIn("HF_HOME"), filepath.Join(cmp.Or(pathIn("XDG_CACHE_HOME"), filepath.Join(user, ".cache")), "huggingface"))
 }
 
 func cacheOf(repo string) cache {
-	root := cmp.Or(os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(home(), "hub"))
+	root := cmp.Or(pathIn("HF_HUB_CACHE"), pathIn("HUGGINGFACE_HUB_CACHE"), filepath.Join(home(), "hub"))
 	return cache{repo, filepath.Join(root, "models--"+strings.ReplaceAll(repo, "/", "--"))}
 }
 
@@ -42,10 +43,18 @@ func (c cache) commit() string {
 // lookUp returns a cached file. Its path is empty if it is known not to exist.
 func (c cache) lookUp(name string) (path string, known bool) {
 	commit := c.commit()
-	if path = c.path("snapshots", commit, name); commit != "" && exists(path) {
-		return path, true
+	path = c.path("snapshots", commit, name)
+	if commit != "" && exists(path) {
+		return path, intact(path)
 	}
 	return "", commit != "" && exists(c.path(".no_exist", commit, name))
+}
+
+// intact checks a small file against the name of its blob, so that one that was
+// stored cut short is fetched again. A large one was checked as it came.
+func intact(path string) bool {
+	blob, err := os.Readlink(path)
+	return err != nil || len(filepath.Base(blob)) != 2*sha1.Size || matches(path, filepath.Base(blob))
 }
 
 func (c cache) write(content string, parts ...string) error {

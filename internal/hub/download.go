@@ -3,61 +3,23 @@ package hub
 import (
 	"cmp"
 	"context"
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"time"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/lockfile"
 	"github.com/scree-ml/scree/internal/progress"
 )
 
-var errUnreachable = errors.New("the hub cannot be reached")
-
-func token() string {
-	saved, _ := os.ReadFile(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home(), "token"))) // most users have none
-	return strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), string(saved)))
-}
-
-func (c cache) unreachable(name string, cause error) error {
-	return fmt.Errorf("%s of %s is not in the cache and %w (%v); connect to the network and run this again, "+
-		"or give a folder that holds the model", name, c.repo, errUnreachable, cause)
-}
-
-// ask requests a file at the cached commit, so that all of a model's files match.
-func (c cache) ask(ctx context.Context, method, name string) (*http.Response, error) {
-	if slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))) {
-		return nil, c.unreachable(name, errors.New("HF_HUB_OFFLINE is set"))
-	}
-	endpoint := cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")
-	address, err := url.JoinPath(endpoint, c.repo, "resolve", cmp.Or(c.commit(), "main"), name)
-	if err != nil {
-		return nil, fmt.Errorf("HF_ENDPOINT: %w", err)
-	}
-	request, err := http.NewRequestWithContext(ctx, method, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Accept-Encoding", "identity") // so that the size is known
-	if token := token(); token != "" {
-		request.Header.Set("Authorization", "Bearer "+token) // net/http drops it on a redirect to another host
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), c.unreachable(name, err))
-	}
-	return response, nil
-}
-
-// header searches back through the redirects: it is the hub, not the storage
-// that it sends us to, that names the commit and the blob.
+// header searches back through the redirects, for a value that is safe as a file name.
 func header(response *http.Response, name string) string {
 	for ; response != nil; response = response.Request.Response {
 		if value := response.Header.Get(name); value != "" {
@@ -70,71 +32,148 @@ func header(response *http.Response, name string) string {
 // download learns the commit and the blob from a HEAD request, as Python's client
 // does: mirrors need not name them in answer to a GET.
 func (c cache) download(ctx context.Context, name string) (string, error) {
-	response, err := c.ask(ctx, http.MethodHead, name)
+	response, err := c.ask(ctx, http.MethodHead, c.commit(), name, 0)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = response.Body.Close() }()
 	commit := cmp.Or(c.commit(), header(response, "X-Repo-Commit"))
-	switch status := response.StatusCode; {
-	case status == http.StatusNotFound && commit != "":
-		_ = c.write("", ".no_exist", commit, name) // it only saves asking again
-		return "", missingError{c.repo, name}
+	switch status, code := response.StatusCode, response.Header.Get("X-Error-Code"); {
+	case code == "EntryNotFound":
+		if commit != "" {
+			_ = c.write("", ".no_exist", commit, name) // it only saves asking again
+		}
+		return "", missingError{repo: c.repo, file: name}
+	case status == http.StatusNotFound && code == "" && commit != "":
+		return "", missingError{repo: c.repo, file: name, unconfirmed: true}
 	case status == http.StatusNotFound || status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return "", fmt.Errorf("%s is not a folder, and the hub answers %q for its %s; check the name, "+
-			"and set HF_TOKEN if the model is private or gated", c.repo, response.Status, name)
-	case status != http.StatusOK:
-		return "", c.unreachable(name, errors.New(response.Status))
+			"and set HF_TOKEN if the model is private or gated", c.repo, strings.TrimSpace(response.Status+" "+code), name)
+	case status >= http.StatusBadRequest:
+		return "", fmt.Errorf("the hub keeps answering %q for %s of %s; try again later", response.Status, name, c.repo)
 	}
 	etag := cmp.Or(header(response, "X-Linked-Etag"), header(response, "Etag"))
 	if commit == "" || etag == "" {
-		return "", c.unreachable(name, errors.New("the answer names no commit or ETag"))
+		return "", fmt.Errorf("the answer for %s of %s names no commit or ETag, so it is not the hub's; check HF_ENDPOINT and any proxy", name, c.repo)
 	}
-	blob := c.path("blobs", etag)
-	if !exists(blob) {
-		if err := c.save(ctx, blob, name); err != nil {
-			return "", fmt.Errorf("downloading %s of %s: %w", name, c.repo, err)
-		}
+	if err := c.fetchBlob(ctx, commit, name, etag); err != nil {
+		return "", fmt.Errorf("downloading %s of %s: %w", name, c.repo, err)
 	}
-	return c.link(commit, name, blob)
+	return c.link(commit, name, c.path("blobs", etag))
 }
 
-// save writes a blob. A large file's ETag is its SHA-256.
-func (c cache) save(ctx context.Context, blob, name string) error {
-	response, err := c.ask(ctx, http.MethodGet, name)
+// fetchBlob takes Python's lock, and goes on from whatever an earlier download left.
+func (c cache) fetchBlob(ctx context.Context, commit, name, etag string) error {
+	blob, lock := c.path("blobs", etag), filepath.Join(filepath.Dir(c.folder), ".locks", filepath.Base(c.folder), etag+".lock")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(blob), 0o777), os.MkdirAll(filepath.Dir(lock), 0o777)); err != nil {
+		return err
+	}
+	release, err := lockfile.Wait(ctx, lock)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return c.unreachable(name, errors.New(response.Status))
-	}
-	if err := os.MkdirAll(filepath.Dir(blob), 0o777); err != nil {
-		return err
-	}
-	return atomicfile.Write(blob, func(w io.Writer) error {
-		sum, counter := sha256.New(), &counter{ctx: ctx, label: "downloading " + name, total: response.ContentLength}
-		if _, err := io.Copy(io.MultiWriter(w, sum, counter), response.Body); err != nil {
-			return err
-		}
-		if counter.total < 0 {
-			progress.Report(ctx, counter.label, counter.done, counter.done)
-		}
-		if want := filepath.Base(blob); len(want) == 2*sha256.Size && want != hex.EncodeToString(sum.Sum(nil)) {
-			return errors.New("the content does not match its checksum; run this again")
-		}
+	defer release()
+	if exists(blob) && matches(blob, etag) {
 		return nil
-	})
+	}
+	partial := blob + ".incomplete"
+	stale := exists(partial)
+	for failures := 0; ; {
+		gained, err := c.appendTo(ctx, partial, commit, name)
+		_, cut := errors.AsType[cutError](err)
+		switch {
+		case cut && gained > 0:
+		case cut && failures < retries:
+			failures++
+		case err != nil:
+			return err
+		case matches(partial, etag):
+			return os.Rename(partial, blob)
+		case !stale:
+			return errors.Join(errors.New("the content does not match its checksum; run this again"), os.Remove(partial))
+		default: // what was left may have been wrong
+			stale = false
+			if err := os.Remove(partial); err != nil {
+				return err
+			}
+		}
+	}
 }
 
-type counter struct {
-	ctx         context.Context
-	label       string
-	done, total int64
+// A cutError is a response that ended early or stalled.
+type cutError struct{ error }
+
+// appendTo adds the rest of a file to the part of it at path, and returns how much that grew.
+func (c cache) appendTo(parent context.Context, path, commit, name string) (gained int64, err error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = cmp.Or(err, file.Sync(), file.Close()) }()
+	had, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithCancelCause(parent)
+	defer cancel(nil)
+	response, err := c.ask(ctx, http.MethodGet, commit, name, had)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	done := had
+	switch response.StatusCode {
+	case http.StatusRequestedRangeNotSatisfiable: // there is no more
+		return 0, nil
+	case http.StatusOK: // the whole of it, which overwrites the same bytes
+		done = 0
+	case http.StatusPartialContent:
+	default:
+		return 0, fmt.Errorf("the hub answers %q", response.Status)
+	}
+
+	total, patience := response.ContentLength, timeoutIn("HF_HUB_DOWNLOAD_TIMEOUT")
+	if total >= 0 {
+		total += done
+	}
+	stall := time.AfterFunc(patience, func() { cancel(fmt.Errorf("nothing came for %v", patience)) })
+	defer stall.Stop()
+	for block := make([]byte, 1<<18); ; stall.Reset(patience) {
+		n, readErr := response.Body.Read(block)
+		if _, err := file.WriteAt(block[:n], done); err != nil {
+			return 0, err
+		}
+		done += int64(n)
+		if errors.Is(readErr, io.EOF) {
+			progress.Report(ctx, "downloading "+name, done, done)
+			return done - had, nil
+		} else if readErr != nil {
+			return done - had, cmp.Or[error](parent.Err(), cutError{cmp.Or(context.Cause(ctx), readErr)})
+		} else if done != total {
+			progress.Report(ctx, "downloading "+name, done, total)
+		}
+	}
 }
 
-func (c *counter) Write(p []byte) (int, error) {
-	c.done += int64(len(p))
-	progress.Report(c.ctx, c.label, c.done, c.total)
-	return len(p), nil
+// matches checks a file against its ETag: the SHA-256 of a large file, or Git's hash of a
+// small one. An ETag of another form cannot be checked.
+func matches(path, etag string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	info, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	sum := sha256.New()
+	if len(etag) == 2*sha1.Size {
+		sum = sha1.New()
+		_, _ = fmt.Fprintf(sum, "blob %d\x00", info.Size()) // a hash cannot fail
+	} else if len(etag) != 2*sha256.Size {
+		return true
+	}
+	_, err = io.Copy(sum, file)
+	return err == nil && hex.EncodeToString(sum.Sum(nil)) == etag
 }

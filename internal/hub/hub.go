@@ -53,24 +53,39 @@ func (r Repo) File(ctx context.Context, name string) (string, error) {
 		path := filepath.Join(r.folder, name)
 		_, err := os.Stat(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			err = missingError{r.folder, name}
+			err = missingError{repo: r.folder, file: name}
 		}
 		return path, err
 	}
 	c := cacheOf(r.Name)
 	if path, known := c.lookUp(name); known && path == "" {
-		return "", missingError{r.Name, name}
+		return "", missingError{repo: r.Name, file: name}
 	} else if known {
 		return path, nil
 	}
 	return c.download(ctx, name)
 }
 
-// Optional is File for a file that can be done without: the path is empty if
-// it does not exist or, with no network, is not in the cache.
+// Optional is File for a file whose absence changes results. The path is empty
+// only if the file is known not to exist.
 func (r Repo) Optional(ctx context.Context, name string) (string, error) {
 	path, err := r.File(ctx, name)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errUnreachable) {
+	missing, ok := errors.AsType[missingError](err)
+	switch {
+	case !ok:
+		return path, err
+	case missing.unconfirmed:
+		return "", fmt.Errorf("the answer for %s of %s is 404, but not the hub's own \"entry not found\", so the file may exist; "+
+			"check HF_ENDPOINT and any proxy, or give a folder that holds the model", name, r.Name)
+	}
+	return "", nil
+}
+
+// Extra is File for a file that training does not depend on. The path is also
+// empty if a mirror lacks it or, with no network, if the cache does.
+func (r Repo) Extra(ctx context.Context, name string) (string, error) {
+	path, err := r.File(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errOffline) {
 		return "", nil
 	}
 	return path, err
@@ -80,19 +95,23 @@ func (r Repo) Optional(ctx context.Context, name string) (string, error) {
 // one that is in the cache to asking the hub.
 func (r Repo) FirstOf(ctx context.Context, names ...string) (path string, err error) {
 	for _, name := range names {
-		if path, _ := cacheOf(r.Name).lookUp(name); r.folder == "" && path != "" {
+		if path, known := cacheOf(r.Name).lookUp(name); r.folder == "" && known && path != "" {
 			return path, nil
 		}
 	}
 	for _, name := range names {
-		if path, err = r.File(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+		path, err = r.File(ctx, name)
+		if !errors.Is(err, fs.ErrNotExist) {
 			return path, err
 		}
 	}
-	return "", missingError{cmp.Or(r.folder, r.Name), strings.Join(names, " or ")}
+	return "", missingError{repo: cmp.Or(r.folder, r.Name), file: strings.Join(names, " or ")}
 }
 
-type missingError struct{ repo, file string }
+type missingError struct {
+	repo, file  string
+	unconfirmed bool // the answer was a bare 404, as from a mirror or a proxy, and not the hub's "entry not found"
+}
 
 func (e missingError) Error() string { return e.repo + " has no " + e.file }
 

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/testutil"
@@ -31,6 +32,9 @@ func fakeHub(t *testing.T) (repo Repo, folder string, requests *atomic.Int32, se
 			w.Header().Set("X-Repo-Commit", "c0ffee")
 			w.Header().Set("X-Linked-Etag", `"`+etag+`"`)
 		}
+		if r.PathValue("file") == "absent" {
+			w.Header().Set("X-Error-Code", "EntryNotFound")
+		}
 		if r.PathValue("file") == "absent" || r.Header.Get("Authorization") != "Bearer secret" {
 			http.NotFound(w, r)
 			return
@@ -42,17 +46,24 @@ func fakeHub(t *testing.T) (repo Repo, folder string, requests *atomic.Int32, se
 		w.Header().Set("Content-Length", fmt.Sprint(len(content)))
 		_, _ = fmt.Fprint(w, map[string]string{"whole": content, "cut": content[:3], "wrong": "WEIGHTS"}[path.Base(r.URL.Path)])
 	})
-	server = httptest.NewServer(mux)
+	repo, folder, server = serve(t, mux.ServeHTTP)
+	return repo, folder, requests, server
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) (repo Repo, folder string, server *httptest.Server) {
+	firstWait = time.Millisecond
+	server = httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	home := t.TempDir()
 	for name, value := range map[string]string{
 		"HF_ENDPOINT": server.URL, "HF_HOME": home, "HF_TOKEN": "secret", "HF_HUB_CACHE": "", "HUGGINGFACE_HUB_CACHE": "", "HF_HUB_OFFLINE": "",
+		"HF_HUB_DISABLE_IMPLICIT_TOKEN": "", "HF_HUB_ETAG_TIMEOUT": "1", "HF_HUB_DOWNLOAD_TIMEOUT": "1",
 	} {
 		t.Setenv(name, value)
 	}
 	repo, err := Open("org/model")
 	testutil.Must(t, err)
-	return repo, filepath.Join(home, "hub", "models--org--model"), requests, server
+	return repo, filepath.Join(home, "hub", "models--org--model"), server
 }
 
 func TestDownloadsOnceIntoTheSharedLayout(t *testing.T) {
@@ -78,12 +89,12 @@ func TestDownloadsOnceIntoTheSharedLayout(t *testing.T) {
 	}
 }
 
-func TestABrokenDownloadLeavesNothing(t *testing.T) {
+func TestABrokenDownloadIsNotUsed(t *testing.T) {
 	repo, folder, _, _ := fakeHub(t)
-	for name, want := range map[string]string{"cut": "unexpected EOF", "wrong": "checksum"} {
-		_, err := repo.File(t.Context(), name)
-		testutil.Fails(t, err, want)
-	}
+	_, err := repo.File(t.Context(), "cut")
+	testutil.Fails(t, err, "unexpected EOF")
+	_, err = repo.File(t.Context(), "wrong")
+	testutil.Fails(t, err, "checksum")
 	if left, _ := filepath.Glob(filepath.Join(folder, "*", "*")); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
@@ -97,9 +108,9 @@ func TestWithoutANetwork(t *testing.T) {
 	if got, err := repo.FirstOf(t.Context(), "other", "whole"); got != cached || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if got, err := repo.Optional(t.Context(), "other"); got != "" || err != nil {
+	if got, err := repo.Extra(t.Context(), "other"); got != "" || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
-	_, err = repo.File(t.Context(), "other")
+	_, err = repo.Optional(t.Context(), "other")
 	testutil.Fails(t, err, "connect to the network")
 }

@@ -49,8 +49,13 @@ func Capture(outputs []*graph.Node, updates []Update) *Request {
 	for _, u := range updates {
 		r.add(u.Value)
 	}
+	var views viewTable
 	for i := 0; i < len(r.Entries); i++ {
-		for _, in := range r.Entries[i].inputs {
+		for j, in := range r.Entries[i].inputs {
+			if same := views.first(in); same != in {
+				r.Entries[i].inputs = slices.Clone(r.Entries[i].inputs)
+				r.Entries[i].inputs[j], in = same, same
+			}
 			r.add(in)
 		}
 	}
@@ -71,6 +76,34 @@ func Capture(outputs []*graph.Node, updates []Update) *Request {
 		}
 	}
 	return r
+}
+
+// A viewTable finds equal views of one buffer. A view of data gets its value as it is made, so
+// layers that each reshape the same positions would otherwise have an input each, and share no work.
+type viewTable map[viewStart][]*graph.Node
+
+type viewStart struct {
+	storage *graph.Storage
+	offset  int
+}
+
+// first returns the first node that it was given with the same elements as n.
+func (t *viewTable) first(n *graph.Node) *graph.Node {
+	value := n.Value()
+	if value == nil || !n.Op().Is(graph.View) {
+		return n
+	}
+	start := viewStart{value.Storage, value.Layout.Offset}
+	for _, earlier := range (*t)[start] {
+		if earlier.DType() == n.DType() && earlier.Value().Layout.Equal(value.Layout) {
+			return earlier
+		}
+	}
+	if *t == nil {
+		*t = make(viewTable)
+	}
+	(*t)[start] = append((*t)[start], n)
+	return n
 }
 
 func (r *Request) add(n *graph.Node) bool {

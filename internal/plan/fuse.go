@@ -33,6 +33,9 @@ func (b *builder) foldAddends() {
 			}
 			addend.Layout = view
 			matmul.In = append(matmul.In, addend)
+			if b.target.AddsInPlace(matmul) {
+				matmul.reuses = [][2]int{{0, 2}}
+			}
 			matmul.Out[0].Slot = add.Out[0].Slot
 			writers[add.Out[0].Slot] = at
 			kept[i] = false

@@ -16,6 +16,8 @@ type Target interface {
 	Kernel(op fused.Op, inputs []graph.Type) (workspace int, ok bool)
 	// MatMulType returns what the Float32 operands of a matmul are rounded to.
 	MatMulType() dtype.DType
+	// AddsInPlace reports whether the result of a matmul step may overwrite its addend.
+	AddsInPlace(matmul *Step) bool
 }
 
 // A Kernel is a device's implementation of a fused operation. C is what the

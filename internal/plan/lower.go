@@ -12,6 +12,7 @@ import (
 // by one step at most.
 type builder struct {
 	*Plan
+	target  Target
 	updates []pendingUpdate
 	unfused bool
 }
@@ -39,7 +40,6 @@ type sharedWork struct {
 
 type lowering struct {
 	builder
-	target  Target
 	nodes   map[*graph.Node][]lowered // a Call or an Exchange has several
 	shared  map[string]sharedWork
 	scalars scalarTable
@@ -54,8 +54,7 @@ type lowering struct {
 // shared, and fused operations without a kernel give way to their definitions.
 func lower(r *Request, target Target) *builder {
 	l := &lowering{
-		builder:      builder{Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}}, unfused: r.Unfused},
-		target:       target,
+		builder:      builder{Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}}, target: target, unfused: r.Unfused},
 		nodes:        make(map[*graph.Node][]lowered, len(r.Entries)),
 		shared:       make(map[string]sharedWork),
 		scalars:      make(scalarTable),

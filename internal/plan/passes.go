@@ -25,12 +25,16 @@ var passes = []pass{
 // Build plans the request for the target.
 func Build(r *Request, target Target) *Plan {
 	b := lower(r, target)
-	for _, p := range passes {
-		if !p.optional || !r.Unfused {
-			p.run(b)
-		}
-	}
+	b.run(passes)
 	b.findFirstUpdate()
 	b.verify()
 	return b.Plan
+}
+
+func (b *builder) run(passes []pass) {
+	for _, p := range passes {
+		if !p.optional || !b.unfused {
+			p.run(b)
+		}
+	}
 }

@@ -75,6 +75,8 @@ func (o Operand) scalarIndex() (index int, ok bool) {
 func (l *lowering) canonical(o Operand) layout.Layout {
 	if index, ok := o.scalarIndex(); ok {
 		o.Offset = scalarOperand(o.DType, l.sharing.classes[index]).Offset
+	} else if o.Slot == scalarSlot { // it has no elements
+		o.Offset = 0
 	}
 	return o.Layout
 }

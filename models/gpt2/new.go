@@ -23,7 +23,8 @@ func New(c Config) (*Model, error) {
 	for layer := range c.Layers {
 		m.Blocks = append(m.Blocks, c.block(layer))
 	}
-	if m.Head = (&nn.Linear{Weight: m.Tokens.Weight}); !c.Tied {
+	m.Head = (&nn.Linear{Weight: m.Tokens.Weight})
+	if !c.Tied {
 		m.Head.Weight = c.embedding(c.Vocabulary).Weight
 	}
 	identity := models.Config{"model_type": "gpt2", "architectures": []string{"GPT2LMHeadModel"}}

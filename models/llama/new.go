@@ -28,7 +28,8 @@ func New(c Config) (*Model, error) {
 		})
 	}
 	for _, layer := range nn.Find[nn.Linear](m) {
-		if nn.InitNormal(layer.Weight, c.InitRange); layer.Bias != nil {
+		nn.InitNormal(layer.Weight, c.InitRange)
+		if layer.Bias != nil {
 			nn.InitConstant(layer.Bias, 0)
 		}
 	}
@@ -89,7 +90,6 @@ func fromConfig(fields models.Config) (models.Model, error) {
 	var stored struct {
 		Scaling     *storedRotary `json:"rope_scaling"`
 		Parameters  *storedRotary `json:"rope_parameters"`
-		Base        float64       `json:"rope_theta"`
 		Interleaved bool          `json:"rope_interleaved"`
 	}
 	if err := cmp.Or(fields.Decode(&c), fields.Decode(&stored)); err != nil {
@@ -99,8 +99,9 @@ func fromConfig(fields models.Config) (models.Model, error) {
 		return nil, &models.FieldError{Field: "rope_interleaved", Reason: "interleaved rotary positions are not supported"}
 	}
 	rotary := cmp.Or(stored.Scaling, stored.Parameters, new(storedRotary))
-	c.RotaryBase, c.Scaling = cmp.Or(stored.Base, rotary.Base, cmp.Or(stored.Parameters, rotary).Base, c.RotaryBase), nil
-	if rotary.Type = cmp.Or(rotary.Type, rotary.OldType, "default"); rotary.Type != "default" {
+	c.RotaryBase, c.Scaling = cmp.Or(rotary.Base, cmp.Or(stored.Parameters, rotary).Base, c.RotaryBase), nil
+	rotary.Type = cmp.Or(rotary.Type, rotary.OldType, "default")
+	if rotary.Type != "default" {
 		c.Scaling = &rotary.Scaling
 	}
 	m, err := New(c)

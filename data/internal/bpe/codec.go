@@ -17,7 +17,8 @@ const maxID = 1 << 24
 
 // A Codec is a loaded tokenizer.
 type Codec struct {
-	files map[string][]byte
+	files    map[string][]byte
+	template []byte // of chats, or nil
 
 	added        map[string]int32
 	addedPattern *regexp.Regexp // or nil
@@ -122,7 +123,16 @@ func unspell(token string) string {
 	return string(bytes)
 }
 
-// Files returns the files that describe the tokenizer, by name.
+// AllFiles is Files and the chat template.
+func (c *Codec) AllFiles() map[string][]byte {
+	files := c.Files()
+	if c.template != nil {
+		files[templateFile] = c.template
+	}
+	return files
+}
+
+// Files returns the files that the ids depend on, by name.
 func (c *Codec) Files() map[string][]byte { return maps.Clone(c.files) }
 
 // Size returns one more than the greatest id.

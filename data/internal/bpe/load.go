@@ -17,6 +17,7 @@ import (
 const (
 	specFile     = "tokenizer.json"
 	settingsFile = "tokenizer_config.json"
+	templateFile = "chat_template.jinja"
 	endOfText    = "<|endoftext|>"
 )
 
@@ -40,6 +41,7 @@ func Load(ctx context.Context, name string) (*Codec, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	codec.template = l.template
 	return codec, nil
 }
 
@@ -49,6 +51,7 @@ type loader struct {
 	spec     spec
 	settings settings
 	files    map[string][]byte
+	template []byte
 }
 
 // read decodes a file into v, and keeps it for saving under name.
@@ -76,6 +79,13 @@ func (l *loader) readRepo(name string) (path string, err error) {
 		return "", err
 	}
 	if err := l.readOptional(settingsFile, &l.settings); err != nil {
+		return "", err
+	}
+	template, err := l.repo.Extra(l.ctx, templateFile)
+	if template != "" && err == nil {
+		l.template, err = os.ReadFile(template)
+	}
+	if err != nil {
 		return "", err
 	}
 	if filepath.Base(path) == specFile {

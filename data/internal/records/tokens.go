@@ -27,7 +27,8 @@ func readTokens(r *bufio.Reader, path string, emit func(Record) error) error {
 	block := make([]byte, 1<<18)
 	for last := false; !last; {
 		n, err := io.ReadFull(r, block)
-		if last = errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); err != nil && !last {
+		last = errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		if err != nil && !last {
 			return err
 		}
 		if n%width != 0 {
@@ -35,7 +36,8 @@ func readTokens(r *bufio.Reader, path string, emit func(Record) error) error {
 		}
 		tokens := make([]int32, n/width)
 		for i := range tokens {
-			if tokens[i] = int32(binary.LittleEndian.Uint16(block[i*width:])); width == 4 {
+			tokens[i] = int32(binary.LittleEndian.Uint16(block[i*width:]))
+			if width == 4 {
 				tokens[i] = int32(min(binary.LittleEndian.Uint32(block[i*width:]), math.MaxInt32))
 			}
 		}

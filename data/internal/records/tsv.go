@@ -3,6 +3,7 @@ package records
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"io"
@@ -28,11 +29,16 @@ func (f File) readTSV(r io.Reader, start []byte, width int, add func(line int, c
 	// Unless it is the whole file, its end may cut a quoted field, and so is not judged.
 	trial := &tsv{File: f, lines: bufio.NewReader(bytes.NewReader(start)), width: width, plain: f.Format == PlainTSV}
 	if len(start) == startBytes {
-		trial.lines = bufio.NewReader(io.MultiReader(bytes.NewReader(start), &rowLimit{read: maxRow + 1}))
+		trial.lines = bufio.NewReader(io.MultiReader(bytes.NewReader(start), unfinished{}))
 	}
 	_ = trial.read(func(int, []string) error { return nil }) // a real fault comes up again
 	return (&tsv{File: f, lines: bufio.NewReader(r), width: width, plain: trial.plain}).read(add)
 }
+
+// unfinished is a reader that fails, where an empty one would claim to be the end.
+type unfinished struct{}
+
+func (unfinished) Read([]byte) (int, error) { return 0, io.ErrNoProgress }
 
 // fill reads ahead to the nth unused line, and reports whether there is one.
 func (t *tsv) fill(n int) (bool, error) {
@@ -57,17 +63,15 @@ func (t *tsv) read(add func(line int, cells []string) error) error {
 		cells, used := strings.Split(t.ahead[0], "\t"), 1
 		if !t.plain && strings.Contains(t.ahead[0], `"`) {
 			quoted, lines, err := t.quoted()
+			if err != nil {
+				return err
+			}
 			t.plain = quoted == nil
 			switch {
-			case err != nil:
-				return err
 			case t.plain && t.unquoted > 0:
 				return t.faultAt(t.line+1, "quotes are text here, but enclose a field on line %d; if they are all text, give the format %s", t.unquoted, PlainTSV)
 			case !t.plain:
-				cells, used = quoted, lines
-				if t.unquoted == 0 {
-					t.unquoted = t.line + 1
-				}
+				cells, used, t.unquoted = quoted, lines, cmp.Or(t.unquoted, t.line+1)
 			}
 		}
 		if err := add(t.line+1, cells); err != nil {

@@ -101,7 +101,8 @@ def elementwise() -> None:
     row("scalars", lambda x: (x * 3 + 0.25) / 7 - 1, r(5))
     row("powers", lambda x: x**2 + x**3 + x**0.5 + x**-1 + x**1.5, p(5))
     row("clamp", lambda x: x.clamp(-0.5, 1), r(9))
-    row("clamp/kink", lambda x: x.clamp(-0.5, 1), f(-0.5, 1, 0))
+    # At a bound the gradient passes, as it does through clamp in PyTorch 2.13; in 2.16 it does not.
+    row("clamp/kink", lambda x: torch.where(x < -0.5, -0.5, torch.where(x > 1, 1, x)), f(-0.5, 1, 0))
     row("clamp/special", lambda x: x.clamp(-0.5, 1), few, grad=False)
     row("where", torch.where, b(3, 4), r(4), r(3, 1))
     row("where/int", torch.where, b(4), i(1, 2, 3, 4), i(9))
@@ -257,9 +258,33 @@ def pooling_paths() -> None:
     row("max-pool2d-large", lambda x: F.max_pool2d(x, 4, 1), r(1, 2, 5, 6))
 
 
+def language_models() -> None:
+    row("rms-norm", lambda x, w: F.rms_norm(x, w.shape, w, 1e-3), r(2, 3, 21), r(21))
+
+    def head(x: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(F.linear(x, weight, bias).flatten(0, -2), targets.flatten())
+
+    row("linear-cross-entropy", head, r(2, 3, 5), r(19, 5), r(19), i([18, 0, -100], [-100, 7, 7]))
+
+    def rotary(x: Tensor, positions: Tensor) -> Tensor:
+        angles = (positions[:, None, :, None] * f(1, 0.25)).repeat(1, 1, 1, 2)
+        return x * angles.cos() + torch.cat([-x[..., 2:], x[..., :2]], -1) * angles.sin()
+
+    row("rotary", rotary, r(2, 2, 3, 4), i([0, 1, 0], [5, 6, 7]))
+
+    attend, ones = F.scaled_dot_product_attention, torch.ones(9, 9).bool()
+    qkv = [r(2, 2, 9, 3) for _ in range(3)]
+    row("attention-window", lambda *xs: attend(*xs, ones.tril().triu(-2)), *qkv)
+    row("attention-band", lambda *xs: attend(*xs, ones.tril(2).triu(-2)), *qkv)
+    runs = i([0, 0, 0, 1, 1, 2, 2, 2, 2], [0, 1, 1, 1, 1, 1, 1, 1, 2])
+    own = runs[:, None, :, None] == runs[:, None, None, :]
+    row("attention-segments", lambda q, k, v, _: attend(q, k, v, own & ones.tril()), *qkv, runs % 2)
+    row("attention-capped", lambda q, k, v, bias: ((q @ k.mT * 0.75 / 1.5).tanh() * 1.5 + bias).softmax(-1) @ v, *qkv, r(2, 1, 9))
+
+
 def main() -> None:
     torch.manual_seed(0)
-    for family in (elementwise, reductions, shapes, products, fused, pooling_paths):
+    for family in (elementwise, reductions, shapes, products, fused, pooling_paths, language_models):
         family()
     save_file(stored, Path(__file__).with_name("goldens.safetensors"), {"torch": torch.__version__})
 

@@ -37,6 +37,10 @@ func TestFormsThatMeanTheSame(t *testing.T) {
 		"---\n" + strings.TrimSpace(clean),
 		strings.NewReplacer("1000", "1_000", "0.0003", "3e-4", "adamw", "AdamW", "a.txt", "[a.txt]").Replace(clean),
 		strings.NewReplacer("1000", "1e3", "output", "Output").Replace(clean) + "schedule:\n",
+		strings.NewReplacer("1000", "01000", ": 8", ": 08").Replace(clean),
+		strings.NewReplacer("optimizer: {name: adamw, lr: 0.0003}", "optimizer.lr: 0.0003", "  seq_len: 8", "data.seq_len: 8").Replace(clean),
+		".base: &base {steps: 5, batch_size: 2}\n" + strings.Replace(clean, "steps: 1000, batch_size: 2", "steps: 1000, <<: [*base]", 1),
+		strings.Replace(clean, "output: out", "<<: {output: out, tokenizer: chars}", 1) + "task: Causal-LM",
 	} {
 		if got, err := load(t, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
@@ -62,7 +66,12 @@ func TestFaultsHaveAPlace(t *testing.T) {
 		strings.Replace(clean, ": 8", ": 0", 1):       "run.yaml:5: data.seq_len: 0 is not between",
 		strings.Replace(clean, "0.0003", ".nan", 1):   "optimizer.lr: NaN must be finite",
 		strings.Replace(clean, "steps: 1000,", "", 1): "train.steps: this key is required",
-		"- a list": "a config is a mapping",
+		clean + "optimizer.lr: 0.5":                   "run.yaml:9: optimizer.lr is set twice",
+		clean + "schedule.warmpu_steps: 5":            `run.yaml:9: schedule: unknown key "warmpu_steps"; did you mean "warmup_steps"?`,
+		clean + "schedul: &unused {name: cosine}":     `did you mean "schedule"?`,
+		clean + "schedule: &self {<<: *self}":         "an alias holds itself",
+		clean + "task: dance":                         `run.yaml:9: task: "dance" is not supported; use causal-lm`,
+		"- a list":                                    "a config is a mapping",
 	} {
 		_, err := load(t, text)
 		testutil.Fails(t, err, want)
@@ -81,6 +90,31 @@ func TestFaultsHaveAPlace(t *testing.T) {
 	}
 }
 
+func TestOverridesAreTakenAsTyped(t *testing.T) {
+	t.Setenv("HOME", "/home/me")
+	t.Setenv("USERPROFILE", "/home/me")
+	for override, want := range map[string]string{
+		"sample.prompt=#x": "#x", "sample.prompt=a #b": "a #b", "sample.prompt=&a b": "&a b", "sample.prompt=!x y": "!x y", "sample.prompt=010": "010",
+		"sample.prompt='a: b'": "a: b", "sample.prompt=null": "", "train.steps=010": "10", "optimizer.lr=010": "10", "model.config.n_layer=010": "map[n_layer:10]",
+		"output=~/runs": "/home/me/runs", "output=~runs": "~runs", "data.train=[~/a, b]": "[/home/me/a b]", "model.from=~/m": "/home/me/m",
+	} {
+		c, err := Load(testutil.WriteFile(t, t.TempDir(), "run.yaml", clean), []string{override})
+		testutil.Must(t, err)
+		key, _, _ := strings.Cut(strings.Replace(override, ".n_layer", "", 1), "=")
+		if got := c.Values()[key]; got != want {
+			t.Errorf("%s gave %q, want %q", override, got, want)
+		}
+	}
+}
+
+func TestAFarKeyGetsNoSuggestion(t *testing.T) {
+	for _, text := range []string{strings.Replace(clean, "steps:", "epochs: 3, steps:", 1), clean + `"": 1`} {
+		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "unknown key") || strings.Contains(err.Error(), "did you mean") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestEveryKeyIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/train.md")
 	testutil.Must(t, err)
@@ -95,6 +129,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add(clean, "model.lora={targets: [a]}")
 	f.Add("data: &d {train: a}\nsample: *d", "sample.prompt=x")
+	f.Add(clean+"x: &x {name: cosine}\nschedule: {<<: *x}\ntrain.seed: 010", "sample.prompt=#x")
 	f.Fuzz(func(t *testing.T, text, override string) {
 		c, err := Load(testutil.WriteFile(t, t.TempDir(), "run.yaml", text), []string{override})
 		if err != nil {

@@ -11,7 +11,8 @@ import (
 )
 
 func (j *Job) rule(name string, decay float64) optim.Rule {
-	o := &j.Optimizer
+	o := j.Optimizer
+	o.LR = max(o.LR, math.SmallestNonzeroFloat64) // a config may ask for 0, which optim takes for a slip
 	adam := optim.AdamWConfig{LR: o.LR, Eps: o.Eps, WeightDecay: decay}
 	if j.Has("optimizer.betas") {
 		adam.Betas = (*[2]float64)(o.Betas)

@@ -72,5 +72,6 @@ func identity(fields models.Config, length int) map[string]string {
 		encoded, _ := json.Marshal(value) // the model's config has been encoded before
 		identity["model.config."+field] = string(encoded)
 	}
+	delete(identity, "model.config.generation_config.json") // training does not depend on it
 	return identity
 }

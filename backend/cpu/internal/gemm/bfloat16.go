@@ -8,8 +8,8 @@ import (
 // RunBFloat16 is Run with the operands rounded to bfloat16, unless it is a
 // vector's product, whose time goes in reading them.
 //
-// With pairs, element i of the depth and the one half the depth later share 32
-// bits. That makes an ordinary product of half the depth, for other micro-kernels.
+// With pairs, elements i and i+k/2 of the inner dimension share 32 bits. That makes
+// an ordinary product with an inner dimension of k/2, for other micro-kernels.
 // Without, the rounded operands are multiplied as float32s.
 func (p Product) RunBFloat16(k, pairs *simd.Kernels, w *pool.Worker) {
 	if p.IsVector() || p.Left.Data == nil || p.Left.Cols == 0 {
@@ -22,14 +22,15 @@ func (p Product) RunBFloat16(k, pairs *simd.Kernels, w *pool.Worker) {
 	}
 	p.Left = n.byRows(w, pool.NarrowLeft, p.Left)
 	if p.Right.rowMajor() {
-		p.Right = n.byDepth(w, p.Right)
+		p.Right = n.byCols(w, p.Right)
 	} else {
 		p.Right = n.byRows(w, pool.NarrowRight, p.Right.T()).T()
 	}
 	p.runMatrix(k, w)
 }
 
-// A narrowing makes operands of the given depth, by pairing what lies beyond it.
+// A narrowing rounds operands to bfloat16. If depth is less than their inner
+// dimension, it pairs element i with element i+depth.
 type narrowing struct {
 	k     *simd.Kernels
 	depth int
@@ -43,23 +44,23 @@ func (n narrowing) line(dst, high, low []float32) {
 	clear(dst[len(high):])
 }
 
-// level fills dst with one level of the depth, from m, whose rows are levels.
-func (n narrowing) level(dst []float32, m *Matrix, level int) {
+// row fills dst from rows i and i+depth of m, a k×n matrix.
+func (n narrowing) row(dst []float32, m *Matrix, i int) {
 	var both [2][]float32
-	for i, row := range [2]int{level, level + n.depth} {
+	for half, row := range [2]int{i, i + n.depth} {
 		if row < m.Rows {
-			both[i] = m.Row(row)
+			both[half] = m.Row(row)
 		}
 	}
 	n.line(dst, both[0], both[1])
 }
 
-// byDepth narrows a row-major right operand.
-func (n narrowing) byDepth(w *pool.Worker, m Matrix) Matrix {
+// byCols narrows each column of a row-major right operand.
+func (n narrowing) byCols(w *pool.Worker, m Matrix) Matrix {
 	out := Dense(pool.Scratch[float32](w, pool.NarrowRight, n.depth*m.Cols), n.depth, m.Cols)
 	w.Ranges(n.depth, 2*m.Cols, func(_ *pool.Worker, lo, hi int) {
-		for level := lo; level < hi; level++ {
-			n.level(out.Row(level), &m, level)
+		for j := lo; j < hi; j++ {
+			n.row(out.Row(j), &m, j)
 		}
 	})
 	return out
@@ -77,8 +78,8 @@ func (n narrowing) byRows(w *pool.Worker, use pool.Use, m Matrix) Matrix {
 			for i := lo; i < hi; i++ {
 				row, first := i/groups*height, i%groups*8
 				band := m.Part(row, 0, height, m.Cols).T()
-				for level := range 8 {
-					n.level(eight[level*height:][:height], &band, first+level)
+				for j := range 8 {
+					n.row(eight[j*height:][:height], &band, first+j)
 				}
 				n.k.Transpose(out.Data[out.index(row, first):], eight, stride, height, pool.Ceil(band.Cols, 8))
 			}

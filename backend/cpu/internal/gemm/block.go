@@ -31,7 +31,8 @@ func (b *Block) Run(k *simd.Kernels, w *pool.Worker) {
 	for row, left := 0, b.Left.Offset; row < b.Out.Rows; row, left = row+k.TileRows, left+strip {
 		rows := min(k.TileRows, b.Out.Rows-row)
 		tile.Left, tile.Out = &b.Left.Data[left], &b.Out.Data[b.Out.index(row, 0)]
-		if tile.Ahead = tile.Left; b.stripStride > 0 {
+		tile.Ahead = tile.Left
+		if b.stripStride > 0 {
 			tile.Ahead = &b.Left.Data[min(left+strip, len(b.Left.Data)-1)]
 		}
 		if b.Addend.Data != nil {

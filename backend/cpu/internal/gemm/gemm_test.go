@@ -85,10 +85,10 @@ var one, five = leader(1), leader(5)
 func eachProduct(k *simd.Kernels, check func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool))) {
 	sizes := [][3]int{
 		{1, 1, 1}, {3, 5, 0}, {1, 300, 70}, {1, 4200, 133}, {300, 1, 70}, {7, 17, 9}, {13, 33, 257}, {200, 10, 31},
-		{25, 900, 40}, {1600, 9, 12}, {11, 20, 1100}, {97, 70, 300},
+		{25, 900, 40}, {1600, 9, 12}, {11, 20, 1100}, {14, 20, 1700}, {97, 70, 300},
 	}
 	if !testing.Short() {
-		sizes = append(sizes, [3]int{blockCols + 3, blockCols + 1, blockDepth + 1})
+		sizes = append(sizes, [3]int{blockCols(maxDepth+1) + 3, 40, maxDepth + 1}, [3]int{13, leftPasses*blockCols(maxDepth+1) + 1, maxDepth + 1})
 	}
 	for rows := range k.TileRows {
 		sizes = append(sizes, [3]int{rows + 1, 2*k.TileCols + 1, 7})

@@ -1,5 +1,7 @@
 // Package gemm multiplies float32 matrices: it packs them into panels, walks
 // those in blocks that fit the caches, and shares the blocks among threads.
+//
+// A product is m×k times k×n. Here m is its rows, n its cols, and the inner dimension k its depth.
 package gemm
 
 import (

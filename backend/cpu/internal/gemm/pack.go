@@ -97,28 +97,33 @@ const packRows = 96
 // LeftSize returns how many elements PackWholeLeft needs for a matrix.
 func LeftSize(k *simd.Kernels, rows, cols int) int { return roundUp(rows, k.TileRows) * cols }
 
-// PackWholeLeft packs a into dst for Product.PackedLeft, one block of depth
-// after another.
+// PackWholeLeft packs a into dst for Product.PackedLeft.
 func PackWholeLeft(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix) {
+	packLeftBlocks(k, w, dst, a, blockDepth(a.Cols))
+}
+
+// packLeftBlocks packs one block of deep columns after another.
+func packLeftBlocks(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix, deep int) {
 	groups, padded := pool.Ceil(a.Rows, packRows), roundUp(a.Rows, k.TileRows)
-	w.Ranges(groups*pool.Ceil(a.Cols, blockDepth), min(a.Rows, packRows)*min(a.Cols, blockDepth), func(_ *pool.Worker, lo, hi int) {
+	w.Ranges(groups*pool.Ceil(a.Cols, deep), min(a.Rows, packRows)*min(a.Cols, deep), func(_ *pool.Worker, lo, hi int) {
 		for i := lo; i < hi; i++ {
-			row, depth := i%groups*packRows, i/groups*blockDepth
-			part := a.Part(row, depth, packRows, blockDepth)
+			row, depth := i%groups*packRows, i/groups*deep
+			part := a.Part(row, depth, packRows, deep)
 			packLeft(k, dst[depth*padded+row*part.Cols:], part)
 		}
 	})
 }
 
-// PackWholeRight packs b into dst for Product.PackedRight, one block of depth
+// PackWholeRight packs b into dst for Product.PackedRight, one block of rows
 // after another. It needs PanelsSize elements.
 func PackWholeRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) {
 	const width = 128
+	deep := blockDepth(b.Rows)
 	groups, padded := pool.Ceil(b.Cols, width), roundUp(b.Cols, k.TileCols)
-	w.Ranges(groups*pool.Ceil(b.Rows, blockDepth), min(b.Rows, blockDepth)*min(b.Cols, width), func(_ *pool.Worker, lo, hi int) {
+	w.Ranges(groups*pool.Ceil(b.Rows, deep), min(b.Rows, deep)*min(b.Cols, width), func(_ *pool.Worker, lo, hi int) {
 		for i := lo; i < hi; i++ {
-			col, depth := i%groups*width, i/groups*blockDepth
-			part := b.Part(depth, col, blockDepth, width)
+			col, depth := i%groups*width, i/groups*deep
+			part := b.Part(depth, col, deep, width)
 			PackRight(k, dst[depth*padded+col*part.Rows:], part)
 		}
 	})

@@ -7,20 +7,34 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 )
 
-// Sums are rounded once for each block of depth, so blockDepth must not depend
-// on the threads. The other sizes change no bits.
-const (
-	blockDepth = 256
-	// A slab is as much of the left operand as is packed at once, for all threads.
-	slabRows, slabDepth = 16 * packRows, 4 * blockDepth
-)
+// blockFloats is the size of a packed block of the right operand: half of the
+// second-level cache, which leaves room for what streams through.
+var blockFloats = min(max(cpuid.CPU.Cache.L2, 256<<10), 1280<<10) / 2 / 4
 
-// blockCols is the width at which a packed right block takes half of the
-// second-level cache, leaving room for what streams through.
-var blockCols = min(max(cpuid.CPU.Cache.L2, 256<<10), 1<<20) / 2 / (4 * blockDepth)
+// maxDepth bounds a block's share of the inner dimension (kc, in BLIS's terms). Each block
+// reads and writes the result once, so deeper is better if the block stays wide enough.
+// leftPasses is how often a left operand may be read in place before packing it pays.
+var maxDepth, leftPasses = func() (int, int) {
+	if cpuid.CPU.Cache.L2 >= 1<<20 {
+		return 768, 6
+	}
+	return 256, 2
+}()
+
+// A slab is as much of the left operand as is packed at once, for all threads.
+const slabRows, slabDepth = 16 * packRows, 1536
+
+// blockDepth divides an inner dimension evenly. Sums are rounded once for each block,
+// so it must not depend on the threads. The other sizes change no bits.
+func blockDepth(inner int) int {
+	return roundUp(pool.Ceil(inner, pool.Ceil(inner, maxDepth)), simd.PairDepth)
+}
+
+// blockCols returns the width of a block (nc) for an inner dimension.
+func blockCols(inner int) int { return blockFloats / max(blockDepth(inner), 256) }
 
 // A Product is Out = Left·Right (+ Out) (+ Addend). Out and Addend have
-// contiguous rows. Only a product with some depth can accumulate.
+// contiguous rows. Only a product whose inner dimension is not 0 can accumulate.
 type Product struct {
 	Out, Left, Right Matrix
 	Addend           Matrix // absent if it has no Data
@@ -51,17 +65,19 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 		}
 	case p.PackedLeft != nil:
 		p.runSlab(k, w, slab{left: p.Left, packed: p.PackedLeft})
-	case rows >= cols && rows >= packRows && PanelsSize(k, depth, cols) <= 3*blockDepth*blockCols:
+	case rows >= cols && rows >= packRows && PanelsSize(k, depth, cols) <= 3*blockFloats:
 		p.runByRows(k, w)
-	case p.Left.rowMajor() && (cols <= 2*blockCols || rows <= k.TileRows):
+	case p.Left.rowMajor() && (cols <= leftPasses*blockCols(depth) || rows <= k.TileRows):
 		p.runSlab(k, w, slab{left: p.Left}) // read too few times for packing to pay
 	default:
 		height := roundUp(pool.Ceil(rows, pool.Ceil(rows, slabRows)), k.TileRows)
+		block := blockDepth(depth)
+		deep := slabDepth / block * block
 		for row := 0; row < rows; row += height {
-			for first := 0; first < depth; first += slabDepth {
-				s := slab{row: row, depth: first, left: p.Left.Part(row, first, height, slabDepth)}
+			for first := 0; first < depth; first += deep {
+				s := slab{row: row, depth: first, left: p.Left.Part(row, first, height, deep)}
 				s.packed = pool.Scratch[float32](w, pool.Left, LeftSize(k, s.left.Rows, s.left.Cols))
-				PackWholeLeft(k, w, s.packed, s.left)
+				packLeftBlocks(k, w, s.packed, s.left, block)
 				p.runSlab(k, w, s)
 			}
 		}
@@ -77,10 +93,11 @@ func (p Product) runByRows(k *simd.Kernels, w *pool.Worker) {
 		PackWholeRight(k, w, p.PackedRight, p.Right)
 	}
 	bands := splitRows(k, w.Threads(), p.Out.Rows, cols, depth)
-	width := roundUp(pool.Ceil(cols, pool.Ceil(cols, blockCols*blockDepth/min(depth, blockDepth))), k.TileCols)
+	deep := blockDepth(depth)
+	width := roundUp(pool.Ceil(cols, pool.Ceil(cols, blockFloats/deep)), k.TileCols)
 	w.For(len(bands), func(w *pool.Worker, i int) {
-		for first := 0; first < depth; first += blockDepth {
-			s := slab{row: bands[i].row, depth: first, left: p.Left.Part(bands[i].row, first, bands[i].rows, blockDepth)}
+		for first := 0; first < depth; first += deep {
+			s := slab{row: bands[i].row, depth: first, left: p.Left.Part(bands[i].row, first, bands[i].rows, deep)}
 			if !s.left.rowMajor() {
 				s.packed = pool.Scratch[float32](w, pool.Left, LeftSize(k, s.left.Rows, s.left.Cols))
 				packLeft(k, s.packed, s.left)
@@ -100,11 +117,12 @@ type slab struct {
 }
 
 func (p *Product) runSlab(k *simd.Kernels, w *pool.Worker, s slab) {
-	tasks := split(k, w.Threads(), s.left.Rows, p.Out.Cols, s.left.Cols)
+	deep := blockDepth(p.Left.Cols)
+	tasks := split(k, w.Threads(), s.left.Rows, p.Out.Cols, s.left.Cols, blockCols(p.Left.Cols))
 	w.For(len(tasks), func(w *pool.Worker, i int) {
 		t := tasks[i]
-		for depth := 0; depth < s.left.Cols; depth += blockDepth {
-			block := p.block(k, w, &s, s.left.Part(t.row, depth, t.rows, blockDepth), t.row, depth, t.col, t.cols)
+		for depth := 0; depth < s.left.Cols; depth += deep {
+			block := p.block(k, w, &s, s.left.Part(t.row, depth, t.rows, deep), t.row, depth, t.col, t.cols)
 			block.Run(k, w)
 		}
 	})

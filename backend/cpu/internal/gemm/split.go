@@ -14,9 +14,9 @@ type task struct{ row, rows, col, cols int }
 // split cuts a result into tasks. Each packs its own columns of the right
 // operand, so rows are divided only when the columns alone make too few. Tasks
 // shrink towards the end, so that threads of unequal speed finish together.
-func split(k *simd.Kernels, threads, rows, cols, depth int) []task {
+func split(k *simd.Kernels, threads, rows, cols, depth, maxCols int) []task {
 	const tasksPerThread, leastRows = 8, 48
-	panels, widest := pool.Ceil(cols, k.TileCols), max(blockCols/k.TileCols, 1)
+	panels, widest := pool.Ceil(cols, k.TileCols), max(maxCols/k.TileCols, 1)
 	bands := 1
 	if threads > 1 {
 		bands = max(min(pool.Ceil(tasksPerThread*threads, panels), rows/leastRows), 1)

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	smallest = 256 << 10 // of a mapped block
-	hugePage = 2 << 20
+	smallest     = 256 << 10 // of a mapped block
+	leastCounted = 16 << 10  // against the limit
+	hugePage     = 2 << 20
 	// maxSpare bounds the freed blocks that are kept for reuse.
 	maxSpare = 64 << 20
 	// minGrowth is how much is allocated, at least, between collections.
@@ -56,11 +57,13 @@ func Alloc(bytes int) (*Block, error) {
 // AllocScratch is Alloc for a thread's own working memory, which is not counted
 // by Allocated because it depends on which tasks the thread has met.
 func AllocScratch(bytes int) (*Block, error) {
-	if bytes < smallest {
-		return &Block{Bytes: dtype.Bytes(make([]uint64, (bytes+7)/8))[:bytes]}, nil
+	if bytes >= leastCounted {
+		if err := reserve(bytes); err != nil {
+			return nil, err
+		}
 	}
-	if err := reserve(bytes); err != nil {
-		return nil, err
+	if bytes < smallest {
+		return allocSmall(bytes), nil
 	}
 	mapping, err := obtain(bytes)
 	if err != nil {
@@ -75,6 +78,24 @@ func AllocScratch(bytes int) (*Block, error) {
 	b.cleanup = runtime.AddCleanup(b, release, mapping)
 	return b, nil
 }
+
+func allocSmall(bytes int) *Block {
+	b := &Block{Bytes: dtype.Bytes(make([]uint64, (bytes+7)/8))[:bytes]}
+	if bytes >= leastCounted {
+		count(bytes)
+		runtime.AddCleanup(b, count, -bytes)
+	}
+	return b
+}
+
+func count(bytes int) {
+	state.Lock()
+	defer state.Unlock()
+	state.live += bytes
+}
+
+// OnShortage, if not nil, is called to free what can be spared before an allocation is refused.
+var OnShortage func()
 
 // Free releases at once a block that nothing else refers to.
 func (b *Block) Free() {
@@ -93,7 +114,9 @@ func reserve(bytes int) error {
 		return err
 	}
 	state.Lock()
-	state.growth += bytes
+	if bytes >= smallest {
+		state.growth += bytes
+	}
 	due := state.growth > max(minGrowth, state.live/4)
 	state.Unlock()
 	if due && bytes <= limit {
@@ -109,6 +132,9 @@ func reserve(bytes int) error {
 		if bytes > limit || try == 3 {
 			return fmt.Errorf("%w: %s more is needed, %s is in use, and the limit is %s (%s, or else all memory)",
 				backend.ErrOutOfMemory, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(live)), humanize.IBytes(uint64(limit)), limitVariable)
+		}
+		if OnShortage != nil {
+			OnShortage()
 		}
 		Collect()
 		time.Sleep(5 * time.Millisecond) // cleanups run after the collection
@@ -147,7 +173,18 @@ func release(mapping mmap.MMap) {
 	state.live -= len(mapping)
 	state.spare = append(state.spare, mapping)
 	state.spareBytes += len(mapping)
-	for state.spareBytes > maxSpare {
+	unmapSpare(maxSpare)
+}
+
+// Trim returns to the system the freed blocks that are kept for reuse.
+func Trim() {
+	state.Lock()
+	defer state.Unlock()
+	unmapSpare(0)
+}
+
+func unmapSpare(keep int) {
+	for state.spareBytes > keep {
 		state.spareBytes -= len(state.spare[0])
 		_ = state.spare[0].Unmap() // fails only for a range that is not mapped
 		state.spare = slices.Delete(state.spare, 0, 1)

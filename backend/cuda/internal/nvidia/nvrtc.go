@@ -49,7 +49,8 @@ func (n *NVRTC) Compile(source string, options []string) ([]byte, error) {
 	result := n.CompileProgram(program, int32(len(pointers)), &pointers[0])
 	if result == 0 {
 		var binary []byte
-		if binary, result = fetch(n.BinarySize, n.Binary); result == 0 {
+		binary, result = fetch(n.BinarySize, n.Binary)
+		if result == 0 {
 			return binary, nil
 		}
 	}

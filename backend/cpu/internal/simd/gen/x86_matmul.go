@@ -103,7 +103,7 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 	x.op("LEAQ", "(BX)(AX*4)", "BX")
 	x.op("MOVQ", "Tile_Depth(DI)", "CX")
 	if rows == x.tileRows {
-		x.op("MOVQ", "CX", "AX") // each panel fetches 16 bytes for each level of depth
+		x.op("MOVQ", "CX", "AX") // each panel fetches 16 bytes for each step of the inner dimension
 		x.op("IMULQ", "R14", "AX")
 		x.op("SHLQ", "$4", "AX")
 		x.op("ADDQ", "Tile_Ahead(DI)", "AX")

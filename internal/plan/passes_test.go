@@ -1,0 +1,206 @@
+package plan_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
+)
+
+var update = flag.Bool("update", false, "rewrite the printed plans in testdata, whose diff must then be read")
+
+type T = *tensor.Tensor
+
+// input is a variable's value, whose views stay nodes of the graph.
+func input(shape ...int) T {
+	value := tensor.NewState(tensor.Zeros(shape...)).Value()
+	if err := tensor.Eval(value); err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func outputs(results ...T) *plan.Request { return plan.Capture(graph.Recast[graph.Node](results), nil) }
+
+// updating asks that each of the inputs before a value takes that value.
+func updating(pairs ...T) *plan.Request {
+	var updates []plan.Update
+	for pair := range slices.Chunk(pairs, 2) {
+		updates = append(updates, plan.Update{Old: (*graph.Node)(pair[0]), Value: (*graph.Node)(pair[1])})
+	}
+	return plan.Capture(nil, updates)
+}
+
+// bare is a device with no fused kernels that multiplies in bfloat16.
+type bare struct{}
+
+func (bare) Kernel(fused.Op, []graph.Type) (int, bool) { return 0, false }
+func (bare) MatMulType() dtype.DType                   { return dtype.BFloat16 }
+func (bare) AddsInPlace(*plan.Step) bool               { return false }
+
+type planCase struct {
+	claim   string
+	request func(x, y T) *plan.Request // of two 4×4 inputs
+	target  plan.Target                // nil for the CPU
+}
+
+// cases are by pass. testdata/PASS.txt has each claim, and then the plan after that pass.
+var cases = map[string][]planCase{
+	"lower": {
+		{claim: "Views are layouts, not steps.", request: func(x, _ T) *plan.Request { return outputs(x.Exp().T().Narrow(0, 1, 2).Flip(1).Neg()) }},
+		{claim: "Equal work is done once, even through separate Go numbers.", request: func(x, _ T) *plan.Request {
+			return outputs(x.Mul(2).Exp().Add(x.Mul(2).Exp()), x.Mul(3))
+		}},
+		{claim: "Layers that each view the same positions share one rotary table.", request: func(T, T) *plan.Request {
+			rotary, positions := nn.NewRotary(4, 100), tensor.FromSlice([]int32{0, 1, 0}, 1, 3)
+			return outputs(rotary.Apply(rotary.Apply(input(1, 2, 3, 4), positions), positions))
+		}},
+		{claim: "Recomputed work is not shared with the original.", request: func(x, _ T) *plan.Request {
+			x = x.RequireGrad()
+			y := autograd.Recompute(func() T { return x.Exp().Sin() })
+			return outputs(y, autograd.VJP([]T{y}, []T{y}, []T{x})[0])
+		}},
+		{claim: "A fused operation with a kernel is one step.", request: func(x, _ T) *plan.Request { return outputs(x.Softmax(-1)) }},
+		{claim: "Without one it is its definition.", request: func(x, _ T) *plan.Request { return outputs(x.Softmax(-1)) }, target: bare{}},
+		{claim: "An operand is rounded once for all its products.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y), x.T().MatMul(x)) }, target: bare{}},
+	},
+	"prune": {
+		{claim: "Empty results need no step.", request: func(x, y T) *plan.Request { return outputs(x.Narrow(0, 0, 0).Exp(), y.Neg()) }},
+		{claim: "An optional result that nothing reads is absent.", request: func(x, y T) *plan.Request {
+			x = x.RequireGrad()
+			return outputs(autograd.VJP([]T{x.RMSNorm(y.Index(0, 0), 0.5)}, []T{y}, []T{x})...)
+		}},
+	},
+	"fold addends": {
+		{claim: "A bias joins its product.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Add(input(4))) }},
+		{claim: "A product that is read twice stays apart.", request: func(x, y T) *plan.Request {
+			return outputs(x.MatMul(y).Add(x), x.MatMul(y).Exp())
+		}},
+		{claim: "So does an addend that is made after the product.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Add(x.Exp())) }},
+	},
+	"rematerialize": {
+		{claim: "A large, cheap result is made again after a long pause.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Neg, x) }},
+		{claim: "A small one is kept.", request: func(x, _ T) *plan.Request { return idle(input(8), T.Neg, x) }},
+		{claim: "A costly one is kept.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Sin, x) }},
+	},
+	"fuse": {
+		{claim: "A chain and its reduction are one pass.", request: func(x, y T) *plan.Request { return outputs(x.Mul(y).Tanh().Sub(x).Sum(1)) }},
+		{claim: "A transposed use ends a chain.", request: func(x, y T) *plan.Request { return outputs(x.Mul(y).T().Exp()) }},
+		{claim: "A value that is also read elsewhere is a second result.", request: func(x, y T) *plan.Request {
+			product := x.Mul(y)
+			return outputs(product.Exp().MatMul(product))
+		}},
+	},
+	"hoist": {
+		{claim: "A reduction follows its input at once.", request: func(x, y T) *plan.Request {
+			first := x.MatMul(y)
+			return outputs(first.MatMul(y), first.Sum())
+		}},
+		{claim: "An update runs as soon as the old value is no longer read.", request: func(x, y T) *plan.Request {
+			grad := y.MatMul(x)
+			later := grad.MatMul(y).MatMul(y)
+			return updating(x, x.Sub(grad), y, y.Sub(later))
+		}},
+		{claim: "But not before a step that can fail.", request: func(x, y T) *plan.Request {
+			grad := y.MatMul(x)
+			later := grad.MatMul(y).Gather(0, tensor.FromSlice(make([]int64, 16), 4, 4))
+			return updating(x, x.Sub(grad), y, y.Sub(later))
+		}},
+	},
+	"place updates": {
+		{claim: "An update is computed into its variable.", request: func(x, y T) *plan.Request { return updating(x, x.Sub(y)) }},
+		{claim: "One that reads it in another order goes through a copy.", request: func(x, y T) *plan.Request { return updating(x, x.T().Sub(y)) }},
+		{claim: "Of two that read each other, the first goes through a copy.", request: func(x, y T) *plan.Request { return updating(x, y.MatMul(y), y, x.MatMul(x)) }},
+	},
+	"reuse inputs": {
+		{claim: "A result replaces an input that dies.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Tanh().MatMul(y)) }},
+		{claim: "Not one that is read later.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Tanh().MatMul(x.MatMul(y))) }},
+		{claim: "A thin product adds in place.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Add(y.MatMul(x)).MatMul(y)) }},
+		{claim: "A deep one does not.", request: func(x, y T) *plan.Request {
+			return outputs(x.MatMul(y).Add(input(4, 100).MatMul(input(100, 4))).MatMul(y))
+		}},
+	},
+	"expand copies": {
+		{claim: "Joining is a copy for each part.", request: func(x, y T) *plan.Request { return outputs(tensor.Cat(1, x, y)) }},
+		{claim: "Padding fills, and then copies.", request: func(x, _ T) *plan.Request { return outputs(x.Pad(0, 1, 0, 7)) }},
+	},
+	"await exchanges": {
+		{claim: "Work that does not need the sum runs while it travels.", request: func(x, y T) *plan.Request {
+			sent := graph.Recast[graph.Node]([]T{x.MatMul(y)})
+			sums, receipts := graph.NewExchanges(peers.NewGroup(nil, 0, 2, 0), peers.AllReduce, func(int) int { return 0 }, sent)
+			return outputs(y.MatMul(y).MatMul((*tensor.Tensor)(sums[0])), (*tensor.Tensor)(receipts[0]))
+		}},
+	},
+	"assign arena": {
+		{claim: "A chain of products takes turns in two places.", request: func(x, y T) *plan.Request {
+			return outputs(x.MatMul(y).MatMul(y).MatMul(y).MatMul(y).MatMul(y))
+		}},
+		{claim: "Neighbouring gaps join to hold a larger slot.", request: func(x, y T) *plan.Request {
+			return outputs(x.MatMul(y).MatMul(y.MatMul(x)).MatMul(input(4, 32)).MatMul(input(32, 4)))
+		}},
+	},
+}
+
+// idle uses f(big) before and after a long run of other steps, on x.
+func idle(big T, f func(T) T, x T) *plan.Request {
+	result := f(big)
+	before := result.CumSum(0)
+	for range 40 {
+		x = x.MatMul(x)
+	}
+	return outputs(before, x, result.Max())
+}
+
+// abridge puts one line in place of each run of more than ten products.
+func abridge(printed string) string {
+	if strings.Count(printed, "= matmul") <= 10 {
+		return printed
+	}
+	lines := slices.Collect(strings.Lines(printed))
+	for i, line := range lines {
+		if strings.Contains(line, "= matmul") {
+			lines[i] = "(many products)\n"
+		}
+	}
+	return strings.Join(slices.Compact(lines), "")
+}
+
+func TestEachPass(t *testing.T) {
+	for _, pass := range append(plan.Passes(), "lower") {
+		t.Run(pass, func(t *testing.T) {
+			if len(cases[pass]) == 0 {
+				t.Fatal("the pass has no case")
+			}
+			var got strings.Builder
+			for _, c := range cases[pass] {
+				target := c.target
+				if target == nil {
+					target = cpu.Default().(plan.Target)
+				}
+				fmt.Fprintf(&got, "# %s\n%s", c.claim, abridge(plan.After(pass, c.request(input(4, 4), input(4, 4)), target)))
+			}
+			path := filepath.Join("testdata", strings.ReplaceAll(pass, " ", "-")+".txt")
+			if *update {
+				testutil.Must(t, os.WriteFile(path, []byte(got.String()), 0o666))
+			}
+			want, err := os.ReadFile(path)
+			if err != nil || got.String() != string(want) {
+				t.Errorf("got\n%s\nwant\n%s%v", &got, want, err)
+			}
+		})
+	}
+}
