@@ -28,6 +28,8 @@ func TestRowsAreWhatTheUserMeant(t *testing.T) {
 		want                  []string
 	}{
 		{"", "a.csv", "id,text\r1,Hello\r", []string{"Hello"}},
+		{"", "a.csv", "id, text\n1, a\n2, \" b, c\"\n", []string{"a", " b, c"}},
+		{"", "a.csv", "id,text\n1, a\n", []string{" a"}},
 		{"", "a.csv", "id,text\n1,\"a\rb\"\n", []string{"a\rb"}},
 		{"", "a.tsv", "id\ttext\n1\t\"It begins\n2\tgoes on\n3\tends here\"\n", []string{`"It begins`, "goes on", `ends here"`}},
 		{"", "a.tsv", "text\tid\n\"It begins\t1\nends here\"\t2\n", []string{`"It begins`, `ends here"`}},

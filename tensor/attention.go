@@ -71,7 +71,7 @@ func Attention(q, k, v *Tensor, config AttentionConfig) *Tensor {
 		in.Bias = mask.Cast(dtype.Accumulator(d)).expand("attention", scores).fourAxes()
 	}
 	if config.Segments != nil && q.Size() > 0 {
-		positions := append(q.Shape()[:max(rank-3, 0)], q.Dim(-2))
+		positions := slices.Concat(q.shape()[:max(rank-3, 0)], []int{q.Dim(-2)})
 		in.Segments = numberRuns(config.Segments.asIndex(u).expand("attention", positions).Reshape(-1, q.Dim(-2)))
 	}
 	return call(attention, op, in).Y.reshape(result)

@@ -16,9 +16,9 @@
 //
 // # Promotion
 //
-// Two tensors combine in the later of their types in the order Bool, Uint8,
-// Int32, Int64, Float16, BFloat16, Float32, Float64, except that Float16 with
-// BFloat16 gives Float32. A Go number takes the tensor's type if that can hold
+// Two tensors combine in the type of the higher kind (bool, integer, float) and,
+// within a kind, the wider, except that Float16 with BFloat16 gives Float32.
+// A Go number takes the tensor's type if that can hold
 // its kind; if not, an integer counts as Int64 and a float as Float32.
 // Functions of real numbers, such as Exp and Div, take integers as Float32.
 // The half types are accumulated in Float32.

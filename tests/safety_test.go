@@ -211,7 +211,7 @@ func TestAdapterFieldsThatChangeTheMathsAreRefusedByName(t *testing.T) {
 
 func TestHelpNeedsNoMPIAndFlagsAreDecimal(t *testing.T) {
 	generated := func(count string) string {
-		return command(t, "generate", "-model", llamaModel, "-tokenizer", "bytes", "-prompt", "a", "-max-tokens", count)
+		return command(t, "generate", "-model", llamaModel, "-tokenizer", "bytes", "-prompt", "a", "-seed", "1", "-max-tokens", count)
 	}
 	if got := generated("010"); got != generated("10") || got == generated("8") {
 		t.Errorf("010 tokens are %q", got)

@@ -106,7 +106,8 @@ func TestGradientsLeaveDuringTheBackwardPassTogether(t *testing.T) {
 	})
 	steps = slices.DeleteFunc(steps, func(name string) bool { return name != "matmul" && name != "exchange" && name != "await" })
 	order := strings.Join(steps, " ")
-	if strings.Count(order, "exchange") != 3 || strings.Count(order, "exchange matmul") != 2 || strings.Contains(order, "await matmul") {
+	// One exchange for each layer, and one for the loss, which all must find finite.
+	if strings.Count(order, "exchange") != 4 || strings.Count(order, "exchange matmul") != 2 || strings.Contains(order, "await matmul") {
 		t.Errorf("the steps are %s", order)
 	}
 }

@@ -144,12 +144,13 @@ func (c cache) appendTo(parent context.Context, path, commit, name string) (gain
 			return 0, err
 		}
 		done += int64(n)
-		if errors.Is(readErr, io.EOF) {
+		switch {
+		case errors.Is(readErr, io.EOF):
 			progress.Report(ctx, "downloading "+name, done, done)
 			return done - had, nil
-		} else if readErr != nil {
+		case readErr != nil:
 			return done - had, cmp.Or[error](parent.Err(), cutError{cmp.Or(context.Cause(ctx), readErr)})
-		} else if done != total {
+		case done != total:
 			progress.Report(ctx, "downloading "+name, done, total)
 		}
 	}

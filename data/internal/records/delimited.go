@@ -6,6 +6,8 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 )
 
 const separators = ",;\t|"
@@ -43,7 +45,7 @@ func (f File) readDelimited(r *bufio.Reader, layouts Layouts, emit func(Row) err
 	if separator == '\t' && f.Format != CSV {
 		err = f.readTSV(limit, start, len(header), add)
 	} else {
-		err = f.readCSV(limit, separator, add)
+		err = f.readCSV(limit, separator, header, add)
 	}
 	switch {
 	case errors.Is(err, errLongRow):
@@ -54,9 +56,11 @@ func (f File) readDelimited(r *bufio.Reader, layouts Layouts, emit func(Row) err
 	return g.end()
 }
 
-func (f File) readCSV(r io.Reader, separator rune, add func(line int, cells []string) error) error {
+func (f File) readCSV(r io.Reader, separator rune, header []string, add func(line int, cells []string) error) error {
 	rows := csv.NewReader(r)
 	rows.Comma, rows.FieldsPerRecord = separator, -1
+	// Whoever types a space after each separator of the header does so in the rows too.
+	rows.TrimLeadingSpace = len(header) > 1 && !slices.ContainsFunc(header[1:], func(name string) bool { return !strings.HasPrefix(name, " ") })
 	for {
 		cells, err := rows.Read()
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {

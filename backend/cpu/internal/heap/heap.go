@@ -94,8 +94,8 @@ func count(bytes int) {
 	state.live += bytes
 }
 
-// OnShortage, if not nil, is called to free what can be spared before an allocation is refused.
-var OnShortage func()
+// OnShortage frees what can be spared, before an allocation is refused.
+var OnShortage = func() {}
 
 // Free releases at once a block that nothing else refers to.
 func (b *Block) Free() {
@@ -133,9 +133,7 @@ func reserve(bytes int) error {
 			return fmt.Errorf("%w: %s more is needed, %s is in use, and the limit is %s (%s, or else all memory)",
 				backend.ErrOutOfMemory, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(live)), humanize.IBytes(uint64(limit)), limitVariable)
 		}
-		if OnShortage != nil {
-			OnShortage()
-		}
+		OnShortage()
 		Collect()
 		time.Sleep(5 * time.Millisecond) // cleanups run after the collection
 	}
