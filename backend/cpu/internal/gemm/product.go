@@ -27,6 +27,7 @@ const slabRows, slabDepth = 16 * packRows, 1536
 // blockDepth divides an inner dimension evenly. Sums are rounded once for each block,
 // so it must not depend on the threads. The other sizes change no bits.
 func blockDepth(inner int) int {
+	inner = max(inner, 1)
 	return roundUp(pool.Ceil(inner, pool.Ceil(inner, maxDepth)), simd.PairDepth)
 }
 

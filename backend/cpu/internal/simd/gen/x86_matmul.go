@@ -17,7 +17,7 @@ func (x *x86) tile(name string, rows int) {
 //	BX       the right operand's current row
 //	R12      the byte offset of the current panel's columns in Out and Addend
 //	R14      the number of the current panel
-//	AX       what is fetched ahead
+//	AX       what is fetched ahead; DX is the row of Out to fetch, until CX is down to R15
 func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 	sum := func(row, half int) string { return x.reg(2*row + half) }
 	right, left := []int{x.registers - 1, x.registers - 2}, []int{x.registers - 3, x.registers - 4}
@@ -37,11 +37,7 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 	}
 	add := func(row, half int, place string) { x.op("VADDPS", place, sum(row, half), sum(row, half)) }
 	// A known step between the left operand's columns saves an addition for each.
-	loop := func(label, next string, count, step int) {
-		x.op("CMPQ", "CX", imm(count))
-		x.op("JLT", next)
-		x.op("PCALIGN", "$32")
-		x.label(label)
+	steps := func(count, step int) {
 		advance := func(by string) {
 			for _, base := range []string{"SI", "R13"}[:(rows+5)/6] {
 				x.op("ADDQ", by, base)
@@ -65,13 +61,49 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 		}
 		if step > 0 {
 			advance(imm(4 * count * step))
-			x.op("PREFETCHT1", "(AX)")
-			x.op("ADDQ", "$64", "AX")
+			for range count / 4 {
+				x.op("PREFETCHT1", "(AX)")
+				x.op("ADDQ", "$64", "AX")
+			}
 		}
 		x.op("ADDQ", imm(count*rowBytes), "BX")
 		x.op("SUBQ", imm(count), "CX")
+	}
+	loop := func(label, next string, count, step int) {
+		x.op("CMPQ", "CX", imm(count))
+		x.op("JLT", next)
+		x.op("PCALIGN", "$32")
+		x.label(label)
+		steps(count, step)
 		x.op("CMPQ", "CX", imm(count))
 		x.op("JGE", label)
+	}
+	fetchRow := func(base string) {
+		x.op("PREFETCHT0", at(0, base))
+		x.op("PREFETCHT0", at(rowBytes-4, base))
+		if x.wide() { // an unaligned row touches three cache lines
+			x.op("PREFETCHT0", at(x.bytes(), base))
+		}
+	}
+	// Fetching a wide tile of Out all at once takes more fill buffers than there are, and
+	// stalls. So a deep product fetches a row after every few steps.
+	const stepsPerRow = 8
+	gradual := x.wide() && rows == x.tileRows
+	fetchGradually := func(label, next string, step int) {
+		x.op("LEAQ", at(-stepsPerRow*rows, "CX"), "R15")
+		x.op("TESTQ", "R15", "R15")
+		x.op("JLT", next)
+		x.op("MOVQ", "Tile_Out(DI)", "DX")
+		x.op("ADDQ", "R12", "DX")
+		x.label(label)
+		fetchRow("DX")
+		for range 4 { // the bytes of an element
+			x.op("ADDQ", "Tile_OutStride(DI)", "DX")
+		}
+		steps(stepsPerRow, step)
+		x.op("CMPQ", "CX", "R15")
+		x.op("JGT", label)
+		x.label(next)
 	}
 
 	x.line("TEXT ·%s(SB), NOSPLIT, $0-8", name)
@@ -86,13 +118,21 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 	x.op("XORQ", "R14", "R14")
 
 	x.label("panel")
-	eachRow("Out", func(row, half int, place string) {
-		x.op("PREFETCHT0", at(half*(rowBytes-4), "AX"))
-		if half == 1 && x.wide() { // an unaligned row touches three cache lines
-			x.op("PREFETCHT0", place)
+	if gradual {
+		x.op("CMPQ", "Tile_Depth(DI)", imm(stepsPerRow*rows))
+		x.op("JGE", "fetched")
+	}
+	eachRow("Out", func(_, half int, _ string) {
+		if half == 0 {
+			fetchRow("AX")
 		}
-		x.op("VXORPS", sum(row, half), sum(row, half), sum(row, half))
 	})
+	if gradual {
+		x.label("fetched")
+	}
+	for i := range 2 * rows {
+		x.op("VXORPS", x.reg(i), x.reg(i), x.reg(i))
+	}
 	x.op("MOVQ", "Tile_Left(DI)", "SI")
 	if rows > 6 {
 		x.op("LEAQ", "(SI)(R9*2)", "R13")
@@ -111,6 +151,9 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 			other := fmt.Sprint("notBy", step)
 			x.op("CMPQ", "R11", imm(4*step))
 			x.op("JNE", other)
+			if gradual {
+				fetchGradually(fmt.Sprint("fetchBy", step), fmt.Sprint("fetchedBy", step), step)
+			}
 			loop(fmt.Sprint("by", step), "rest", 4, step)
 			x.op("JMP", "rest")
 			x.label(other)
