@@ -41,7 +41,7 @@ func patchyMask() T {
 	var visible []bool
 	for query := range 300 {
 		for key := range 300 {
-			visible = append(visible, (query/100+key/70)%2 == 1 && (query*3+key*key)%7 != 0)
+			visible = append(visible, (query/100+key/64)%2 == 1 && (query*3+key*key)%7 != 0)
 		}
 	}
 	return tensor.FromSlice(visible, 300, 300)
@@ -67,8 +67,12 @@ var large = []largeCase{
 	{"attention-segments", attention(tensor.AttentionConfig{Causal: true, Segments: unevenRuns()}), long},
 	{"attention-segments-both-ways", attention(tensor.AttentionConfig{Segments: unevenRuns(), Window: 90}), long},
 	{"attention-mask", attention(tensor.AttentionConfig{Mask: patchyMask()}), long},
+	{"attention-mask-by-batch", attention(tensor.AttentionConfig{Mask: patchyMask().Reshape(2, 1, 150, 300)}), [][]int{{2, 2, 150, 8}, {2, 2, 300, 8}, {2, 2, 300, 8}}},
 	{"attention-mask-added", attention(tensor.AttentionConfig{Mask: tensor.Zeros(300, 300).MaskFill(patchyMask().Not(), math.Inf(-1))}), long},
 	{"attention-capped", table["attention-capped"], append(long, []int{2, 300, 300})},
+	{"attention-biased-segments", func(x ...T) T {
+		return attention(tensor.AttentionConfig{Causal: true, Window: 50, Segments: unevenRuns(), Mask: x[3]})(x...)
+	}, append(long, []int{300, 300})},
 	{"rms-norm", table["rms-norm"], [][]int{{70, 301}, {301}}},
 	{"rotary", one(func(x T) T { return nn.NewRotary(70, 100).Apply(x, tensor.Arange(40)) }), [][]int{{2, 3, 40, 70}}},
 	{"linear-cross-entropy", func(x ...T) T {

@@ -95,6 +95,7 @@ var cases = map[string][]planCase{
 	"rematerialize": {
 		{claim: "A large, cheap result is made again after a long pause.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Neg, x) }},
 		{claim: "A small one is kept.", request: func(x, _ T) *plan.Request { return idle(input(8), T.Neg, x) }},
+		{claim: "So is one whose input would have to be kept in its place.", request: func(x, _ T) *plan.Request { return idle(input(1<<18).Sin(), T.Neg, x) }},
 		{claim: "A costly one is kept.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Sin, x) }},
 	},
 	"fuse": {
@@ -202,5 +203,12 @@ func TestEachPass(t *testing.T) {
 				t.Errorf("got\n%s\nwant\n%s%v", &got, want, err)
 			}
 		})
+	}
+}
+
+func TestWorkIsSharedOnlyWhileItsNumbersAreEqual(t *testing.T) {
+	x := tensor.FromSlice([]float32{1, 10})
+	for _, b := range []float32{2, 3, 2} {
+		testutil.Close(t, "2x + bx", x.Mul(float32(2)).Add(x.Mul(b)), tensor.FromSlice([]float32{2 + b, 20 + 10*b}), 0)
 	}
 }
