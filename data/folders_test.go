@@ -16,10 +16,10 @@ import (
 
 func TestAFolderGivesItsData(t *testing.T) {
 	for names, want := range map[string]string{
-		"a.jsonl README.md LICENSE dataset_info.json make.py b.txt": "taking a.jsonl, b.txt; leaving LICENSE, README.md, dataset_info.json, make.py; ",
-		"a.txt README.md .DS_Store Thumbs.db ~$a.xlsx .git/config":  "taking a.txt; leaving .DS_Store, .git, Thumbs.db, ~$a.xlsx, README.md; ",
-		"README.md guide.md deep/more.md":                           "taking README.md, more.md, guide.md; ",
-		"README.md":                                                 "taking README.md; ",
+		"a.jsonl README.md README.txt LICENSE dataset_info.json make.py b.txt": "taking a.jsonl, b.txt; leaving LICENSE, README.md, README.txt, dataset_info.json, make.py; ",
+		"a.txt README.md .DS_Store Thumbs.db ~$a.xlsx .git/config":             "taking a.txt; leaving .DS_Store, .git, Thumbs.db, ~$a.xlsx, README.md; ",
+		"README.md guide.md deep/more.md":                                      "taking README.md, more.md, guide.md; ",
+		"README.md":                                                            "taking README.md; ",
 	} {
 		folder := t.TempDir()
 		for name := range strings.FieldsSeq(names) {

@@ -72,7 +72,7 @@ var large = []largeCase{
 	{"attention-capped", table["attention-capped"], append(long, []int{2, 300, 300})},
 	{"attention-biased-segments", func(x ...T) T {
 		return attention(tensor.AttentionConfig{Causal: true, Window: 50, Segments: unevenRuns(), Mask: x[3]})(x...)
-	}, append(long, []int{300, 300})},
+	}, append(long, []int{300})},
 	{"rms-norm", table["rms-norm"], [][]int{{70, 301}, {301}}},
 	{"rotary", one(func(x T) T { return nn.NewRotary(70, 100).Apply(x, tensor.Arange(40)) }), [][]int{{2, 3, 40, 70}}},
 	{"linear-cross-entropy", func(x ...T) T {
