@@ -87,3 +87,25 @@ func TestACacheThatCannotBeWrittenIsDoneWithout(t *testing.T) {
 	_, err := filesOf(t, "", "a.jsonl", paddedPairs+"x").Tokenize(t.Context(), ByteTokenizer(), PairConfig{})
 	testutil.Fails(t, err, "not one JSON object")
 }
+
+// Whatever a cache file holds, it is refused or its examples can be read.
+func FuzzCache(f *testing.F) {
+	paths, _ := filepath.Glob("testdata/cache-v1/*")
+	fixture, err := os.ReadFile(paths[0])
+	testutil.Must(f, err)
+	for _, content := range testutil.Mutants(string(fixture)) {
+		f.Add(content)
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		corpus, err := openCorpus(testutil.WriteFile(t, t.TempDir(), "a.tokens", content))
+		if err != nil {
+			testutil.Fails(t, err, "a.tokens")
+			return
+		}
+		for i := range corpus.Sequences(8).Len() {
+			_, err := corpus.Sequences(8).At(i)
+			testutil.Must(t, err)
+		}
+		testutil.Must(t, corpus.Close())
+	})
+}

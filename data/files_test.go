@@ -191,7 +191,9 @@ func TestBrokenFilesAreNamed(t *testing.T) {
 func FuzzFiles(f *testing.F) {
 	names := []string{"a.txt", "a.jsonl", "a.csv", "a.bin", "a.txt.gz", "a.bin.gz", "a.parquet", "a.json", "a.tsv", "a.txt.zst", "a.xlsx"}
 	for _, c := range brokenFiles {
-		f.Add(uint8(max(slices.Index(names, c.name), 0)), c.content)
+		for _, content := range testutil.Mutants(c.content) {
+			f.Add(uint8(max(slices.Index(names, c.name), 0)), content)
+		}
 	}
 	f.Add(uint8(2), "prompt;completion\na;b\n")
 	f.Add(uint8(8), "id\ttext\n1\t\"a\nb\"\n2\t5\" nail\n")

@@ -153,8 +153,10 @@ func TestRealGPT2(t *testing.T) {
 
 // Whatever a tokenizer.json holds, it gives an error or a tokenizer that works.
 func FuzzTokenizer(f *testing.F) {
-	f.Add(`{"added_tokens": [{"id": 4, "content": "<e>"}], "pre_tokenizer": {"type": "ByteLevel"}, "decoder": {"type": "ByteLevel"},
-		"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "Ġ": 3}, "merges": ["a b"]}}`, "ab a<e>")
+	for _, spec := range testutil.Mutants(`{"added_tokens": [{"id": 4, "content": "<e>"}], "pre_tokenizer": {"type": "ByteLevel"}, "decoder": {"type": "ByteLevel"},
+		"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "Ġ": 3}, "merges": ["a b"]}}`) {
+		f.Add(spec, "ab a<e>")
+	}
 	f.Fuzz(func(t *testing.T, spec, text string) {
 		tokenizer, err := LoadTokenizer(t.Context(), testutil.WriteFile(t, t.TempDir(), "tokenizer.json", spec))
 		if err != nil {

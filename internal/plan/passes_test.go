@@ -96,6 +96,7 @@ var cases = map[string][]planCase{
 		{claim: "A large, cheap result is made again after a long pause.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Neg, x) }},
 		{claim: "A small one is kept.", request: func(x, _ T) *plan.Request { return idle(input(8), T.Neg, x) }},
 		{claim: "So is one whose input would have to be kept in its place.", request: func(x, _ T) *plan.Request { return idle(input(1<<18).Sin(), T.Neg, x) }},
+		{claim: "So is any in a plan that takes little memory.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Neg, x.Narrow(0, 0, 2).Narrow(1, 0, 2)) }},
 		{claim: "A costly one is kept.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Sin, x) }},
 	},
 	"fuse": {
@@ -156,10 +157,11 @@ var cases = map[string][]planCase{
 	},
 }
 
-// idle uses f(big) before and after a long run of other steps, on x.
+// idle uses f(big) before and after a long run of products, of 16 MiB each if x is 4×4.
 func idle(big T, f func(T) T, x T) *plan.Request {
 	result := f(big)
 	before := result.CumSum(0)
+	x = x.Broadcast(1<<18, x.Dim(0), x.Dim(1))
 	for range 40 {
 		x = x.MatMul(x)
 	}

@@ -2,8 +2,10 @@ package plan
 
 import "slices"
 
-// A result is worth computing again only if it is large, and idle for many steps.
+// A result is worth computing again only if it is large, and idle for many steps,
+// and only in a plan whose memory matters.
 const (
+	minPlanBytes           = 512 << 20 // of all its temporaries
 	minRematerializedBytes = 1 << 20
 	minIdleSteps           = 32
 	maxRematerializedChain = 4
@@ -25,6 +27,15 @@ type rematerialization struct {
 // it again when it is next needed, if the step's inputs are kept until then
 // anyway. So a backward pass holds an activation's input, and not its result too.
 func (b *builder) rematerialize() {
+	total := 0
+	for _, slot := range b.Slots {
+		if slot.Place == Temporary {
+			total = min(total+slot.Bytes, minPlanBytes)
+		}
+	}
+	if total < minPlanBytes {
+		return
+	}
 	r := rematerialization{b, b.writers(), make([][]use, len(b.Slots))}
 	for i, step := range b.Steps {
 		r.noteUses(i, step.In)

@@ -129,7 +129,9 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add(clean, "model.lora={targets: [a]}")
 	f.Add("data: &d {train: a}\nsample: *d", "sample.prompt=x")
-	f.Add(clean+"x: &x {name: cosine}\nschedule: {<<: *x}\ntrain.seed: 010", "sample.prompt=#x")
+	for _, text := range testutil.Mutants(clean + "x: &x {name: cosine}\nschedule: {<<: *x}\ntrain.seed: 010") {
+		f.Add(text, "sample.prompt=#x")
+	}
 	f.Fuzz(func(t *testing.T, text, override string) {
 		c, err := Load(testutil.WriteFile(t, t.TempDir(), "run.yaml", text), []string{override})
 		if err != nil {
