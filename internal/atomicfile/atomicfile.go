@@ -57,7 +57,11 @@ func WriteFolder(path string, fill func(folder string) error) error {
 		return err
 	}
 	err := fill(temporary)
-	if err == nil {
+	switch {
+	case err != nil:
+	case exchange(temporary, path) == nil: // so that there is no moment without one
+		retired, err = temporary, syncFolderOf(path)
+	default:
 		err = os.Rename(path, retired)
 		if err == nil || errors.Is(err, os.ErrNotExist) {
 			err = publish(temporary, path)
@@ -91,8 +95,15 @@ func RemoveLeftovers(folder string) {
 }
 
 func publish(temporary, path string) error {
-	if err := os.Rename(temporary, path); err != nil || runtime.GOOS == "windows" { // it cannot sync folders
+	if err := os.Rename(temporary, path); err != nil {
 		return err
+	}
+	return syncFolderOf(path)
+}
+
+func syncFolderOf(path string) error {
+	if runtime.GOOS == "windows" { // it cannot sync folders
+		return nil
 	}
 	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {

@@ -79,7 +79,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case wrongUsage:
 		c.logf("train: %v\n\n%s", err, strings.TrimSpace(usage))
 		return 2
-	case errors.Is(err, syscall.EPIPE) && c.closed:
+	case errors.Is(err, syscall.EPIPE) && c.closed != nil:
 		return 141
 	case errors.Is(err, context.Canceled):
 		c.logf("train: interrupted")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ type console struct {
 	stdout, stderr io.Writer
 	bar            *progressbar.ProgressBar
 	lastLine       time.Time
-	closed         bool // a write has failed, as after "| head" or a hang-up
+	closed         error // why a write has failed, as after "| head" or a hang-up
 }
 
 func newConsole(stdout, stderr io.Writer) *console { return &console{stdout: stdout, stderr: stderr} }
@@ -40,7 +41,7 @@ func (c *console) printf(format string, args ...any) error {
 		text = printable(text)
 	}
 	_, err := io.WriteString(c.stdout, text)
-	c.closed = c.closed || err != nil
+	c.closed = cmp.Or(c.closed, err)
 	return err
 }
 
@@ -57,7 +58,9 @@ func printable(text string) string {
 func (c *console) logf(format string, args ...any) {
 	c.endBar()
 	_, err := fmt.Fprintln(c.stderr, printable(fmt.Sprintf(format, args...)))
-	c.closed = c.closed || errors.Is(err, syscall.EPIPE)
+	if errors.Is(err, syscall.EPIPE) {
+		c.closed = err
+	}
 }
 
 func (c *console) endBar() {

@@ -69,7 +69,7 @@ func (r *run) begin(ctx context.Context) error {
 		return r.Blame("train.steps", fmt.Errorf("the run has made %d steps already", done))
 	case done > 0:
 		r.logf("resuming after step %d", done)
-	case trained != "":
+	case trained != "" && r.leads():
 		return r.Blame("output", r.output.cannotResume(trained))
 	case r.loop.Validation != nil:
 		loss, err := r.loop.Validate(ctx)
@@ -102,7 +102,8 @@ func (r *run) lead(ctx context.Context) (err error) {
 			return err
 		}
 		r.report(line, m.Validation, time.Since(start)/time.Duration(max(m.Step-first, 1)))
-		if r.closed {
+		if r.closed != nil {
+			r.logf("stopping, since the output cannot be written: %v", r.closed)
 			stop()
 		}
 		if m.Validation != nil || m.Step == r.Train.Steps {
@@ -119,7 +120,7 @@ func (r *run) lead(ctx context.Context) (err error) {
 		r.logf("wrote %s after %d steps", r.output.path(modelFolder), steps)
 	}
 	if err != nil || r.sample == "" {
-		return err
+		return cmp.Or(err, r.closed)
 	}
 	return r.printf("sample:\n%s", r.sample)
 }

@@ -40,8 +40,7 @@ func tokenizeCommand(flags *flag.FlagSet) func(context.Context, *process) error 
 			_, _ = out.WriteString(strconv.Itoa(int(id)))
 		}
 		_ = out.WriteByte('\n')
-		err = out.Flush()
-		p.closed = err != nil
-		return err
+		p.closed = out.Flush()
+		return p.closed
 	}
 }
