@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -27,6 +28,9 @@ const asCommand = "SCREE_TEST_AS_COMMAND"
 func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		cli.Main()
+	}
+	if signal.Ignored(syscall.SIGHUP) { // under nohup, children would ignore it too
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	os.Exit(m.Run())
 }
@@ -69,11 +73,11 @@ func TestKillsLoseNothing(t *testing.T) {
 	for killed := 0; killed < *kills; {
 		output := t.TempDir()
 		for finished := false; !finished; {
-			child, signal := asProcess(t, resumeArgs(output, overrides...)...), signals[killed%len(signals)]
+			child, sent := asProcess(t, resumeArgs(output, overrides...)...), signals[killed%len(signals)]
 			var log bytes.Buffer
 			child.Stderr = &log
 			testutil.Must(t, child.Start())
-			timer := time.AfterFunc(time.Duration(rng.Float64()*float64(length)/3), func() { _ = child.Process.Signal(signal) })
+			timer := time.AfterFunc(time.Duration(rng.Float64()*float64(length)/3), func() { _ = child.Process.Signal(sent) })
 			if killed >= *kills {
 				timer.Stop()
 			}

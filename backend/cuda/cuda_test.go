@@ -109,6 +109,17 @@ func TestABadIndexLeavesVariablesAlone(t *testing.T) {
 	}
 }
 
+func TestAStepThatIsNotFiniteLeavesTheWeightsAlone(t *testing.T) {
+	w := tensor.NewVariable(tensor.Ones(3).To(open(t, cuda.Config{})))
+	optimizer := optim.NewSGD([]*tensor.Variable{w}, optim.SGDConfig{LR: 1})
+	for range 3 { // the later ones are replayed
+		if err := optimizer.Minimize(w.Value().Sub(1).Sqrt().Sum()); !errors.Is(err, optim.ErrNotFinite) {
+			t.Errorf("an infinite slope gave %v", err)
+		}
+	}
+	testutil.Close(t, "the weights", w.Value(), tensor.Ones(3), 0)
+}
+
 func TestGoroutinesShareTheDevice(t *testing.T) {
 	w := tensor.NewRNG(1).Normal(8, 8).Clone()
 	onGPU := w.To(open(t, cuda.Config{})).Clone()

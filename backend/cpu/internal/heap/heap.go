@@ -135,7 +135,7 @@ func reserve(bytes int) error {
 		}
 		OnShortage()
 		Collect()
-		time.Sleep(5 * time.Millisecond) // cleanups run after the collection
+		time.Sleep(5 * time.Millisecond << (2 * try)) // cleanups run after the collection
 	}
 }
 
