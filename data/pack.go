@@ -57,12 +57,12 @@ func Pack(sequences []Sequence) Batch {
 // Pad gives each sequence a row, for a model that cannot take segments. Uneven ones
 // are padded to a little more than the longest, but to no more than limit.
 func Pad(sequences []Sequence, limit int) Batch {
-	longest, even := 0, true
+	longest := 0
 	for _, s := range sequences {
-		longest, even = max(longest, len(s.Inputs)), even && len(s.Inputs) == len(sequences[0].Inputs)
+		longest = max(longest, len(s.Inputs))
 	}
 	_, scored := trim(sequences)
-	if !even || scored < longest*len(sequences) {
+	if scored < longest*len(sequences) { // the lengths differ, or some target is not scored
 		longest = max(min(roundLength(longest, 1), limit), longest)
 	}
 	padded := make([]Sequence, len(sequences))

@@ -93,7 +93,7 @@ func newClient(ctx context.Context, timeout time.Duration) *retryablehttp.Client
 	return client
 }
 
-// ask requests a file from an offset on, at the cached commit so that all of a model's files match.
+// ask requests a file from an offset on, at one commit so that all of a model's files match.
 func (c cache) ask(ctx context.Context, method, commit, name string, offset int64) (*http.Response, error) {
 	if isSet("HF_HUB_OFFLINE") || isSet("TRANSFORMERS_OFFLINE") {
 		return nil, c.offline(name, errors.New("HF_HUB_OFFLINE is set"))

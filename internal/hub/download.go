@@ -73,7 +73,7 @@ func (c cache) fetchBlob(ctx context.Context, commit, name, etag string) error {
 		return err
 	}
 	defer release()
-	if exists(blob) && matches(blob, etag) {
+	if matches(blob, etag) {
 		return nil
 	}
 	partial := blob + ".incomplete"

@@ -94,9 +94,11 @@ func (r Repo) Extra(ctx context.Context, name string) (string, error) {
 // FirstOf returns the first of some alternatives that the repo has, and prefers
 // one that is in the cache to asking the hub.
 func (r Repo) FirstOf(ctx context.Context, names ...string) (path string, err error) {
-	for _, name := range names {
-		if path, known := cacheOf(r.Name).lookUp(name); r.folder == "" && known && path != "" {
-			return path, nil
+	if r.folder == "" {
+		for _, name := range names {
+			if path, known := cacheOf(r.Name).lookUp(name); known && path != "" {
+				return path, nil
+			}
 		}
 	}
 	for _, name := range names {

@@ -23,7 +23,7 @@ func New(c Config) (*Model, error) {
 	for layer := range c.Layers {
 		m.Blocks = append(m.Blocks, c.block(layer))
 	}
-	m.Head = (&nn.Linear{Weight: m.Tokens.Weight})
+	m.Head = &nn.Linear{Weight: m.Tokens.Weight}
 	if !c.Tied {
 		m.Head.Weight = c.embedding(c.Vocabulary).Weight
 	}
