@@ -18,6 +18,12 @@ from sides import NO_DROPOUT, Bench, Result, Run
 
 GPT2 = {"from": "openai-community/gpt2", "config": NO_DROPOUT}
 SMOLLM2: dict[str, object] = {"from": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+LLAMA_1B: dict[str, object] = {
+    "type": "llama",
+    "config": {"num_hidden_layers": 16, "hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 32, "num_key_value_heads": 8}
+    | {"vocab_size": 128256, "tie_word_embeddings": True, "eos_token_id": 2},
+}
+LORA = {"rank": 16, "alpha": 32, "targets": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]}
 ONLY_AVX2 = {"SCREE_CPU": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
 # The inputs and outputs of GPT-2's four layers of a block, and of its head.
 BLOCK, HEAD, TOKENS = [(768, 2304), (768, 768), (768, 3072), (3072, 768)], (768, 50257), 1024
@@ -66,9 +72,12 @@ def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
         return Row(partial(bench.train, run), "PyTorch", peers, partial(bench.reference, replace(run, steps=2), [], tuned=False))
 
     def uneven(against: str, layout: str) -> Row:
-        lora = {"rank": 16, "alpha": 32, "targets": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]}
-        run, flags = Run(SMOLLM2 | {"lora": lora}, 8, 512, 6, pairs=True), ["-pairs", layout]
+        run, flags = Run(SMOLLM2 | {"lora": LORA}, 8, 512, 6, pairs=True), ["-pairs", layout]
         return Row(partial(bench.train, run), against, {layout: partial(bench.reference, run, flags)}, partial(bench.reference, run, flags, tuned=False))
+
+    def on_gpu(run: Run, against: str, peers: dict[str, list[str]]) -> Row:
+        run = replace(run, device="cuda", precision="bf16")
+        return Row(partial(bench.train, run), against, {mode: partial(bench.reference, run, flags) for mode, flags in peers.items()})
 
     def work(*args: str) -> Row:
         return Row(partial(bench.work, args), "PyTorch", {mode: partial(bench.torch_work, [*flags, *args]) for mode, flags in modes.items()})
@@ -107,7 +116,8 @@ def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
         "depth-x10": scaling(bench, layers=20),
         "processes": Row(partial(bench.train, replace(step, processes=2)), "one process", {"one": partial(bench.train, one_core)}),
         "processes-sharded": Row(partial(bench.train, replace(step, processes=2, sharded=True)), "one process", {"one": partial(bench.train, one_core)}),
-        "cuda-16x1024": training(Run(new_gpt2(12, 768, 1024, 50257, 12), 16, 1024, 30, "cuda", "bf16")),
+        "cuda-16x1024": on_gpu(Run(new_gpt2(12, 768, 1024, 50257, 12), 16, 1024, 100), "PyTorch", {"compiled": ["-compile"]} if "compiled" in modes else modes),
+        "cuda-lora": on_gpu(Run(LLAMA_1B | {"lora": LORA}, 8, 512, 200, pairs=True), "peft, padded", {"padded": ["-frozen-bf16", "-pairs", "padded"]}),
     }
 
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """PyTorch reference for the core of the train command: the right losses, and the speed to beat.
 
-    reference.py -config run.yaml [-set key=value]... [-compile] [-pairs padded|alone|alone-scored]
+    reference.py -config run.yaml [-set key=value]... [-compile] [-frozen-bf16] [-pairs padded|alone|alone-scored]
 
 Trains GPT-2 or Llama as fast as plain PyTorch allows (fused attention, GELU and AdamW) and writes
 OUTPUT/metrics.jsonl. It reads one text file, or a .jsonl file of prompt and completion pairs,
@@ -39,7 +39,7 @@ def load_config(path: str, overrides: list[str]) -> Config:
     return config
 
 
-def load_model(spec: Config) -> PreTrainedModel:
+def load_model(spec: Config, frozen_bf16: bool = False) -> PreTrainedModel:
     fields = spec.get("config", {})
     if "from" in spec:
         model = AutoModelForCausalLM.from_pretrained(spec["from"], dtype=torch.float32, **fields)
@@ -50,6 +50,9 @@ def load_model(spec: Config) -> PreTrainedModel:
 
         transposed = model.config.model_type == "gpt2"
         inject_adapter_in_model(LoraConfig(r=lora["rank"], lora_alpha=lora["alpha"], target_modules=lora["targets"], fan_in_fan_out=transposed), model)
+    for param in model.parameters():
+        if frozen_bf16 and not param.requires_grad:
+            param.data = param.data.bfloat16()
     return model
 
 
@@ -64,11 +67,10 @@ def load_tokens(config: Config) -> torch.Tensor:
 Pair = tuple[list[int], int]  # its tokens, and how many of them are the prompt
 
 
-def load_pairs(config: Config) -> list[Pair]:
+def load_pairs(config: Config, end: int) -> list[Pair]:
     rows = [json.loads(line) for line in Path(config["data"]["train"]).read_text().splitlines()]
     name = config.get("tokenizer") or config["model"]["from"]
     if name == "bytes":
-        end = AutoConfig.from_pretrained(config["model"]["from"]).eos_token_id
         parts = [(list(row["prompt"].encode()), list(row["completion"].encode())) for row in rows]
     else:
         tokenizer = AutoTokenizer.from_pretrained(name)
@@ -125,13 +127,14 @@ def make_optimizer(model: torch.nn.Module, spec: Config) -> torch.optim.AdamW:
     return torch.optim.AdamW(groups, betas=betas, eps=eps, fused=True)
 
 
-def train(config: Config, compiled: bool, layout: str = "alone") -> list[dict[str, float]]:
+def train(config: Config, compiled: bool, layout: str = "alone", frozen_bf16: bool = False) -> list[dict[str, float]]:
     run, length = config["train"], config["data"]["seq_len"]
     device = "cuda" if run.get("device") == "cuda" else "cpu"
     torch.manual_seed(run.get("seed", 0))
-    model = load_model(config["model"]).to(device)
+    with torch.device(device):
+        model = load_model(config["model"], frozen_bf16).to(device)
     optimizer = make_optimizer(model, config["optimizer"])
-    pairs = load_pairs(config) if config["data"]["train"].endswith(".jsonl") else []
+    pairs = load_pairs(config, model.config.eos_token_id) if config["data"]["train"].endswith(".jsonl") else []
     windows = None if pairs else load_tokens(config).unfold(0, length + 1, length)
     forward = torch.compile(loss_of) if compiled else loss_of
     rows, parts = run["batch_size"], run.get("grad_accum", 1)
@@ -171,10 +174,11 @@ def main() -> None:
     parser.add_argument("-set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("-compile", action="store_true", help="use torch.compile")
     parser.add_argument("-pairs", default="alone", choices=["padded", "alone", "alone-scored"], help="alone-scored makes logits only for the completion")
+    parser.add_argument("-frozen-bf16", action="store_true", help="hold the weights that do not train in bfloat16")
     args = parser.parse_args()
 
     config = load_config(args.config, args.set)
-    records = train(config, args.compile, args.pairs)
+    records = train(config, args.compile, args.pairs, args.frozen_bf16)
     output = Path(config["output"])
     output.mkdir(parents=True, exist_ok=True)
     (output / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))

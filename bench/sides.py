@@ -93,22 +93,46 @@ def printed(command: list[str], extra: Mapping[str, str]) -> float:
     return float(process.stdout.split()[-1])
 
 
-def uneven_pairs(path: Path, count: int) -> Path:
-    """Writes pairs of 45 to 440 tokens, 155 on average, of which a fifth are scored. Each word is one token."""
+def uneven_pairs(path: Path, count: int, in_bytes: bool = False) -> Path:
+    """Writes pairs of 45 to 440 tokens, 155 on average, of which a fifth are scored. Each word, or each byte, is one token."""
     rng, words = random.Random(0), "the of and to in is that it for on with as was by at from this be or are not have one all".split()
+    words = [word[0] if in_bytes else " " + word for word in words]
     lengths = [round(math.exp(statistics.NormalDist(4.9, 0.54).inv_cdf((i + 0.5) / count))) for i in range(count)]
     rng.shuffle(lengths)
     with path.open("w") as file:
         for length in (min(max(length, 45), 440) for length in lengths):
-            prompt, completion = ("".join(" " + word for word in rng.choices(words, k=n)) for n in (length - length // 5, length // 5 - 1))
+            prompt, completion = ("".join(rng.choices(words, k=n)) for n in (length - length // 5, length // 5 - 1))
             print(json.dumps({"prompt": prompt, "completion": completion}), file=file)
     return path
+
+
+def watch_host(process: subprocess.Popen[bytes]) -> float | None:
+    """Returns the process's peak memory in MiB once it has ended, or None if it failed."""
+    _, status, usage = os.wait4(process.pid, 0)
+    return None if status != 0 else usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
+def watch_gpu(process: subprocess.Popen[bytes], metrics: Path, steps: int) -> float | None:
+    """The same for the memory of a GPU that nothing else uses. It ends the process after the last step, before that saves."""
+
+    def trained() -> bool:
+        return metrics.exists() and metrics.read_bytes().count(b"\n") == steps
+
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop-ms=200"]
+    with subprocess.Popen(query, stdout=subprocess.PIPE) as monitor:
+        while process.poll() is None and not trained():
+            time.sleep(0.1)
+        process.kill()
+        process.wait()
+        monitor.terminate()
+        readings = monitor.communicate()[0].split()
+    return max(map(float, readings)) if trained() else None
 
 
 def training(command: list[str], run: Run, extra: Mapping[str, str]) -> Result:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        text = uneven_pairs(folder / "pairs.jsonl", run.steps * run.batch) if run.pairs else ROOT / "docs" / "architecture.md"
+        text = uneven_pairs(folder / "pairs.jsonl", run.steps * run.batch, "from" not in run.model) if run.pairs else ROOT / "docs" / "architecture.md"
         config = {
             "model": run.model,
             "data": {"train": str(text), "seq_len": run.length, "shuffle": False},
@@ -117,16 +141,15 @@ def training(command: list[str], run: Run, extra: Mapping[str, str]) -> Result:
             "output": str(folder / "run"),
         } | ({} if "from" in run.model else {"tokenizer": "bytes"})
         (folder / "run.yaml").write_text(json.dumps(config))
+        metrics = folder / "run" / "metrics.jsonl"
         with (folder / "log").open("w") as log:
             started = time.time()
             process = subprocess.Popen([*command, "-config", str(folder / "run.yaml")], env=environment_with(extra), stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
+            peak_mib = watch_gpu(process, metrics, run.steps) if run.device == "cuda" else watch_host(process)
+        if peak_mib is None:
             sys.exit(f"{' '.join(command)} failed:\n{(folder / 'log').read_text()}")
-        metrics = folder / "run" / "metrics.jsonl"
         if run.from_start:
             return Result((metrics.stat().st_mtime - started) * 1e3)
         records = [json.loads(line) for line in metrics.read_text().splitlines()]
-    units_per_mib = 1 << 20 if sys.platform == "darwin" else 1 << 10
     typical = statistics.mean if run.pairs else statistics.median
-    return Result(typical(r["step_ms"] for r in records[WARM_UP:]), usage.ru_maxrss / units_per_mib)
+    return Result(typical(r["step_ms"] for r in records[WARM_UP:]), peak_mib)

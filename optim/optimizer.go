@@ -104,7 +104,7 @@ func (o *Optimizer) Accumulate(loss *tensor.Tensor, weight float64, outputs ...*
 	if !o.Unchecked && o.Processes == nil { // processes must fail together, in the step
 		outputs = append(outputs, guard(loss))
 	}
-	if err := commit(o.keep(sums), outputs); err != nil {
+	if err := tensor.Commit(o.keep(sums), outputs...); err != nil {
 		return err
 	}
 	o.weight += weight

@@ -57,7 +57,7 @@ func (s *step) descend(grads []*tensor.Tensor, factor float64) error {
 			s.assignments = append(s.assignments, s.params[i].Assign(value))
 		}
 	}
-	if err := commit(s.assignments, s.outputs); err != nil {
+	if err := tensor.Commit(s.assignments, s.outputs...); err != nil {
 		return err
 	}
 	s.steps, s.norm = s.steps+1, nil

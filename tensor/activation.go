@@ -30,7 +30,7 @@ func (t *Tensor) Sigmoid() *Tensor { return apply(graph.Sigmoid, nil, t.real()) 
 var silu = pointwise("silu",
 	func(x *Tensor) *Tensor { return x.Mul(x.Sigmoid()) },
 	func(x, _, dy *Tensor) *Tensor {
-		gate := x.Sigmoid()
+		gate := apply(graph.Unshared, nil, x).Sigmoid() // the forward pass need not keep its own
 		return dy.Mul(gate).Mul(gate.Neg().Add(1).Mul(x).Add(1))
 	})
 

@@ -30,13 +30,22 @@ func ToSlice[T Element](t *Tensor) ([]T, error) {
 	if err := eval.Keep(t.node()); err != nil {
 		return nil, err
 	}
-	bytes, release, err := eval.Borrow(t.Detach().Cast(dtypeOf[T]()).node())
+	widened := t.DType().IsFloat() && dtypeOf[T]() == Float64 && t.Size() == 1 // as a loss is, which is not worth a plan
+	stored := t.Detach()
+	if !widened {
+		stored = stored.Cast(dtypeOf[T]())
+	}
+	bytes, release, err := eval.Borrow(stored.node())
 	if err != nil {
 		return nil, err
 	}
 	defer release()
 	values := make([]T, t.Size())
-	if ints, ok := any(values).([]int); ok && bits.UintSize < 64 {
+	if widened {
+		var element [1]dtype.Scalar
+		copy(dtype.Bytes(element[:]), bytes)
+		dtype.View[float64](dtype.Bytes(values))[0] = element[0].Float(t.DType())
+	} else if ints, ok := any(values).([]int); ok && bits.UintSize < 64 {
 		for i, v := range dtype.View[int64](bytes) {
 			ints[i] = int(v)
 		}

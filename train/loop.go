@@ -50,6 +50,12 @@ type Loop[B any] struct {
 	// If the step's validation was interrupted, a resumed loop makes it and reports that step again.
 	OnStep func(Metrics) error
 
+	// Overlap has the host load the next batch and build its step while a GPU works on this one.
+	// OnStep then hears of a step only once the next has begun, unless validation, a checkpoint or
+	// the end follows it, and must leave the model alone until then. After a fault the weights are
+	// sound, but the optimizer may have counted the failed step. A CPU gains nothing from it.
+	Overlap bool
+
 	unvalidated *Metrics // the last step, if its validation is yet to be made
 }
 
@@ -80,6 +86,7 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	tensor.SharedRNG().SetPart(l.Optimizer.Processes.Rank())
 	defer tensor.SharedRNG().SetPart(0)
 	var err error
+	steps := stepper[B]{Loop: l, next: next}
 	interruption := stopped(ctx, l.Optimizer.Processes)
 	for err == nil && (l.unvalidated != nil || l.Optimizer.Steps() < l.Steps) {
 		if interruption != nil {
@@ -87,10 +94,8 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 		}
 		m := l.unvalidated
 		if m == nil {
-			step := l.Optimizer.Steps() + 1
-			m, err = l.step(next)
-			if err != nil {
-				return fmt.Errorf("step %d: %w", step, err)
+			if m, err = steps.advance(ctx); err != nil {
+				return err
 			}
 		}
 		interruption, err = l.finish(ctx, *m)
@@ -125,40 +130,4 @@ func (l *Loop[B]) finish(ctx context.Context, m Metrics) (interruption, err erro
 		err = l.save(m.ValLoss)
 	}
 	return interruption, err
-}
-
-func (l *Loop[B]) step(next func() (B, error, bool)) (*Metrics, error) {
-	m, start, passes := new(Metrics), time.Now(), max(l.GradAccum, 1)
-	var total totals
-	for pass := 1; pass <= passes; pass++ {
-		batch, err, ok := next()
-		if !ok {
-			err = errors.New("the batches ran out")
-		}
-		if err != nil {
-			return m, err
-		}
-		loss, count := l.Loss(batch)
-		count = max(count, 0)
-		switch {
-		case pass == passes:
-			err = l.Optimizer.StepWith(loss, float64(count))
-		case count > 0:
-			err = l.Optimizer.Accumulate(loss, float64(count))
-		}
-		if err != nil {
-			return m, err
-		}
-		if err := total.add(Score{Loss: loss, Count: count}); err != nil {
-			return m, err
-		}
-	}
-	mean, err := total.mean(l.Optimizer.Processes)
-	m.Loss, m.Count = mean.Loss, mean.Count
-	if norm := l.Optimizer.GradNorm(); err == nil && norm != nil {
-		m.GradNorm, err = tensor.Item[float64](norm)
-		err = cmp.Or(err, checkFinite("gradient norm", m.GradNorm))
-	}
-	m.Step, m.Duration = l.Optimizer.Steps(), time.Since(start)
-	return m, err
 }

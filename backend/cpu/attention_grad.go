@@ -3,6 +3,7 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/fused"
 )
 
@@ -50,8 +51,8 @@ func attentionBackward(r *run, op fused.AttentionGrad, in fused.AttentionGradIn[
 	a := attentionGrad{newAttention(r, fused.Attention(op), in.AttentionIn, in.AttentionOut), in.DY, out}
 	clear(r.floats(out.DBias))
 	if in.Segments.Absent() && a.sequences[0].keys.len() < a.keys { // some keys belong to no task
-		clear(r.memory(out.DK.Slot))
-		clear(r.memory(out.DV.Slot))
+		clearRows(r, out.DK)
+		clearRows(r, out.DV)
 	}
 	tasks := a.tasks()
 	r.Ranges(len(tasks), a.group*a.multiplyAdds(), func(w *pool.Worker, lo, hi int) {
@@ -59,6 +60,14 @@ func attentionBackward(r *run, op fused.AttentionGrad, in fused.AttentionGradIn[
 			a.backward(w, task)
 		}
 	})
+}
+
+// clearRows zeros heads that may share their slot with others.
+func clearRows(r *run, heads operand) {
+	memory, rows, width := dtype.View[float32](r.memory(heads.Slot)), heads.Leading(3), heads.Shape[3]
+	for i := range rows.Size() {
+		clear(memory[rows.At(i):][:width])
+	}
 }
 
 // backward computes the weights P again, block by block, and from them

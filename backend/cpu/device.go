@@ -15,8 +15,8 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
+	"github.com/scree-ml/scree/internal/plan"
 )
 
 // Config describes a CPU device. The zero value is the fastest one.
@@ -97,5 +97,5 @@ type device struct {
 
 func (d *device) String() string { return d.name }
 
-// MatMulType asks for no casts, since matmul rounds operands as it reads them.
-func (d *device) MatMulType() dtype.DType { return dtype.Float32 }
+// Traits asks for no half type, since matmul rounds operands as it reads them.
+func (d *device) Traits() plan.Traits { return plan.Traits{} }

@@ -5,6 +5,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fault"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/plan"
@@ -39,7 +40,7 @@ func (x *indexing) check(r *run) bool {
 	indices, size := elements[int64](r, x.index), x.table.Shape[x.axis]
 	for i := range x.distinct.Size() {
 		if v := indices[x.distinct.At(i)]; v < 0 || v >= int64(size) {
-			r.fault = &backend.IndexError{Op: x.op.String(), Index: v, Axis: x.axis, Shape: x.table.Shape}
+			r.fault = fault.OfIndex(&backend.IndexError{Op: x.op.String(), Index: v, Axis: x.axis, Shape: x.table.Shape})
 			return false
 		}
 	}

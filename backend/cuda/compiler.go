@@ -12,55 +12,63 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/atomicfile"
 )
 
-// A function is a kernel in a source. Its handle is set by load.
-type function struct {
-	source, name string
-	shared       int // bytes of dynamic shared memory
-	handle       nvidia.Handle
-}
-
-// A compiler turns sources into loaded modules, each once.
+// A compiler turns kernels into loaded functions, each once.
 type compiler struct {
-	device  *device
-	nvrtc   *nvidia.NVRTC
-	options []string
-	salt    string   // what else a binary depends on
-	modules sync.Map // by source: func() (nvidia.Handle, error)
+	device    *device
+	nvrtc     *nvidia.NVRTC
+	options   []string
+	salt      string // what else a binary depends on
+	modules   onceMap[string]
+	functions onceMap[kernels.Kernel]
 }
 
-func newCompiler(d *device, nvrtc *nvidia.NVRTC, architecture int) *compiler {
+// A onceMap makes the handle for each key once.
+type onceMap[K comparable] struct{ made sync.Map }
+
+func (m *onceMap[K]) get(key K, create func(K) (nvidia.Handle, error)) (nvidia.Handle, error) {
+	once, _ := m.made.LoadOrStore(key, sync.OnceValues(func() (nvidia.Handle, error) { return create(key) }))
+	return once.(func() (nvidia.Handle, error))()
+}
+
+func newCompiler(d *device, nvrtc *nvidia.NVRTC) *compiler {
 	var major, minor int32
 	nvrtc.Version(&major, &minor)
-	options := nvidia.Options(architecture)
+	options := nvidia.Options(d.architecture)
 	return &compiler{device: d, nvrtc: nvrtc, options: options, salt: fmt.Sprintln(major, minor, options)}
 }
 
-// load compiles on all cores.
-func (c *compiler) load(functions []*function) error {
+// load compiles on all cores, and sets the value of each key.
+func (c *compiler) load(functions map[kernels.Kernel]*nvidia.Handle) error {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, f := range functions {
-		group.Go(func() error {
-			once, _ := c.modules.LoadOrStore(f.source, sync.OnceValues(func() (nvidia.Handle, error) { return c.module(f.source) }))
-			module, err := once.(func() (nvidia.Handle, error))()
-			if err != nil {
-				return err
-			}
-			return c.device.use(func() error {
-				driver := c.device.driver
-				result := driver.GetFunction(&f.handle, module, f.name)
-				if result == 0 && f.shared > 0 {
-					result = driver.SetFunctionAttribute(f.handle, nvidia.FunctionSharedMemory, int32(f.shared))
-				}
-				return driver.Check("loading kernel "+f.name, result)
-			})
+	for kernel, handle := range functions {
+		group.Go(func() (err error) {
+			*handle, err = c.functions.get(kernel, c.function)
+			return err
 		})
 	}
 	return group.Wait()
+}
+
+func (c *compiler) function(k kernels.Kernel) (function nvidia.Handle, err error) {
+	module, err := c.modules.get(k.Source(), c.module)
+	if err != nil {
+		return 0, err
+	}
+	err = c.device.use(func() error {
+		driver := c.device.driver
+		result := driver.GetFunction(&function, module, k.Name)
+		if result == 0 && k.Shared > 0 {
+			result = driver.SetFunctionAttribute(function, nvidia.FunctionSharedMemory, int32(k.Shared))
+		}
+		return driver.Check("loading kernel "+k.Name, result)
+	})
+	return function, err
 }
 
 func (c *compiler) module(source string) (module nvidia.Handle, err error) {

@@ -45,6 +45,8 @@ func open(t *testing.T, config cuda.Config) backend.Device {
 
 func TestConformance(t *testing.T) { conformance.Run(t, open(t, cuda.Config{})) }
 
+func TestMixedPrecision(t *testing.T) { conformance.RunMixed(t, open(t, cuda.Config{BFloat16: true})) }
+
 // trainSmall returns the losses and gradient norms of 20 steps of a small GPT-2.
 func trainSmall(t *testing.T, device backend.Device, dropout float64, afterStep func(step int)) *tensor.Tensor {
 	t.Helper()

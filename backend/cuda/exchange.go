@@ -34,6 +34,11 @@ func (d *device) connect(group *peers.Group, exchanges int) error {
 		if err == nil {
 			err = group.Start(peers.Exchange{Kind: peers.Broadcast, DType: dtype.Uint8}, id)()
 		}
+		// A broadcast can return while it has more to send, which some MPIs do only when they are
+		// next called. Joining blocks, so all must be past the broadcast first.
+		if err == nil {
+			err = group.Sum([]float64{0})
+		}
 		if err == nil {
 			err = cmp.Or(
 				nccl.Check("joining the GPUs", nccl.Join(&c.handle, int32(size), int32(rank), 1, unsafe.Pointer(&id[0]), nil)),
@@ -57,35 +62,28 @@ func (d *device) connect(group *peers.Group, exchanges int) error {
 
 var commTypes = map[dtype.DType]int32{dtype.Int64: nvidia.CommInt64, dtype.Float32: nvidia.CommFloat32, dtype.Float64: nvidia.CommFloat64}
 
-func (b *builder) exchange(s *plan.Step) {
-	e, number := s.Exchange(), len(b.exchanges)
-	b.exchanges = append(b.exchanges, b.step)
-	b.emit(func(r *run) error {
-		c, root := r.comm, int32(e.Root)
-		err := r.driver.Check("starting an exchange", cmp.Or(r.driver.Record(c.ready, r.stream), r.driver.WaitFor(c.stream, c.ready, 0)))
-		if err != nil {
-			return err
+// exchange starts that of a step, which is the run's exchange of the given number.
+func (r *run) exchange(s *plan.Step, number int) error {
+	c, e := r.comm, s.Exchange()
+	err := r.driver.Check("starting an exchange", cmp.Or(r.driver.Record(c.ready, r.stream), r.driver.WaitFor(c.stream, c.ready, 0)))
+	if err != nil {
+		return err
+	}
+	result := c.nccl.GroupStart()
+	for _, o := range s.Out {
+		switch at, count := nvidia.Handle(r.address(o)), uint64(o.Size()); {
+		case result != 0 || count == 0:
+		case e.Kind == peers.AllReduce:
+			result = c.nccl.AllReduce(at, at, count, commTypes[e.DType], nvidia.CommSum, c.handle, c.stream)
+		case e.Kind == peers.Reduce:
+			result = c.nccl.Reduce(at, at, count, commTypes[e.DType], nvidia.CommSum, int32(e.Root), c.handle, c.stream)
+		default:
+			result = c.nccl.Broadcast(at, at, count*uint64(e.DType.Size()), nvidia.CommUint8, int32(e.Root), c.handle, c.stream)
 		}
-		result := c.nccl.GroupStart()
-		for _, o := range s.Out {
-			switch at, count := nvidia.Handle(r.address(o)), uint64(o.Size()); {
-			case result != 0 || count == 0:
-			case e.Kind == peers.AllReduce:
-				result = c.nccl.AllReduce(at, at, count, commTypes[e.DType], nvidia.CommSum, c.handle, c.stream)
-			case e.Kind == peers.Reduce:
-				result = c.nccl.Reduce(at, at, count, commTypes[e.DType], nvidia.CommSum, root, c.handle, c.stream)
-			default:
-				result = c.nccl.Broadcast(at, at, count*uint64(e.DType.Size()), nvidia.CommUint8, root, c.handle, c.stream)
-			}
-		}
-		return cmp.Or(
-			c.nccl.Check("exchanging", cmp.Or(result, c.nccl.GroupEnd())),
-			r.driver.Check("ending an exchange", r.driver.Record(c.ends[number], c.stream)))
-	})
-}
-
-func (b *builder) await(s *plan.Step) {
-	b.emit(func(r *run) error { return r.await(s.Ints[0]) })
+	}
+	return cmp.Or(
+		c.nccl.Check("exchanging", cmp.Or(result, c.nccl.GroupEnd())),
+		r.driver.Check("ending an exchange", r.driver.Record(c.ends[number], c.stream)))
 }
 
 // await has the kernels' stream wait for the first count exchanges. Those of an

@@ -4,61 +4,88 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/plan"
 )
 
 // A replay runs a program as CUDA graphs, which cost one launch however many
 // kernels they hold.
 //
 // A graph has its addresses built in. Those of weights and optimizer state stay
-// put, but each run has a new batch and new outputs. So a binding that is seen to
-// move gets a fixed place in the workspace, and is copied in and out of it.
+// put, but each run has a new batch and new outputs. So a port that is seen to
+// move gets a fixed place in the workspace, and is copied in and out of it. So does
+// one that is not aligned as kernels need.
 type replay struct {
-	sizes   []int
-	written []bool
-
 	previous     []nvidia.Address
-	staged       map[int]int // each moving binding's offset in the staging area
+	staged       []stagedPort
 	stagingBytes int
 
-	graphs    [2]nvidia.Handle // before the first update, and from it on
-	workspace nvidia.Address   // that they were captured in
+	graphs   [2]nvidia.Handle // before the first update, and from it on
+	captured []nvidia.Address // the addresses that they were captured with, and the workspace's
 }
+
+// A stagedPort has an offset in the staging area.
+type stagedPort struct{ port, offset int }
 
 const (
-	minReplaySteps = 4
-	maxStaging     = 64 << 20 // past this, copying costs more than launching
+	minReplayed = 4        // launches
+	maxStaging  = 64 << 20 // past this, copying costs more than launching
 )
 
-func newReplay(p *plan.Plan) *replay {
-	return &replay{sizes: p.Bindings, written: p.Written(), staged: make(map[int]int)}
-}
-
-// observe notes which bindings have moved, and reports whether to replay.
+// observe stages the ports that need it, and reports whether to replay.
 func (g *replay) observe(r *run) bool {
-	previous := g.previous
-	g.previous = slices.Clone(r.bindings)
-	if previous == nil || len(r.program.commands) < minReplaySteps {
-		return false
-	}
-	var moved []int
-	bytes := g.stagingBytes
-	for i, address := range r.bindings {
-		if _, staged := g.staged[i]; !staged && address != previous[i] {
-			moved, bytes = append(moved, i), bytes+aligned(g.sizes[i])
+	previous, moved, bytes := g.previous, []int(nil), g.stagingBytes
+	g.previous = r.homes
+	for i, home := range r.homes {
+		misaligned, moves := home%kernels.Alignment != 0, previous != nil && home != previous[i]
+		switch {
+		case !misaligned && !moves || slices.ContainsFunc(g.staged, func(s stagedPort) bool { return s.port == i }):
+		case misaligned:
+			g.stage(r, i)
+		default:
+			moved, bytes = append(moved, i), bytes+aligned(r.program.ports[i].bytes)
 		}
 	}
-	if len(moved) > 0 {
-		g.discard(r.device)
-	}
-	if bytes > maxStaging { // as when weights were just copied on write; the next run tells
+	// Much has moved when weights were just copied on write; the next run tells.
+	if previous == nil || r.program.launches < minReplayed || bytes > maxStaging {
 		return false
 	}
 	for _, i := range moved {
-		g.staged[i], g.stagingBytes = g.stagingBytes, g.stagingBytes+aligned(g.sizes[i])
+		g.stage(r, i)
 	}
 	return true
+}
+
+func (g *replay) stage(r *run, port int) {
+	g.staged = append(g.staged, stagedPort{port, g.stagingBytes})
+	g.stagingBytes += aligned(r.program.ports[port].bytes)
+}
+
+// stageIn sets the run's addresses.
+func (r *run) stageIn() (err error) {
+	r.addresses = slices.Clone(r.homes)
+	for _, s := range r.program.replay.staged {
+		r.addresses[s.port] = r.staging + nvidia.Address(s.offset)
+		err = cmp.Or(err, r.copyPort(r.addresses, r.homes, s.port))
+	}
+	return err
+}
+
+func (r *run) stageOut() (err error) {
+	for _, s := range r.program.replay.staged {
+		if r.program.ports[s.port].lastWrite >= 0 {
+			err = cmp.Or(err, r.copyPort(r.homes, r.addresses, s.port))
+		}
+	}
+	return err
+}
+
+func (r *run) copyPort(dst, src []nvidia.Address, port int) error {
+	bytes := r.program.ports[port].bytes
+	if bytes == 0 {
+		return nil
+	}
+	return r.driver.Check("staging", r.driver.CopyWithin(dst[port], src[port], uint64(bytes), r.stream))
 }
 
 func (g *replay) discard(d *device) {
@@ -70,36 +97,17 @@ func (g *replay) discard(d *device) {
 	}
 }
 
-func (g *replay) run(r *run) (int, error) {
-	if g.workspace != r.header {
+func (g *replay) launch(r *run, part, first, end int) error {
+	if addresses := append(slices.Clip(r.addresses), r.header); !slices.Equal(addresses, g.captured) {
 		g.discard(r.device)
-		g.workspace = r.header
+		g.captured = addresses
 	}
-	move := func(dst, src nvidia.Address, i int) error {
-		return r.driver.Check("staging", r.driver.CopyWithin(dst, src, uint64(g.sizes[i]), r.stream))
-	}
-	for i, offset := range g.staged {
-		r.bindings[i] = r.staging + nvidia.Address(offset)
-		if g.sizes[i] > 0 {
-			if err := move(r.bindings[i], g.previous[i], i); err != nil {
-				return 0, err
-			}
+	if g.graphs[part] == 0 {
+		if err := g.capture(r, part, first, end); err != nil {
+			return err
 		}
 	}
-	finished, err := r.inTwoParts(func(part, first, end int) error {
-		if g.graphs[part] == 0 {
-			if err := g.capture(r, part, first, end); err != nil {
-				return err
-			}
-		}
-		return r.driver.Check("launching a graph", r.driver.LaunchGraph(g.graphs[part], r.stream))
-	})
-	for i := range g.staged {
-		if g.written[i] && err == nil {
-			err = move(g.previous[i], r.bindings[i], i)
-		}
-	}
-	return finished, err
+	return r.driver.Check("launching a graph", r.driver.LaunchGraph(g.graphs[part], r.stream))
 }
 
 func (g *replay) capture(r *run, part, first, end int) error {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/fused"
@@ -15,13 +16,30 @@ import (
 	"github.com/scree-ml/scree/internal/random"
 )
 
-// The sizes of the one head that checkTensorCores attends with: more than a tile.
-const checkedPositions, checkedWidth = 80, 64
+// The sizes of the one head that checkTensorCores attends with: more than a tile each way.
+const checkedPositions, checkedWidth = 80, 128
 
-// checkTensorCores compares attention and its gradients with a plain loop.
-// Without a GPU the tensor-core instruction can only be imitated, so a mistake in
-// how we feed it would pass every test and spoil training silently.
-func (d *device) checkTensorCores() error {
+// checkTensorCores returns the fastest way to drive them whose attention agrees with a plain loop.
+// Without a GPU their instructions can only be imitated, so a mistake in how we feed them, or
+// a fault of one compiler or GPU, would pass every test and spoil training silently.
+func (d *device) checkTensorCores() kernels.TensorCores {
+	way := kernels.ByWarp
+	if d.architecture == 90 {
+		way = kernels.ByWarpGroup
+	}
+	for ; way > kernels.NoTensorCores; way-- {
+		gpu := d.GPU
+		gpu.TensorCores = func() kernels.TensorCores { return way }
+		err := d.checkAttention(gpu)
+		if err == nil {
+			break
+		}
+		warn(fmt.Sprintf("a bfloat16 attention kernel failed its check on %v, so a slower one is used; please report this: %v", d, err))
+	}
+	return way
+}
+
+func (d *device) checkAttention(gpu kernels.GPU) error {
 	const tolerance = 0.03 // of the largest element; bfloat16 gives under 0.01
 	var given [4][]float32 // q, k, v and dy
 	for i := range given {
@@ -30,23 +48,23 @@ func (d *device) checkTensorCores() error {
 		}
 	}
 	op := fused.Attention{Scale: 1 / math.Sqrt(checkedWidth), Causal: true}
-	got, err := d.attendUnchecked(op, given)
+	got, err := d.attend(gpu, op, given)
 	if err != nil {
-		return fmt.Errorf("checking bfloat16 attention on %v: %w", d, err)
+		return err
 	}
 	for i, want := range attendPlainly(op.Scale, given) {
 		largest := max(slices.Max(want), -slices.Min(want))
 		for j := range want {
 			if !(math.Abs(float64(got[i][j])-want[j]) <= tolerance*largest) {
-				return fmt.Errorf("bfloat16 attention on %v differs from its definition; use float32 precision, and report this", d)
+				return fmt.Errorf("element %d of result %d is %v, and its definition gives %v", j, i, got[i][j], want[j])
 			}
 		}
 	}
 	return nil
 }
 
-// attendUnchecked returns y, dq, dk and dv from the kernels, without waiting for their check.
-func (d *device) attendUnchecked(op fused.Attention, given [4][]float32) (results [4][]float32, err error) {
+// attend returns y, dq, dk and dv from the kernels for gpu.
+func (d *device) attend(gpu kernels.GPU, op fused.Attention, given [4][]float32) (results [4][]float32, err error) {
 	t := graph.Type{DType: dtype.Float32, Shape: []int{1, 1, checkedPositions, checkedWidth}}
 	var x [4]*graph.Node
 	for i := range x {
@@ -59,8 +77,8 @@ func (d *device) attendUnchecked(op fused.Attention, given [4][]float32) (result
 	out := (&fused.Call{Op: op}).Apply(in...)
 	grads := (&fused.Call{Op: fused.AttentionGrad(op)}).Apply(slices.Concat(in, out, x[3:])...)
 	request := plan.Capture(append(out[:1:1], grads[:3]...), nil)
-	p := plan.Build(request, d)
-	program, err := d.compile(p)
+	p := plan.Build(request, gpu)
+	program, err := d.compile(gpu, p)
 	if err != nil {
 		return results, err
 	}

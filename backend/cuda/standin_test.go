@@ -181,7 +181,7 @@ func TestMessagesSayWhatToDo(t *testing.T) {
 		})
 	}
 	onlyTheDriver(t)
-	if _, err := nvidia.LoadNVRTC(12); err == nil {
+	if _, err := nvidia.LoadNVRTC(12, 80); err == nil {
 		t.Skip("this machine has an NVRTC of its own")
 	}
 	_, log, status := command(t, parityArgs(t, "train.steps=1")...)
@@ -195,7 +195,7 @@ func TestMessagesSayWhatToDo(t *testing.T) {
 func TestTheRealNVRTCCompilesEveryKernel(t *testing.T) {
 	needStandIn(t)
 	t.Setenv("SCREE_CUDA_PATH", filepath.Join(toolkit, "lib"))
-	nvrtc, err := nvidia.LoadNVRTC(13)
+	nvrtc, err := nvidia.LoadNVRTC(13, 90)
 	testutil.Must(t, err)
 	paths, _ := filepath.Glob(filepath.Join(os.Getenv("STANDIN_BUILD"), "*.cu"))
 	var group errgroup.Group

@@ -11,9 +11,10 @@ trap 'rm -rf "$staging"' EXIT
 
 export CGO_ENABLED=0 GOOS=linux
 go build -ldflags=-s -o "$staging/train" ./cmd/train
+go build -ldflags=-s -o "$staging/cost" ./backend/cuda/cost
 go test -c -ldflags=-s -o "$staging/backend/cuda/cuda.test" ./backend/cuda
 cp -r --parents tests/testdata/parity models/llama/testdata/model bench/compare.py bench/sides.py bench/reference.py docs/architecture.md "$staging"
 cp bench/gpu/run.sh "$staging"
-[ "$(du -sm "$staging" | cut -f1)" -lt 64 ] || { echo "the bundle is over 64 MiB"; exit 1; }
 tar -czf "$archive" -C "$staging" .
+[ "$(du -m "$archive" | cut -f1)" -lt 48 ] || { echo "the bundle is over 48 MiB"; exit 1; }
 du -h "$archive"

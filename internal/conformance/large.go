@@ -86,6 +86,27 @@ var large = []largeCase{
 	{"max-pool", one(func(x T) T {
 		return x.MaxPool2d(tensor.PoolConfig{Size: []int{3}, Stride: []int{1, 2}, Padding: []int{1}})
 	}), [][]int{{5, 9, 21, 18}}},
+	{"attention-wide", attention(tensor.AttentionConfig{Causal: true}), [][]int{{1, 2, 140, 128}, {1, 1, 140, 128}, {1, 1, 140, 128}}},
+	{"attention-widest", attention(tensor.AttentionConfig{Causal: true}), [][]int{{1, 1, 70, 256}, {1, 1, 70, 256}, {1, 1, 70, 200}}},
+	{"attention-joint", func(x ...T) T {
+		qkv := x[0].MatMul(x[1].Mul(0.2)).Chunk(-1, 3)
+		return tensor.Attention(nn.SplitHeads(qkv[0], 2), nn.SplitHeads(qkv[1], 2), nn.SplitHeads(qkv[2], 2), tensor.AttentionConfig{Causal: true})
+	}, [][]int{{2, 200, 24}, {24, 384}}},
+	{"residual-block", func(x ...T) T {
+		h := x[0].Add(x[0].MatMul(x[1].Mul(0.1)).Add(x[2]))
+		return h.Add(h.LayerNorm(x[2], x[3], 1e-5).MatMul(x[1].Mul(0.1)).Add(x[3]).GELUTanh().MatMul(x[1].Mul(0.1)).Add(x[3]))
+	}, [][]int{{3, 400, 72}, {72, 72}, {72}, {72}}},
+	{"gated", func(x ...T) T { return x[0].MatMul(x[1]).SiLU().Mul(x[0].MatMul(x[2])).MatMul(x[1].T()) }, [][]int{{40, 16}, {16, 48}, {16, 48}}},
+	{"layer-norm-wide", table["layer-norm"], [][]int{{5, 4104}, {4104}, {4104}}},
+	{"rotary-aligned", one(func(x T) T { return nn.NewRotary(32, 100).Apply(x, tensor.Arange(40)) }), [][]int{{2, 3, 40, 32}}},
+	{"views", func(x ...T) T { // rows that are aligned and that are not, repeated and transposed
+		return x[0].Narrow(1, 8, 32).Mul(x[0].Narrow(1, 3, 32)).Add(x[1]).Mul(x[2]).Sub(x[0].Narrow(1, 0, 32).T())
+	}, [][]int{{32, 48}, {32}, {32, 1}}},
+	{"embedding", one(func(x T) T {
+		return x.IndexSelect(0, tensor.Arange(700).Square().Div(700).Cast(tensor.Int64).Minimum(299))
+	}), [][]int{{300, 136}}},
+	{"odd-product", table["linear"], [][]int{{300, 251}, {253, 251}, {253}}},
+	{"many-products", func(x ...T) T { return x[0].MatMul(x[1]) }, [][]int{{66000, 1, 2}, {66000, 2, 2}}},
 	{"cross-entropy", one(func(x T) T { return x.CrossEntropy(tensor.Arange(9).Mul(300), 600) }), [][]int{{9, 2500}}},
 }
 
@@ -108,6 +129,22 @@ func checkLarge(t *testing.T, device backend.Device) {
 			want := c.run(t, cpu.Default(), tensor.Float64)
 			for i, got := range c.run(t, device, tensor.Float32) {
 				testutil.Close(t, "result or gradient", got, want[i], 1e-5)
+			}
+		})
+	}
+}
+
+// RunMixed checks a device that stores activations in bfloat16 against the large cases.
+func RunMixed(t *testing.T, device backend.Device) {
+	const tolerance = 4.0 / (1 << 8) // a few roundings, in the norm of each result
+	for _, c := range large {
+		t.Run(c.name, func(t *testing.T) {
+			want := c.run(t, cpu.Default(), tensor.Float64)
+			for i, got := range c.run(t, device, tensor.Float32) {
+				squares := got.To(cpu.Default()).Sub(want[i]).Square().Sum().Div(want[i].Square().Sum())
+				if relative := testutil.Values[float64](t, squares.Sqrt())[0]; !(relative <= tolerance) {
+					t.Errorf("result %d is off by %v of its norm", i, relative)
+				}
 			}
 		})
 	}

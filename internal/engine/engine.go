@@ -52,6 +52,9 @@ type Args struct {
 	Bindings []Binding
 	Scalars  []dtype.Scalar
 	Group    *peers.Group // of a plan with exchanges
+	// Deferred lets Run return before it is known that the steps succeed. If they do not, no variable
+	// changes, and the error is that of the device's next run and of reading the results.
+	Deferred bool
 
 	// AfterStep, if not nil, is told of each finished step, and can read its
 	// operands. An error from it ends the run.

@@ -2,6 +2,7 @@ package eval
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
@@ -39,7 +40,7 @@ func (r *run) execute() error {
 	finished := 0
 	if err = r.bind(); err == nil {
 		args := engine.Args{Bindings: r.bindings, Scalars: append(scalars, r.plan.Constants...), Group: r.request.Group}
-		args.AfterStep = watch.hook(r.plan)
+		args.AfterStep, args.Deferred = watch.hook(r.plan), slices.ContainsFunc(r.request.Outputs, (*graph.Node).Deferred)
 		finished, err = c.program.Run(args)
 	}
 	if err != nil {

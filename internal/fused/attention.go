@@ -39,9 +39,10 @@ func (Attention) Signature(inputs []Input) Signature {
 	in := Named[AttentionIn[Input]](inputs)
 	y := graph.Type{DType: in.Q.DType, Shape: layout.With(in.Q.Shape, 3, in.V.Shape[3])}
 	return Signature{
-		Results: List[Result](AttentionOut[Result]{Y: Result{Type: y, Order: byPosition}, LogSumExp: statistic(in.Q, in.Q.Shape[:3])}),
-		Rows:    []Input{in.Q, in.K, in.V},
-		Strided: []Input{in.Mask, in.Bias},
+		Results:    List[Result](AttentionOut[Result]{Y: Result{Type: y, Order: byPosition, Activation: true}, LogSumExp: statistic(in.Q, in.Q.Shape[:3])}),
+		Rows:       []Input{in.Q, in.K, in.V},
+		Multiplied: []Input{in.Q, in.K, in.V},
+		Strided:    []Input{in.Mask, in.Bias},
 	}
 }
 
@@ -64,10 +65,11 @@ func (AttentionGrad) Name() string { return "attention-grad" }
 // Signature implements [Op].
 func (AttentionGrad) Signature(inputs []Input) Signature {
 	in := Named[AttentionGradIn[Input]](inputs)
-	heads := func(x Input) Result { return Result{Type: x.Type, Order: byPosition} }
+	heads := func(x Input) Result { return Result{Type: x.Type, Order: byPosition, Activation: true, Spaced: true} }
 	return Signature{
-		Results: List[Result](AttentionGradOut[Result]{DQ: heads(in.Q), DK: heads(in.K), DV: heads(in.V), DBias: Result{Type: in.Bias.Type, Optional: true}}),
-		Rows:    []Input{in.Q, in.K, in.V, in.Y, in.DY},
-		Strided: []Input{in.Mask, in.Bias},
+		Results:    List[Result](AttentionGradOut[Result]{DQ: heads(in.Q), DK: heads(in.K), DV: heads(in.V), DBias: Result{Type: in.Bias.Type, Optional: true}}),
+		Rows:       []Input{in.Q, in.K, in.V, in.Y, in.DY},
+		Multiplied: []Input{in.Q, in.K, in.V, in.Y, in.DY},
+		Strided:    []Input{in.Mask, in.Bias},
 	}
 }

@@ -16,7 +16,7 @@ func (CrossEntropy) Name() string { return "cross-entropy" }
 func (CrossEntropy) Signature(inputs []Input) Signature {
 	in := Named[CrossEntropyIn[Input]](inputs)
 	perTarget := statistic(in.Logits, in.Targets.Shape)
-	return Signature{Results: List[Result](CrossEntropyOut[Result]{Losses: perTarget, LogSumExp: perTarget}), CanFail: true}
+	return Signature{Results: List[Result](CrossEntropyOut[Result]{Losses: perTarget, LogSumExp: perTarget}), Mixed: []Input{in.Logits}, CanFail: true}
 }
 
 // CrossEntropyGrad gives the gradient of the logits. Its targets have passed CrossEntropy.
@@ -33,5 +33,6 @@ func (CrossEntropyGrad) Name() string { return "cross-entropy-grad" }
 
 // Signature implements [Op].
 func (CrossEntropyGrad) Signature(inputs []Input) Signature {
-	return Signature{Results: []Result{overwriting(Named[CrossEntropyGradIn[Input]](inputs).Logits)}}
+	logits := Named[CrossEntropyGradIn[Input]](inputs).Logits
+	return Signature{Results: []Result{overwriting(logits).activation()}, Mixed: []Input{logits}}
 }

@@ -35,6 +35,11 @@ type Signature struct {
 	// Strided lists the inputs that can have any layout, and Rows those that need
 	// only a contiguous last axis. The rest are made dense.
 	Strided, Rows []Input
+	// Where activations are kept in a half type, Multiplied lists the inputs that must
+	// be in it, as operands of a product, and Mixed those that may be.
+	Multiplied, Mixed []Input
+	// Epilogue says that a kernel can pass its first result to an elementwise program.
+	Epilogue bool
 	// CanFail says that its data can make it stop the run, as an index out of range does.
 	CanFail bool
 	// Cheap says that it takes about as long as copying its result, so that the
@@ -51,10 +56,19 @@ type Result struct {
 	Reuses []Input
 	// Optional says that kernels skip it if nothing reads it.
 	Optional bool
+	// Activation says that it may be stored in the half type of activations.
+	Activation bool
+	// Spaced says that it can have any layout whose last axis is contiguous.
+	Spaced bool
 }
 
 // overwriting returns a result of the first input's type that may take the place of any of them.
 func overwriting(inputs ...Input) Result { return Result{Type: inputs[0].Type, Reuses: inputs} }
+
+func (r Result) activation() Result {
+	r.Activation = true
+	return r
+}
 
 // statistic returns a result of the given shape, in the type that x is summed in.
 func statistic(x Input, shape []int) Result {

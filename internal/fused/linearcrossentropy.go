@@ -28,7 +28,8 @@ func (LinearCrossEntropy) Signature(inputs []Input) Signature {
 		Results: List[Result](LinearCrossEntropyOut[Result]{
 			Loss: statistic(in.Hidden, nil), DHidden: gradient(in.Hidden.Shape), DWeight: gradient(in.Weight.Shape), DBias: gradient(in.Weight.Shape[:1]),
 		}),
-		Strided: []Input{in.Weight},
-		CanFail: true,
+		Strided:    []Input{in.Weight},
+		Multiplied: []Input{in.Hidden, in.Weight},
+		CanFail:    true,
 	}
 }

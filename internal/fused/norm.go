@@ -26,7 +26,8 @@ func (n Norm) Name() string {
 func (Norm) Signature(inputs []Input) Signature {
 	x := Named[NormIn[Input]](inputs).X
 	perRow := statistic(x, layout.With(x.Shape, len(x.Shape)-1, 1))
-	return Signature{Results: List[Result](NormOut[Result]{Y: Result{Type: x.Type}, Mean: perRow, Rstd: perRow}), Cheap: true}
+	y := Result{Type: x.Type, Activation: true}
+	return Signature{Results: List[Result](NormOut[Result]{Y: y, Mean: perRow, Rstd: perRow}), Mixed: []Input{x}, Cheap: true}
 }
 
 // NormGrad gives the gradients of Norm's inputs.
@@ -45,5 +46,9 @@ func (n NormGrad) Name() string { return Norm(n).Name() + "-grad" }
 func (NormGrad) Signature(inputs []Input) Signature {
 	in := Named[NormGradIn[Input]](inputs)
 	parameter := Result{Type: in.Weight.Type, Optional: true}
-	return Signature{Results: List[Result](NormGradOut[Result]{DX: overwriting(in.X, in.DY), DWeight: parameter, DBias: parameter})}
+	return Signature{
+		Results:  List[Result](NormGradOut[Result]{DX: overwriting(in.X, in.DY).activation(), DWeight: parameter, DBias: parameter}),
+		Mixed:    []Input{in.X, in.DY},
+		Epilogue: true,
+	}
 }

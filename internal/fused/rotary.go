@@ -15,7 +15,8 @@ func (Rotary) Name() string { return "rotary" }
 
 // Signature implements [Op].
 func (Rotary) Signature(inputs []Input) Signature {
-	y := overwriting(Named[RotaryIn[Input]](inputs).X)
+	x := Named[RotaryIn[Input]](inputs).X
+	y := overwriting(x).activation()
 	y.Order = byPosition
-	return Signature{Results: []Result{y}, Rows: inputs}
+	return Signature{Results: []Result{y}, Rows: inputs, Mixed: []Input{x}}
 }

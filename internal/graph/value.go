@@ -17,6 +17,7 @@ type Value struct {
 type evaluation struct {
 	value    atomic.Pointer[Value]
 	computed atomic.Int32
+	deferred atomic.Bool
 }
 
 // Value returns the node's elements, or nil if it has not been evaluated.
@@ -30,6 +31,12 @@ func (n *Node) TimesComputed() int { return int(n.computed.Load()) }
 
 // CountComputed notes that an evaluation computed n without keeping it.
 func (n *Node) CountComputed() { n.computed.Add(1) }
+
+// Defer lets the evaluation that has n among its outputs return while a device still works on it.
+func (n *Node) Defer() { n.deferred.Store(true) }
+
+// Deferred reports whether Defer has been called.
+func (n *Node) Deferred() bool { return n.deferred.Load() }
 
 // A Storage is one version of a buffer's contents. An update that writes over
 // the buffer ends this version and starts another.

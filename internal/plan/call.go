@@ -30,7 +30,11 @@ func (l *lowering) call(call *fused.Call, inputs []*graph.Node, in []Operand) []
 			in[i] = l.copy(x)
 		}
 	}
-	step := Step{Op: graph.Call, In: in, Fused: call.Op, Workspace: Slot{Bytes: workspace}, canFail: signature.CanFail, cheap: signature.Cheap}
+	step := Step{
+		Op: graph.Call, In: in, Fused: call.Op, Workspace: Slot{Bytes: workspace},
+		types: types, multiplied: indices(signature.Multiplied), mixed: indices(signature.Mixed),
+		canFail: signature.CanFail, cheap: signature.Cheap && !l.traits.Batches, takesEpilogue: signature.Epilogue,
+	}
 	for i, result := range signature.Results {
 		out := l.temporary(result.Type)
 		if order := result.Order; order != nil {
@@ -42,9 +46,22 @@ func (l *lowering) call(call *fused.Call, inputs []*graph.Node, in []Operand) []
 		if result.Optional {
 			step.optional = append(step.optional, i)
 		}
+		if result.Activation {
+			step.activations = append(step.activations, i)
+		}
+		if result.Spaced {
+			step.spaced = append(step.spaced, i)
+		}
 		step.Out = append(step.Out, out)
 	}
 	return l.emit(step)
+}
+
+func indices(inputs []fused.Input) (list []int) {
+	for _, input := range inputs {
+		list = append(list, input.Index)
+	}
+	return list
 }
 
 // expand lowers a fused operation's definition, applied to placeholders for its inputs.

@@ -135,6 +135,9 @@ func (r *Request) Reads(n *graph.Node) bool {
 // IsInput reports whether the entry gets a binding of its own.
 func (e *Entry) IsInput() bool { return e.Value != nil && e.update == 0 }
 
+// isVariable reports whether the entry's value lies in a variable's buffer.
+func (e *Entry) isVariable() bool { return e.Value.Storage != nil && e.Value.Storage.Owner != nil }
+
 // Scalars returns the values of the request's constants.
 func (r *Request) Scalars() []dtype.Scalar {
 	var scalars []dtype.Scalar

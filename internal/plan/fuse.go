@@ -6,45 +6,6 @@ import (
 	"github.com/scree-ml/scree/internal/graph"
 )
 
-// foldAddends turns a matmul that is only added to something, such as a bias,
-// into one step.
-func (b *builder) foldAddends() {
-	reads, writers := b.readCounts(), b.writers()
-	kept := slices.Repeat([]bool{true}, len(b.Steps))
-	for i, add := range b.Steps {
-		if add.Op != Map || len(add.Program.Instrs) != 1 || add.Program.Instrs[0].Op != graph.Add {
-			continue
-		}
-		if slices.ContainsFunc(b.updates, func(u pendingUpdate) bool { return u.value.Slot == add.Out[0].Slot }) {
-			continue // an update is better off in place
-		}
-		for side, product := range add.In {
-			at, addend := writers[product.Slot], add.In[1-side]
-			if at < 0 || reads[product.Slot] > 1 || !b.covers(product) || writers[addend.Slot] >= at {
-				continue
-			}
-			matmul := &b.Steps[at]
-			if matmul.Op != graph.MatMul || len(matmul.In) > 2 {
-				continue
-			}
-			view, ok := addend.Reshape(matmul.Out[0].Shape)
-			if !ok || view.Strides[len(view.Strides)-1] != 1 {
-				continue
-			}
-			addend.Layout = view
-			matmul.In = append(matmul.In, addend)
-			if b.target.AddsInPlace(matmul) {
-				matmul.reuses = [][2]int{{0, 2}}
-			}
-			matmul.Out[0].Slot = add.Out[0].Slot
-			writers[add.Out[0].Slot] = at
-			kept[i] = false
-			break
-		}
-	}
-	b.keep(kept)
-}
-
 // maxFused bounds a fused program, so that its tiles stay in cache.
 const maxFused = 48
 

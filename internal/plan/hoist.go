@@ -24,7 +24,7 @@ func (b *builder) fallible() []bool {
 }
 
 // hoist runs three kinds of step as early as they can: reductions, which then
-// read their input from cache; updates, which then free their gradient before
+// read their input from cache, unless the target batches them; updates, which then free their gradient before
 // the next one is made; and collectives, which then travel while the rest is
 // computed. All else stays in the order it was written.
 //
@@ -47,7 +47,10 @@ func (b *builder) hoist() {
 	lastCheck, lastCollective, fallible := -1, -1, b.fallible()
 	for i, step := range b.Steps {
 		collective := step.Op.Traits().Collective
-		earliest, movable := -1, step.Op.Is(graph.Reduction) || step.Op == Map && exchanged[step.Out[0].Slot]
+		earliest, movable := -1, step.Op.Is(graph.Reduction) && !b.traits.Batches
+		if step.Op == Map || step.Op.Is(graph.Reduction) {
+			movable = movable || exchanged[step.Out[0].Slot]
+		}
 		if collective { // all processes keep these in one order
 			earliest, movable = lastCollective, true
 		}

@@ -54,7 +54,7 @@ func (b *builder) placeUpdates() {
 		}
 		step := &b.Steps[at]
 		out := slices.IndexFunc(step.Out, func(o Operand) bool { return o.Slot == u.value.Slot })
-		safe := !b.unfused && (at >= lastCheck || step.Op == graph.ScatterAdd)
+		safe := !b.Unfused && (at >= lastCheck || step.Op == graph.ScatterAdd)
 		if safe && last[u.variable] <= at && b.mayOverwrite(step, out, u.variable) {
 			direct[u.value.Slot] = u.variable
 		} else {

@@ -9,17 +9,6 @@ import (
 	"github.com/scree-ml/scree/internal/graph"
 )
 
-// A Target is what the planner asks of a device.
-type Target interface {
-	// Kernel reports whether the device has a kernel for op on these inputs, none
-	// of which is empty, and how many bytes of [Step.Workspace] that needs.
-	Kernel(op fused.Op, inputs []graph.Type) (workspace int, ok bool)
-	// MatMulType returns what the Float32 operands of a matmul are rounded to.
-	MatMulType() dtype.DType
-	// AddsInPlace reports whether the result of a matmul step may overwrite its addend.
-	AddsInPlace(matmul *Step) bool
-}
-
 // A Kernel is a device's implementation of a fused operation. C is what the
 // device passes to all its kernels.
 type Kernel[C any] struct {
@@ -33,7 +22,8 @@ type Kernel[C any] struct {
 // NewKernel returns the kernel that calls f, and takes float operands of the given type.
 func NewKernel[C any, O fused.Op, In, Out any](floats dtype.DType, f func(c C, op O, in In, out Out)) Kernel[C] {
 	return Kernel[C]{op: reflect.TypeFor[O](), floats: floats, bind: func(s *Step) func(C) {
-		op, in, out := s.Fused.(O), fused.Named[In](s.In), fused.Named[Out](s.Out)
+		op := s.Fused.(O)
+		in, out := fused.Named[In](s.In[:len(s.In)-s.Epilogue.In]), fused.Named[Out](s.Out[:len(s.Out)-s.Epilogue.Out-s.Sums])
 		return func(c C) { f(c, op, in, out) }
 	}}
 }
@@ -68,9 +58,5 @@ func (ks Kernels[C]) Kernel(op fused.Op, inputs []graph.Type) (workspace int, ok
 
 // Bind returns the kernel for a Call step, with its attributes and operands filled in.
 func (ks Kernels[C]) Bind(s *Step) func(C) {
-	inputs := make([]graph.Type, len(s.In))
-	for i, in := range s.In {
-		inputs[i] = graph.Type{DType: in.DType, Shape: in.Shape}
-	}
-	return ks.find(s.Fused, inputs).bind(s)
+	return ks.find(s.Fused, s.types).bind(s)
 }

@@ -19,6 +19,7 @@ func (r *Request) Key() []byte {
 	for _, e := range r.Entries {
 		if e.Value != nil {
 			k.int(int(graph.Data), int(e.Node.DType()), int(e.update))
+			k.flag(e.isVariable())
 			k.list(e.Node.Shape())
 			k.list(e.Value.Layout.Strides)
 			continue

@@ -13,8 +13,11 @@ import (
 type builder struct {
 	*Plan
 	target  Target
+	traits  Traits
 	updates []pendingUpdate
-	unfused bool
+
+	variables map[int]bool // the slots that hold one
+	rounded   map[int]int  // of those, the Rounded slot of each that has one
 }
 
 // A pendingUpdate has its new value in a temporary slot of its own.
@@ -45,21 +48,19 @@ type lowering struct {
 	scalars scalarTable
 	tags    int    // how many have been given out
 	origin  string // the fused operation that is being expanded
-
-	shapes       map[int][]int // that slots were made with
-	roundedSlots map[int]int
 }
 
 // lower makes one step of each primitive. Views become layouts, equal work is
 // shared, and fused operations without a kernel give way to their definitions.
 func lower(r *Request, target Target) *builder {
 	l := &lowering{
-		builder:      builder{Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}}, target: target, unfused: r.Unfused},
-		nodes:        make(map[*graph.Node][]lowered, len(r.Entries)),
-		shared:       make(map[string]sharedWork),
-		scalars:      make(scalarTable),
-		shapes:       make(map[int][]int),
-		roundedSlots: make(map[int]int),
+		builder: builder{
+			Plan: &Plan{Slots: []Slot{scalarSlot: {Place: Scalars}}, Unfused: r.Unfused}, target: target, traits: target.Traits(),
+			variables: make(map[int]bool), rounded: make(map[int]int),
+		},
+		nodes:   make(map[*graph.Node][]lowered, len(r.Entries)),
+		shared:  make(map[string]sharedWork),
+		scalars: make(scalarTable),
 	}
 	variables := l.bindLeaves(r)
 	for _, e := range r.Entries {
@@ -94,6 +95,7 @@ func (l *lowering) bindLeaves(r *Request) []int {
 			lo, hi := view.Span()
 			view.Offset -= lo
 			l.nodes[e.Node] = one(Operand{l.bind(l.slot((hi - lo) * d.Size())), d, view})
+			l.variables[len(l.Slots)-1] = e.isVariable()
 		case e.Node.Op() == graph.Constant:
 			l.nodes[e.Node] = one(l.requestScalar(e.Node, r.Outdated))
 		}
@@ -102,7 +104,7 @@ func (l *lowering) bindLeaves(r *Request) []int {
 	for i, u := range r.Updates {
 		old := l.temporary(u.Old.Type())
 		variables[i] = l.bind(old.Slot)
-		l.nodes[u.Old] = one(old)
+		l.nodes[u.Old], l.variables[old.Slot] = one(old), true
 	}
 	return variables
 }
@@ -121,9 +123,7 @@ func (b *builder) bind(slot int) int {
 }
 
 func (l *lowering) temporary(t graph.Type) Operand {
-	slot := l.slot(t.Bytes())
-	l.shapes[slot] = t.Shape
-	return Operand{slot, t.DType, layout.Dense(t.Shape)}
+	return Operand{l.slot(t.Bytes()), t.DType, layout.Dense(t.Shape)}
 }
 
 // covers reports whether o is its whole slot in row-major order.
@@ -228,8 +228,6 @@ func (l *lowering) primitive(n *graph.Node, in []Operand) []lowered {
 		step.cheap = !traits.Costly && n.DType().Size() <= 4 // wider types have no vector routines
 	case op.Is(graph.Reduction):
 		step.Program.Results = []int{0}
-	case op == graph.MatMul:
-		step.In = []Operand{l.rounded(in[0]), l.rounded(in[1])}
 	}
 	return l.emit(step)
 }

@@ -1,6 +1,6 @@
 package plan
 
-// A pass rewrites a plan in the making. None changes a bit of any result.
+// A pass rewrites a plan in the making. On a target with no [Traits], none changes a bit of any result.
 type pass struct {
 	name string
 	run  func(*builder)
@@ -14,9 +14,14 @@ var passes = []pass{
 	{name: "fold addends", run: (*builder).foldAddends, optional: true},
 	{name: "rematerialize", run: (*builder).rematerialize, optional: true},
 	{name: "fuse", run: (*builder).fuse, optional: true},
+	{name: "narrow", run: (*builder).narrow},
+	{name: "fold epilogues", run: (*builder).foldEpilogues, optional: true},
+	{name: "fold sums", run: (*builder).foldSums, optional: true},
 	{name: "hoist", run: (*builder).hoist, optional: true},
 	{name: "place updates", run: (*builder).placeUpdates},
+	{name: "keep rounded", run: (*builder).keepRounded, optional: true},
 	{name: "reuse inputs", run: (*builder).reuseInputs, optional: true},
+	{name: "join in place", run: (*builder).joinInPlace, optional: true},
 	{name: "expand copies", run: (*builder).expandCopies},
 	{name: "await exchanges", run: (*builder).awaitExchanges},
 	{name: "assign arena", run: (*builder).assignArena},
@@ -33,7 +38,7 @@ func Build(r *Request, target Target) *Plan {
 
 func (b *builder) run(passes []pass) {
 	for _, p := range passes {
-		if !p.optional || !b.unfused {
+		if !p.optional || !b.Unfused {
 			p.run(b)
 		}
 	}

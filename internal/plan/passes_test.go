@@ -49,7 +49,7 @@ func updating(pairs ...T) *plan.Request {
 type bare struct{}
 
 func (bare) Kernel(fused.Op, []graph.Type) (int, bool) { return 0, false }
-func (bare) MatMulType() dtype.DType                   { return dtype.BFloat16 }
+func (bare) Traits() plan.Traits                       { return plan.Traits{Activations: dtype.BFloat16} }
 func (bare) AddsInPlace(*plan.Step) bool               { return false }
 
 type planCase struct {

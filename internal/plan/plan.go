@@ -28,6 +28,8 @@ type Plan struct {
 	ArenaBytes int
 	// FirstUpdate is the first step that writes over a variable.
 	FirstUpdate int
+	// Unfused says that each step's results must be ready before the next step starts.
+	Unfused bool
 
 	sharing scalarSharing
 }
@@ -40,6 +42,7 @@ const (
 	Temporary Place = iota // at byte Index of the arena
 	Bound                  // in binding number Index
 	Scalars                // the table of scalars, 8 bytes each
+	Rounded                // in the device's copy of binding number Index, a variable, in the type of activations
 )
 
 // A Slot is a run of memory.
@@ -69,20 +72,27 @@ const Map = graph.Copy
 //
 //	Map            Out = Program(In), all of one shape
 //	Sum, Max, Min  Out[0] = the reduction of Program(In) over the axes in Ints
-//	MatMul         Out[0] = In[0]·In[1], plus In[2] if there is one
+//	MatMul         Out[0] = In[0]·In[1], plus the rest of In: an addend, or a bias and then an addend
 //	ScatterAdd     In[1] is added into Out[0] at index In[0]
 //	Call           the device's kernel for Fused
 //	Exchange       starts one, in place in Out; the steps after it run meanwhile
 //	Await          waits for the run's first Ints[0] exchanges, which hold In
 //
 // or Iota, Uniform, ArgMax, ArgMin, ArgSort, CumSum or Gather, which are
-// as in package graph. Only a Map's outputs can have gaps.
+// as in package graph. Only the results of a Map, and those that a signature allows,
+// can have gaps. A result is rounded to the type of its operand.
 type Step struct {
 	Op      graph.Op
 	Ints    []int
 	In, Out []Operand
 	Program Program
 	Fused   fused.Op
+	// Epilogue counts the operands at the ends of a Call's In and Out that belong to
+	// its Program. The first input of that is the Call's first result, which may then be absent.
+	Epilogue struct{ In, Out int }
+	// Sums counts further operands at the end of Out, for the last results of a Map's or
+	// an epilogue's Program. They hold those results summed over all axes but the last.
+	Sums int
 	// Workspace is arena memory that the kernel asked for, which lasts for this step.
 	Workspace Slot
 
@@ -90,9 +100,11 @@ type Step struct {
 	Origin string
 
 	// The passes read these, which come from a signature or the table of primitives.
-	reuses         [][2]int // {result, input} pairs that may share memory
-	optional       []int    // results
-	canFail, cheap bool
+	types                         []graph.Type // of a Call's inputs, as the graph has them
+	reuses                        [][2]int     // {result, input} pairs that may share memory
+	multiplied, mixed             []int        // inputs
+	optional, activations, spaced []int        // results
+	canFail, cheap, takesEpilogue bool
 }
 
 // A Program computes elements from the elements at the same index of a step's

@@ -12,7 +12,7 @@ import (
 //
 //	t0 float32[4 3] = matmul(b0, b1[2 3]:[1 2], b2[4 3]:[0 1])
 //
-// bN is a bound buffer, tN a temporary slot and sN a scalar; _ is an absent
+// bN is a bound buffer, rN its rounded copy, tN a temporary slot and sN a scalar; _ is an absent
 // operand. An input that is a view shows its shape, strides and offset. Once
 // the arena is assigned, a temporary's first mention shows @ and its place.
 func (p *Plan) String() string {
@@ -50,11 +50,16 @@ func (p printer) step(s *Step) string {
 func describeOperation(s *Step, in []string) string {
 	switch {
 	case s.Op == Map:
-		return describeProgram(s.Program, in)
+		return describeProgram(s.Program, in, s.Sums)
 	case s.Op == graph.Call:
-		return fmt.Sprintf("%s%s(%s)", s.Name(), strings.TrimPrefix(fmt.Sprintf("%+v", s.Fused), "{}"), strings.Join(in, ", "))
+		own := len(in) - s.Epilogue.In
+		call := fmt.Sprintf("%s%s(%s)", s.Name(), strings.TrimPrefix(fmt.Sprintf("%+v", s.Fused), "{}"), strings.Join(in[:own], ", "))
+		if s.Epilogue.Out == 0 {
+			return call
+		}
+		return call + " then " + describeProgram(s.Program, append([]string{"it"}, in[own:]...), s.Sums)
 	case s.Op.Is(graph.Reduction):
-		in = []string{describeProgram(s.Program, in)}
+		in = []string{describeProgram(s.Program, in, 0)}
 	}
 	if len(s.Ints) > 0 {
 		return fmt.Sprintf("%v%v(%s)", s.Op, s.Ints, strings.Join(in, ", "))
@@ -63,7 +68,7 @@ func describeOperation(s *Step, in []string) string {
 }
 
 // describeProgram nests the instructions, and names a value that is used twice.
-func describeProgram(p Program, in []string) string {
+func describeProgram(p Program, in []string, sums int) string {
 	values, uses := slices.Clone(in), make([]int, len(in)+len(p.Instrs))
 	for _, instr := range p.Instrs {
 		for _, arg := range instr.Args {
@@ -89,16 +94,24 @@ func describeProgram(p Program, in []string) string {
 		}
 		values = append(values, value)
 	}
-	if named == nil {
-		return list(p.Results)
+	stored := len(p.Results) - sums
+	results := list(p.Results[:stored])
+	if sums > 0 {
+		results += ", column-sums(" + list(p.Results[stored:]) + ")"
 	}
-	return list(p.Results) + " where " + strings.Join(named, ", ")
+	if named == nil {
+		return results
+	}
+	return results + " where " + strings.Join(named, ", ")
 }
 
 func (p printer) name(o Operand) string {
 	slot := p.Slots[o.Slot]
-	if slot.Place == Bound {
+	switch slot.Place {
+	case Bound:
 		return fmt.Sprint("b", slot.Index)
+	case Rounded:
+		return fmt.Sprint("r", slot.Index)
 	}
 	number, seen := p.temporaries[o.Slot]
 	if !seen {

@@ -15,7 +15,7 @@ func (b *builder) prune() {
 		}
 		for _, out := range step.optional {
 			if !isRead(step.Out[out]) {
-				step.Out[out] = Operand{Slot: b.slot(0), Layout: absent.Layout}
+				step.Out[out] = b.absentResult()
 			}
 		}
 		for _, in := range step.In {
@@ -24,3 +24,5 @@ func (b *builder) prune() {
 	}
 	b.keep(needed)
 }
+
+func (b *builder) absentResult() Operand { return Operand{Slot: b.slot(0), Layout: absent.Layout} }

@@ -17,7 +17,7 @@ import (
 // OpenDevice returns this process's device, and says why if it passes over a GPU.
 func OpenDevice(ctx context.Context, name, precision string, processes *dist.Group) (backend.Device, error) {
 	low := precision == "bf16"
-	config := cuda.Config{Ordinal: processes.LocalRank(), BFloat16: low}
+	config := cuda.Config{Ordinal: processes.LocalRank(), BFloat16: low, TF32: precision == "tf32"}
 	if visible := os.Getenv("CUDA_VISIBLE_DEVICES"); visible != "" && !strings.Contains(visible, ",") {
 		config.Ordinal = 0 // the launcher has given each process its own
 	}

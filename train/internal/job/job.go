@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/dist"
@@ -22,6 +23,7 @@ type Job struct {
 
 	task            *train.Job[any]
 	processes       *dist.Group
+	onGPU           bool
 	lora            *nn.LoRAConfig
 	corpus, heldOut *train.Examples[any] // the second is nil without data.val
 }
@@ -44,6 +46,7 @@ func Prepare(ctx context.Context, c *config.Config, processes *dist.Group) (*Job
 	if err != nil {
 		return nil, c.Blame("train.device", err)
 	}
+	j.onGPU = strings.HasPrefix(device.String(), "cuda")
 	tensor.Seed(uint64(c.Train.Seed))
 	j.task, err = train.Tasks()[c.Task].Prepare(ctx, train.Setup{
 		From: c.Model.From, Type: c.Model.Type, Config: c.Model.Config, Tokenizer: c.Tokenizer,
@@ -100,7 +103,7 @@ func (j *Job) Loop(checkpoints string) *train.Loop[[]any] {
 			s := j.task.Score(batch)
 			return s.Loss, s.Count
 		},
-		Batches: loader.Forever(), Steps: j.Train.Steps, GradAccum: j.Train.GradAccum, EvalEvery: j.Train.EvalEvery,
+		Batches: loader.Forever(), Steps: j.Train.Steps, GradAccum: j.Train.GradAccum, EvalEvery: j.Train.EvalEvery, Overlap: j.onGPU,
 		Checkpoints: &train.Checkpoints{
 			Folder: checkpoints, Every: j.Train.SaveEvery, Keep: j.Train.KeepCheckpoints, Position: &loader.Position, Identity: j.identity(),
 		},

@@ -1,39 +1,77 @@
-// Cross-entropy, with a block for each row. Targets have been checked, but a bad
-// one must still not be followed.
+// Cross-entropy of logits of type X, with a block for each row, and its gradient, of type Y.
+// Targets have been checked, but a bad one must still not be followed.
 
-template <class Combine> DEVICE float across_block(Combine combine, float x) {
-  __shared__ float of_warp[32];
-  ACROSS_WARP(combine, x);
-  __syncthreads();  // the last call's readers are done
-  if (LANE == 0) of_warp[threadIdx.x / 32] = x;
-  __syncthreads();
-  x = of_warp[0];
-  for (u32 warp = 1; warp < blockDim.x / 32; warp++) x = combine(x, of_warp[warp]);
-  return x;
-}
+constexpr int UNROLL = 2;
 
-KERNEL cross_entropy(float* losses, float* log_sum_exp, const float* logits, const i64* targets, i64 rows, i64 classes, i64 ignored) {
-  for (i64 row = blockIdx.x; row < rows; row += gridDim.x) {
-    const float* x = logits + row * classes;
-    float largest = NEGATIVE_INF, sum = 0;
-    for (i64 i = threadIdx.x; i < classes; i += blockDim.x) largest = fmaxf(largest, x[i]);
-    largest = across_block([](float a, float b) { return fmaxf(a, b); }, largest);
-    for (i64 i = threadIdx.x; i < classes; i += blockDim.x) sum += expf(x[i] - largest);
-    float log_sum = logf(across_block([](float a, float b) { return a + b; }, sum));
-    if (threadIdx.x == 0) {
-      i64 target = targets[row];
-      log_sum_exp[row] = largest + log_sum;
-      losses[row] = target == ignored || target < 0 || target >= classes ? 0 : largest - x[target] + log_sum;
+struct Logits {
+  const X* data;
+  const i64* targets;
+  i64 classes, ignored;
+  i64 stride;  // between rows, a multiple of VECTOR
+
+  __device__ i64 target() const { return targets[blockIdx.x]; }
+
+  // Calls use with each of the thread's vectors and its place. Past the last class, logits are -Inf.
+  template <class Use> __device__ void each(Use use) const {
+    int spacing = blockDim.x * VECTOR, count = classes;
+    for (int first = threadIdx.x * VECTOR; first < count; first += UNROLL * spacing) {
+      Vector<X, VECTOR> loaded[UNROLL];
+      EACH_OF(UNROLL, u) if (first + u * spacing < count) loaded[u] = load<VECTOR>(data + blockIdx.x * stride + first + u * spacing);
+      EACH_OF(UNROLL, u) if (int i = first + u * spacing; i < count) {
+        Vector<float, VECTOR> x;
+        EACH_OF(VECTOR, j) x.at[j] = widen(loaded[u].at[j]);
+        if (i + VECTOR > count) EACH_OF(VECTOR, j) x.at[j] = i + j < count ? x.at[j] : NEGATIVE_INF;
+        use(x, i);
+      }
     }
   }
+
+  // Writes the row's loss, and returns its log-sum-exp. A thread scales its sum down as its largest logit grows.
+  __device__ float score(float* losses) const {
+    bool scored = target() != ignored && target() >= 0 && target() < classes;
+    float chosen = scored && threadIdx.x == 0 ? widen(data[blockIdx.x * stride + target()]) : 0, own = NEGATIVE_INF, sum[1] = {};
+    each([&](const Vector<float, VECTOR>& x, int) {
+      float before = own;
+      EACH_OF(VECTOR, j) own = fmaxf(own, x.at[j]);
+      float shift = own == NEGATIVE_INF ? 0 : own;
+      sum[0] *= exponential<X>(before - shift);
+      EACH_OF(VECTOR, j) sum[0] += exponential<X>(x.at[j] - shift);
+    });
+    float largest[1] = {own};
+    across_block([](float a, float b) { return fmaxf(a, b); }, largest);
+    sum[0] *= expf(own - largest[0]);
+    across_block(add<float>, sum);
+    if (threadIdx.x == 0) losses[blockIdx.x] = scored ? largest[0] - chosen + logf(sum[0]) : 0;
+    return largest[0] + logf(sum[0]);
+  }
+
+  // dlogits may be the logits.
+  __device__ void differentiate(Y* dlogits, float log_sum_exp, float scale) const {
+    int chosen = target();
+    if (target() == ignored) {
+      for (int i = threadIdx.x * VECTOR; i < classes; i += blockDim.x * VECTOR) store(dlogits + blockIdx.x * stride + i, Vector<float, VECTOR>{});
+      return;
+    }
+    each([&](Vector<float, VECTOR> x, int i) {
+      EACH_OF(VECTOR, j) x.at[j] = (exponential<X>(x.at[j] - log_sum_exp) - (chosen - i == j)) * scale;
+      store(dlogits + blockIdx.x * stride + i, x);
+    });
+  }
+};
+
+KERNEL_OF(1024, 1) cross_entropy(Logits logits, float* losses, float* log_sum_exp) {
+  float total = logits.score(losses);
+  if (threadIdx.x == 0) log_sum_exp[blockIdx.x] = total;
 }
 
-// dlogits may be logits.
-KERNEL cross_entropy_grad(float* dlogits, const float* logits, const i64* targets, const float* log_sum_exp, const float* dlosses, i64 rows, i64 classes, i64 ignored) {
-  for (i64 row = blockIdx.x; row < rows; row += gridDim.x) {
-    i64 target = targets[row];
-    float shift = log_sum_exp[row], scale = dlosses[row];
-    for (i64 i = threadIdx.x, at = row * classes + i; i < classes; i += blockDim.x, at += blockDim.x)
-      dlogits[at] = target == ignored ? 0 : (expf(logits[at] - shift) - (i == target)) * scale;
-  }
+KERNEL_OF(1024, 1) cross_entropy_grad(Logits logits, Y* dlogits, const float* log_sum_exp, const float* dlosses) {
+  logits.differentiate(dlogits, log_sum_exp[blockIdx.x], dlosses[blockIdx.x]);
+}
+
+// The second pass over a row finds it in the cache. dlogits may be null.
+KERNEL_OF(1024, 1) cross_entropy_and_grad(Logits logits, float* losses, Y* dlogits, const float* scale) {
+  float total = 0;
+  if (logits.target() != logits.ignored) total = logits.score(losses);
+  else if (threadIdx.x == 0) losses[blockIdx.x] = 0;
+  if (dlogits) logits.differentiate(dlogits, total, *scale);
 }

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/scree-ml/scree/internal/dtype"
@@ -9,71 +10,118 @@ import (
 	"github.com/scree-ml/scree/internal/plan"
 )
 
-// Strided reports whether a generated kernel takes o as a View, which is its
-// address and its layout. It takes any other operand as just its address.
-func Strided(o plan.Operand) bool { return !o.IsDense() && !o.IsUniform() }
-
-// Map returns the source of the kernel "map": its parameters are the count, the
-// inputs and the outputs.
-func Map(in, out []plan.Operand, p plan.Program) string {
-	body := compute(in, p)
-	for i, o := range out {
-		body = append(body, fmt.Sprintf("out%d[i] = As<%s>::of(v%d);", i, typeNames[o.DType], p.Results[i]))
-	}
-	operands := append(parameters("in", in), parameters("out", out)...)
-	return Source("map.cu", Macro("OPERANDS", strings.Join(operands, ", ")), Macro("BODY", body...))
+// A routine is an elementwise program with its operands. Each output stores the
+// result of the same number, and the last result is also returned to the kernel.
+type routine struct {
+	plan.Program
+	in, out []operand
+	// given says that the kernel supplies the program's first input, as floats.
+	given bool
 }
 
-// Reduce returns the source of the kernel "reduce", which stores type out.
-func Reduce(op graph.Op, in []plan.Operand, p plan.Program, out dtype.DType) string {
-	lowest, highest := "(-0x7fffffffffffffffll - 1)", "0x7fffffffffffffffll"
-	if out.IsFloat() {
-		lowest, highest = "NEGATIVE_INF", "-NEGATIVE_INF"
-	}
-	combine, neutral := "add", "0"
-	switch op {
-	case graph.Max:
-		combine, neutral = "maximum", lowest
-	case graph.Min:
-		combine, neutral = "minimum", highest
-	}
-	body := append(compute(in, p), fmt.Sprintf("auto value = v%d;", p.Results[0]))
-	return Source("reduce.cu", Type("Sum", dtype.Accumulator(out)), Type("Out", out), Macro("COMBINE", combine), Macro("NEUTRAL", neutral),
-		Macro("OPERANDS", strings.Join(parameters("in", in), ", ")), Macro("BODY", body...))
-}
+var identity = plan.Program{Results: []int{0}}
 
-func parameters(prefix string, operands []plan.Operand) (list []string) {
-	for i, o := range operands {
-		form := "%s* %s%d"
-		switch {
-		case Strided(o):
-			form = "View<%s> %s%d"
-		case !o.IsDense():
-			form = "Uniform<%s> %s%d"
+// minVectorized keeps small steps to few sources.
+const minVectorized = 256
+
+// vector returns how many elements a thread should take at a time, from runs of the given length.
+func (r routine) vector(run int) int {
+	widest := 2
+	for _, o := range slices.Concat(r.in, r.out) {
+		if !o.IsUniform() {
+			widest = max(widest, min(o.DType.Size(), 4))
 		}
-		list = append(list, fmt.Sprintf(form, typeNames[o.DType], prefix, i))
 	}
-	return list
+	if n := Alignment / widest; run%n == 0 && r.in[0].Size() >= minVectorized {
+		return n
+	}
+	return 1
 }
 
-// compute returns statements that define each value of the program at index i.
-// Each is rounded to its dtype, so fusing changes no bits.
-func compute(in []plan.Operand, p plan.Program) (lines []string) {
-	var types []dtype.DType
-	for i, o := range in {
-		lines, types = append(lines, fmt.Sprintf("auto v%d = widen(in%d[i]);", i, i)), append(types, o.DType)
+// formOf names the struct of operands.cu that reaches o by vectors of n elements.
+func formOf(o operand, n int) string {
+	o.Layout = o.Collapse()
+	switch {
+	case o.IsDense() && o.Offset%n == 0:
+		return "Dense"
+	case o.IsUniform():
+		return "Uniform"
+	case inVectors(o, n):
+		return "Adjacent"
+	case lastOf(o.Strides) == 0 && lastOf(o.Shape)%n == 0:
+		return "Repeated"
 	}
-	for _, instr := range p.Instrs {
+	return "Scattered"
+}
+
+// generate returns the source of Operands, Inputs, load_inputs and compute for vectors
+// of n elements, and the parameters that make up an Operands.
+func (b *builder) generate(r routine, n int) (source string, params []any) {
+	var fields, inputs, loads, results, stores string
+	for i, o := range slices.Concat(r.in, r.out) {
+		form := formOf(o, n)
+		fields += fmt.Sprintf(" %s<%s, VECTOR> x%d;", form, typeNames[o.DType], i)
+		if form == "Dense" || form == "Uniform" {
+			params = append(params, o)
+		} else {
+			params = append(params, b.view(o))
+		}
+	}
+	for i, o := range r.in {
+		inputs += fmt.Sprintf(" Vector<%s, VECTOR> x%d;", typeNames[o.DType], i)
+		loads += fmt.Sprintf("o.x%d.get(i), ", i)
+	}
+	body, types := r.statements(b.gpu.BFloat16 && r.storesOnly(dtype.BFloat16))
+	for i, value := range r.Results {
+		results += fmt.Sprintf("  Vector<decltype(widen(%s{})), VECTOR> r%d;\n", typeNames[types[value]], i)
+		body += fmt.Sprintf("    r%d.at[j] = v%d;\n", i, value)
+	}
+	for i := range r.out {
+		stores += fmt.Sprintf("  o.x%d.set(i, r%d);\n", len(r.in)+i, i)
+	}
+	return fmt.Sprintf(`%s
+struct Operands {%s };
+struct Inputs {%s };
+DEVICE Inputs load_inputs(const Operands& o, i64 i) { return {%s}; }
+DEVICE auto compute(const Operands& o, const Inputs& in, i64 i, const Vector<float, VECTOR>& given = {}) {
+%s  EACH_OF(VECTOR, j) {
+%s  }
+%s  return r%d;
+}`, macro("VECTOR", n), fields, inputs, loads, results, body, stores, len(r.Results)-1), params
+}
+
+func (r routine) storesOnly(d dtype.DType) bool {
+	return len(r.out) > 0 && !slices.ContainsFunc(r.out, func(o operand) bool { return o.DType != d })
+}
+
+// statements define each value of the program for element j, and give their types.
+// Each is rounded to its dtype, so fusing changes no bits, unless functions may be approximate.
+func (r routine) statements(approximate bool) (body string, types []dtype.DType) {
+	define := func(d dtype.DType, value string) {
+		body, types = body+fmt.Sprintf("    auto v%d = widen(%s);\n", len(types), value), append(types, d)
+	}
+	if r.given {
+		define(dtype.Float32, "given.at[j]")
+	}
+	for i, o := range r.in {
+		define(o.DType, fmt.Sprintf("in.x%d.at[j]", i))
+	}
+	for _, instr := range r.Instrs {
 		args := make([]any, len(instr.Args))
 		for i, arg := range instr.Args {
 			args[i] = fmt.Sprint("v", arg)
 		}
-		value := fmt.Sprintf(expression(instr.Op, types[instr.Args[len(args)-1]]), args...)
-		lines = append(lines, fmt.Sprintf("auto v%d = widen(As<%s>::of(%s));", len(types), typeNames[instr.DType], value))
-		types = append(types, instr.DType)
+		form := expression(instr.Op, types[lastOf(instr.Args)])
+		if fast, ok := approximations[instr.Op]; ok && approximate && instr.DType == dtype.Float32 {
+			form = fast
+		}
+		define(instr.DType, fmt.Sprintf("As<%s>::of(%s)", typeNames[instr.DType], fmt.Sprintf(form, args...)))
 	}
-	return lines
+	return body, types
 }
+
+// approximations keep activation functions from being bound by arithmetic. They err by less than bfloat16's rounding.
+var approximations = map[graph.Op]string{graph.Tanh: "fast_tanh(%s)", graph.Sigmoid: "fast_reciprocal(1 + exponential<bf16>(-%s))"}
 
 var operators = map[graph.Op]string{
 	graph.Cast: "%s", graph.Neg: "-%s", graph.Sign: "(%[1]s > 0) - (%[1]s < 0)",

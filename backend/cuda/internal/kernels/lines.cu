@@ -35,21 +35,24 @@ KERNEL cumsum(View<T> out, View<T> in, i64 lines, i64 length) {
   }
 }
 
-// One pass of a stable merge sort of indices: runs of `run` become twice as
-// long. Each index finds its place by a binary search of the other run.
+// One pass of a stable merge sort of indices: each WAYS runs of `run` become one. An
+// index finds its place by a binary search of the other runs.
 KERNEL merge_pass(View<i64> to, View<i64> from, View<T> in, i64 count, i64 length, i64 run, i64 descending) {
   EACH(i, count) {
-    i64 at = i % length, line = i - at, own = at / run * run, other = (at / run ^ 1) * run;
+    i64 at = i % length, line = i - at, own = at / run * run, first = at / (WAYS * run) * (WAYS * run), place = first + at - own;
     auto index_at = [&](i64 place) { return run == 1 ? place : from[line + place]; };
     auto x = widen(in[line + index_at(at)]);
-    i64 lo = other, hi = maximum(minimum(other + run, length), other);
-    while (lo < hi) {
-      i64 middle = (lo + hi) / 2;
-      auto y = widen(in[line + index_at(middle)]);
-      bool y_first = descending ? before(x, y) : before(y, x), x_first = descending ? before(y, x) : before(x, y);
-      if (other < own ? !x_first : y_first) lo = middle + 1;
-      else hi = middle;
+    for (i64 other = first; other < minimum(first + WAYS * run, length); other += run) {
+      i64 lo = other, hi = other == own ? other : minimum(other + run, length);
+      while (lo < hi) {
+        i64 middle = (lo + hi) / 2;
+        auto y = widen(in[line + index_at(middle)]);
+        bool y_first = descending ? before(x, y) : before(y, x), x_first = descending ? before(y, x) : before(x, y);
+        if (other < own ? !x_first : y_first) lo = middle + 1;
+        else hi = middle;
+      }
+      place += lo - other;
     }
-    to[line + minimum(own, other) + (at - own) + (lo - other)] = index_at(at);
+    to[line + place] = index_at(at);
   }
 }

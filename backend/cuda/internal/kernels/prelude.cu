@@ -10,12 +10,15 @@ struct f16 { unsigned short bits; };
 struct bf16 { unsigned short bits; };
 
 #define KERNEL extern "C" __global__ void
+#define KERNEL_OF(threads, blocks) KERNEL __launch_bounds__(threads, blocks)  // that many blocks fit a multiprocessor
+#define UNROLLED _Pragma("unroll")
 #define DEVICE static __device__ __forceinline__
 #define EACH(i, count) for (i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += (i64)gridDim.x * blockDim.x)
 #define EACH_BY_WARP(i, count) \
   for (i64 i = (i64)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32; i < (count); i += (i64)gridDim.x * (blockDim.x / 32))
 #define LANE ((int)threadIdx.x % 32)
 #define NEGATIVE_INF __uint_as_float(0xff800000u)
+constexpr float LOG2_E = 1.44269504f, LN_2 = 0.693147181f;
 
 #ifdef __CUDACC_RTC__
 DEVICE float from_half(unsigned short bits) {
@@ -30,14 +33,23 @@ DEVICE unsigned short to_half(float x) {
   return bits;
 }
 
-// The warp adds the product of a 16×16 and a 16×8 bfloat16 matrix to a 16×8 one.
-DEVICE void tensor_core(float c[4], const u32 a[4], const u32 b[2]) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+// The hardware's approximations, for results that are stored as bfloat16.
+DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
-extern __shared__ __align__(16) char dynamic_shared[];
+DEVICE float fast_tanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+DEVICE float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+extern __shared__ __align__(1024) char dynamic_shared[];
 #endif
 
 // Half types are computed as float.
@@ -65,30 +77,19 @@ template <> struct As<bf16> {
   }
 };
 
-// A View is a strided operand. Its layout is the rank, then the size and stride
-// of each axis, innermost first.
-template <class T> struct View {
-  T* data;
-  const i64* layout;
+// Rounds two floats to bfloat16, the first into the low half.
+DEVICE u32 round_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return As<bf16>::of(low).bits | (u32)As<bf16>::of(high).bits << 16;
+#endif
+}
 
-  // The element that is i-th in row-major order.
-  __device__ T& operator[](i64 i) const {
-    i64 place = 0;
-    const i64* axis = layout + 1;
-    for (i64 outer = layout[0] - 1; outer > 0; outer--, axis += 2) {
-      i64 rest = (i | axis[0]) >> 32 ? i / axis[0] : (u32)i / (u32)axis[0];  // 32-bit division is much faster
-      place += (i - rest * axis[0]) * axis[1];
-      i = rest;
-    }
-    return data[place + i * axis[1]];
-  }
-};
-
-// A Uniform is an operand whose elements are all one.
-template <class T> struct Uniform {
-  T* data;
-  __device__ T& operator[](i64) const { return *data; }
-};
+// e to the x, as accurately as a result of type T needs.
+template <class T> DEVICE float exponential(float x) { return sizeof(T) == 2 ? fast_exp2(x * LOG2_E) : expf(x); }
 
 // A Fault holds the first index that a run found out of range.
 struct Fault {
@@ -110,7 +111,20 @@ DEVICE i64 integer_power(i64 base, i64 exponent) {
 }
 
 #define ACROSS_WARP(combine, x) \
-  for (int distance = 16; distance > 0; distance /= 2) x = combine(x, __shfl_xor_sync(0xffffffffu, x, distance))
+  UNROLLED for (int distance = 16; distance > 0; distance /= 2) x = combine(x, __shfl_xor_sync(0xffffffffu, x, distance))
+
+// Gives every thread of the block the combination of all their values, for each of N.
+template <int N, class Combine> DEVICE void across_block(Combine combine, float (&x)[N]) {
+  __shared__ float of_warp[32][N];
+  UNROLLED for (int n = 0; n < N; n++) ACROSS_WARP(combine, x[n]);
+  if (blockDim.x == 32) return;
+  __syncthreads();  // the last call's readers are done
+  UNROLLED for (int n = 0; n < N; n++) if (LANE == 0) of_warp[threadIdx.x / 32][n] = x[n];
+  __syncthreads();
+  UNROLLED for (int n = 0; n < N; n++) x[n] = of_warp[0][n];
+  for (u32 warp = 1; warp < blockDim.x / 32; warp++)
+    UNROLLED for (int n = 0; n < N; n++) x[n] = combine(x[n], of_warp[warp][n]);
+}
 
 // SplitMix64, as in package random.
 DEVICE u64 random_bits(u64 key, i64 index) {

@@ -1,4 +1,8 @@
-// Counting and random numbers.
+// Zeros, counting and random numbers.
+
+KERNEL clear(float* out, i64 count) {
+  EACH(i, count) out[i] = 0;
+}
 
 KERNEL iota(i64* out, i64 count) {
   EACH(i, count) out[i] = i;

@@ -12,12 +12,13 @@ const (
 	Float16  = 2  // CUDA_R_16F
 	BFloat16 = 14 // CUDA_R_16BF
 
-	Compute32 = 68 // CUBLAS_COMPUTE_32F
-	Compute64 = 70 // CUBLAS_COMPUTE_64F
+	Compute32   = 68 // CUBLAS_COMPUTE_32F
+	ComputeTF32 = 77 // CUBLAS_COMPUTE_32F_FAST_TF32
+	Compute64   = 70 // CUBLAS_COMPUTE_64F
 
-	Transposed   = 1  // CUBLAS_OP_T
-	NotSupported = 15 // CUBLAS_STATUS_NOT_SUPPORTED
-	EpilogueBias = 4  // CUBLASLT_EPILOGUE_BIAS
+	Transposed        = 1 // CUBLAS_OP_T
+	ReduceInWorkspace = 2 // CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+	EpilogueBias      = 4 // CUBLASLT_EPILOGUE_BIAS
 
 	DescTransposeA = 3 // CUBLASLT_MATMUL_DESC_TRANSA
 	DescTransposeB = 4 // CUBLASLT_MATMUL_DESC_TRANSB
@@ -28,6 +29,7 @@ const (
 	LayoutBatchStride = 6 // CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET
 
 	PreferWorkspace  = 1 // CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
+	PreferReductions = 3 // CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK
 	PreferAlignmentA = 5 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES
 	PreferAlignmentB = 6 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES
 	PreferAlignmentC = 7 // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES
@@ -48,13 +50,11 @@ type BLAS struct {
 	Create      func(handle *Handle) Result `c:"cublasLtCreate"`
 	ErrorString func(result Result) string  `c:"cublasLtGetStatusString"`
 
-	CreateDesc  func(desc *Handle, compute, scale int32) Result                              `c:"cublasLtMatmulDescCreate"`
-	SetDesc     func(desc Handle, attribute int32, value unsafe.Pointer, size uint64) Result `c:"cublasLtMatmulDescSetAttribute"`
-	DestroyDesc func(desc Handle) Result                                                     `c:"cublasLtMatmulDescDestroy"`
+	CreateDesc func(desc *Handle, compute, scale int32) Result                              `c:"cublasLtMatmulDescCreate"`
+	SetDesc    func(desc Handle, attribute int32, value unsafe.Pointer, size uint64) Result `c:"cublasLtMatmulDescSetAttribute"`
 
-	CreateLayout  func(layout *Handle, dtype int32, rows, cols uint64, leading int64) Result     `c:"cublasLtMatrixLayoutCreate"`
-	SetLayout     func(layout Handle, attribute int32, value unsafe.Pointer, size uint64) Result `c:"cublasLtMatrixLayoutSetAttribute"`
-	DestroyLayout func(layout Handle) Result                                                     `c:"cublasLtMatrixLayoutDestroy"`
+	CreateLayout func(layout *Handle, dtype int32, rows, cols uint64, leading int64) Result     `c:"cublasLtMatrixLayoutCreate"`
+	SetLayout    func(layout Handle, attribute int32, value unsafe.Pointer, size uint64) Result `c:"cublasLtMatrixLayoutSetAttribute"`
 
 	CreatePreference  func(preference *Handle) Result                                                    `c:"cublasLtMatmulPreferenceCreate"`
 	SetPreference     func(preference Handle, attribute int32, value unsafe.Pointer, size uint64) Result `c:"cublasLtMatmulPreferenceSetAttribute"`

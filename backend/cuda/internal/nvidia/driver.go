@@ -23,9 +23,10 @@ const (
 	ErrorOutOfMemory = 2   // CUDA_ERROR_OUT_OF_MEMORY
 	ErrorNoDevice    = 100 // CUDA_ERROR_NO_DEVICE
 
-	AttributeMajor        = 75 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-	AttributeMinor        = 76 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
-	AttributeSharedMemory = 97 // CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+	AttributeMultiprocessors = 16 // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+	AttributeMajor           = 75 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+	AttributeMinor           = 76 // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+	AttributeSharedMemory    = 97 // CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
 
 	FunctionSharedMemory = 8 // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 	StreamNonBlocking    = 1 // CU_STREAM_NON_BLOCKING
@@ -51,6 +52,7 @@ type Driver struct {
 
 	MemInfo    func(free, total *uint64) Result                                 `c:"cuMemGetInfo_v2"`
 	Alloc      func(address *Address, bytes uint64) Result                      `c:"cuMemAlloc_v2"`
+	AllocHost  func(pointer unsafe.Pointer, bytes uint64) Result                `c:"cuMemAllocHost_v2"`
 	Free       func(address Address) Result                                     `c:"cuMemFree_v2"`
 	ToDevice   func(dst Address, src *byte, bytes uint64, stream Handle) Result `c:"cuMemcpyHtoDAsync_v2"`
 	ToHost     func(dst *byte, src Address, bytes uint64, stream Handle) Result `c:"cuMemcpyDtoHAsync_v2"`
@@ -59,6 +61,8 @@ type Driver struct {
 	CreateStream func(stream *Handle, flags uint32) Result       `c:"cuStreamCreate"`
 	Synchronize  func(stream Handle) Result                      `c:"cuStreamSynchronize"`
 	CreateEvent  func(event *Handle, flags uint32) Result        `c:"cuEventCreate"`
+	DestroyEvent func(event Handle) Result                       `c:"cuEventDestroy_v2"`
+	Elapsed      func(ms *float32, start, end Handle) Result     `c:"cuEventElapsedTime"`
 	Record       func(event, stream Handle) Result               `c:"cuEventRecord"`
 	WaitFor      func(stream, event Handle, flags uint32) Result `c:"cuStreamWaitEvent"`
 

@@ -3,8 +3,8 @@ package nvidia
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -27,48 +27,59 @@ func libraryName(unix, windows string) string {
 
 // LoadDriver loads the driver's library.
 func LoadDriver() (*Driver, error) {
-	name := libraryName("libcuda.so.1", "nvcuda.dll")
 	d := new(Driver)
-	if err := load(d, name, filepath.SplitList(os.Getenv(pathVariable)), []string{"/usr/lib/wsl/lib"}); err != nil {
+	folders := append(filepath.SplitList(os.Getenv(pathVariable)), systemFolders, "/usr/lib/wsl/lib")
+	if err := load(libraryName("libcuda.so.1", "nvcuda.dll"), slices.Values(folders), binder(d)); err != nil {
 		return nil, fmt.Errorf("%w (%w); if this machine has an NVIDIA GPU, install its driver, version 525 or later", ErrNoDriver, err)
 	}
 	return d, nil
 }
 
-// LoadNVRTC loads the newest NVRTC whose major version is at most newest.
-func LoadNVRTC(newest int) (*NVRTC, error) {
+// LoadNVRTC loads the newest NVRTC that compiles for an architecture, and whose major version is at most newest.
+func LoadNVRTC(newest, architecture int) (*NVRTC, error) {
 	n := new(NVRTC)
-	return n, loadToolkit(n, newest, "NVRTC", "libnvrtc.so.%d", "nvrtc64_%d0_0.dll", "nvidia-cuda-nvrtc", "cuda-nvrtc")
+	return n, loadToolkit(newest, "NVRTC", "libnvrtc.so.%d", "nvrtc64_%d0_0.dll", "nvidia-cuda-nvrtc", "cuda-nvrtc", func(library *dynlib.Library) error {
+		if err := library.Bind(n); err != nil {
+			return err
+		}
+		if !n.supports(architecture) {
+			return fmt.Errorf("%s cannot compile for sm_%d", library.Path, architecture)
+		}
+		if filepath.IsAbs(library.Path) { // NVRTC asks the system for this by name, and would not find it here
+			builtins, _ := filepath.Glob(filepath.Join(filepath.Dir(library.Path), "*nvrtc-builtins*"))
+			for _, path := range builtins {
+				_, _ = dynlib.Open(path, false) // if it is needed and missing, NVRTC says so
+			}
+		}
+		return nil
+	})
 }
 
 // LoadBLAS loads the newest cuBLASLt whose major version is at most newest.
 func LoadBLAS(newest int) (*BLAS, error) {
 	b := new(BLAS)
-	return b, loadToolkit(b, newest, "cuBLASLt", "libcublasLt.so.%d", "cublasLt64_%d.dll", "nvidia-cublas", "libcublas")
+	return b, loadToolkit(newest, "cuBLASLt", "libcublasLt.so.%d", "cublasLt64_%d.dll", "nvidia-cublas", "libcublas", binder(b))
 }
 
 // LoadNCCL loads NCCL.
 func LoadNCCL() (*NCCL, error) {
 	n := new(NCCL)
-	if err := load(n, "libnccl.so.2", chosenFolders(), toolkitFolders()); err != nil {
+	if err := load("libnccl.so.2", toolkitFolders, binder(n)); err != nil {
 		return nil, fmt.Errorf("several GPUs need NCCL 2.23 or later (%w); install it with `pip install nvidia-nccl-cu12` or `conda install -c conda-forge nccl`", err)
 	}
 	return n, nil
 }
 
-// chosenFolders are those that the user has named.
-func chosenFolders() []string {
-	return slices.Concat(filepath.SplitList(os.Getenv(pathVariable)), within(os.Getenv("CUDA_HOME")), within(os.Getenv("CUDA_PATH")))
+func binder(api any) func(*dynlib.Library) error {
+	return func(library *dynlib.Library) error { return library.Bind(api) }
 }
 
-func loadToolkit(api any, newest int, title, unixName, windowsName, wheel, conda string) error {
+func loadToolkit(newest int, title, unixName, windowsName, wheel, conda string, accept func(*dynlib.Library) error) error {
 	const oldest, latest = 12, 13
-	format := libraryName(unixName, windowsName)
 	newest = min(newest, latest)
-	first, others := chosenFolders(), toolkitFolders()
 	var failures []error
 	for major := newest; major >= oldest; major-- {
-		err := load(api, fmt.Sprintf(format, major), first, others)
+		err := load(fmt.Sprintf(libraryName(unixName, windowsName), major), toolkitFolders, accept)
 		if err == nil {
 			return nil
 		}
@@ -77,62 +88,26 @@ func loadToolkit(api any, newest int, title, unixName, windowsName, wheel, conda
 	if newest == oldest {
 		wheel += "-cu12"
 	}
-	return fmt.Errorf("%s was not found (%w); install it with `pip install %s` or `conda install -c conda-forge %s cuda-version=%d`, "+
+	return fmt.Errorf("no usable %s was found (%w); install it with `pip install -U %s` or `conda install -c conda-forge %s cuda-version=%d`, "+
 		"or set CUDA_HOME to a CUDA toolkit", title, errors.Join(failures...), wheel, conda, newest)
 }
 
-// within returns the folders below a toolkit, a conda environment or a Python
-// installation that may hold NVIDIA's libraries.
-func within(root string) (folders []string) {
-	if root == "" {
-		return nil
-	}
-	for _, pattern := range []string{
-		"lib64", "lib", "targets/*/lib", "bin", "bin/x64", "Library/bin",
-		"lib/python3*/*-packages/nvidia/*/lib", "Lib/site-packages/nvidia/*/bin", "Lib/site-packages/nvidia/*/bin/x86_64",
-	} {
-		matches, _ := filepath.Glob(filepath.Join(root, filepath.FromSlash(pattern))) // an odd root just matches nothing
-		folders = append(folders, matches...)
-	}
-	return folders
-}
-
-func toolkitFolders() (folders []string) {
-	roots := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
-	for _, name := range []string{"python3", "python"} {
-		if path, err := exec.LookPath(name); err == nil {
-			roots = append(roots, filepath.Dir(path), filepath.Dir(filepath.Dir(path)))
-		}
-	}
-	if home, err := os.UserHomeDir(); err == nil {
-		roots = append(roots, filepath.Join(home, ".local"))
-	}
-	versioned, _ := filepath.Glob("/usr/local/cuda-*")
-	for _, root := range slices.Concat(roots, []string{"/usr/local/cuda", "/opt/cuda", "/usr/local"}, versioned) {
-		folders = append(folders, within(root)...)
-	}
-	return folders
-}
-
-// load binds api's fields to the first copy of a library that opens: in the
-// first folders, on the system's own paths, or in the other folders.
-func load(api any, name string, first, others []string) (err error) {
-	for _, folder := range slices.Concat(first, []string{""}, others) {
+// load opens each copy of a library in the folders, until one is accepted.
+func load(name string, folders iter.Seq[string], accept func(*dynlib.Library) error) error {
+	var failures []error
+	for folder := range folders {
 		path := filepath.Join(folder, name)
-		if _, statErr := os.Stat(path); folder != "" && statErr != nil {
+		if _, err := os.Stat(path); folder != systemFolders && err != nil {
 			continue
 		}
-		if _, isCompiler := api.(*NVRTC); isCompiler && folder != "" {
-			// NVRTC asks the system for this by name, and would not find it here.
-			builtins, _ := filepath.Glob(filepath.Join(folder, "*nvrtc-builtins*"))
-			for _, path := range builtins {
-				_, _ = dynlib.Open(path, false) // if it is needed and missing, NVRTC says so
+		library, err := dynlib.Open(path, false)
+		if err == nil {
+			if err = accept(library); err == nil {
+				return nil
 			}
+			_ = library.Close() // it only takes up memory if this fails
 		}
-		var library *dynlib.Library
-		if library, err = dynlib.Open(path, false); err == nil {
-			return library.Bind(api)
-		}
+		failures = append(failures, err)
 	}
-	return err
+	return errors.Join(failures...)
 }

@@ -48,6 +48,8 @@ func code(t reflect.Type) int {
 		return -2
 	case reflect.Uintptr:
 		return 100
+	case reflect.Float32:
+		return -1
 	case reflect.String:
 		return 101
 	case reflect.Pointer:
@@ -65,7 +67,10 @@ func signatures() (assertions []string) {
 			}
 			// A symbol that the header renames to a later version would be the wrong one.
 			symbol := field.Tag.Get("c")
-			assertions = append(assertions, fmt.Sprintf("takes<%s>(&%s)", strings.Join(codes, ", "), symbol), "\n#ifdef "+symbol+"\nfalse\n#else\ntrue\n#endif\n")
+			assertions = append(assertions, fmt.Sprintf("takes<%s>(&%s)", strings.Join(codes, ", "), symbol))
+			if symbol != "cuEventElapsedTime" { // its later version takes the same, and drivers before 570 lack it
+				assertions = append(assertions, "\n#ifdef "+symbol+"\nfalse\n#else\ntrue\n#endif\n")
+			}
 		}
 	}
 	return assertions

@@ -2,6 +2,7 @@ package nvidia
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -10,6 +11,9 @@ import (
 type NVRTC struct {
 	Version     func(major, minor *int32) Result `c:"nvrtcVersion"`
 	ErrorString func(result Result) string       `c:"nvrtcGetErrorString"`
+
+	CountArchitectures func(count *int32) Result `c:"nvrtcGetNumSupportedArchs"`
+	Architectures      func(list *int32) Result  `c:"nvrtcGetSupportedArchs"`
 
 	Create  func(program *Handle, source, name string, headers int32, contents, names unsafe.Pointer) Result `c:"nvrtcCreateProgram"`
 	Destroy func(program *Handle) Result                                                                     `c:"nvrtcDestroyProgram"`
@@ -24,7 +28,20 @@ type NVRTC struct {
 // Options returns the compiler's options for an architecture such as 90.
 // Contraction is off so that fusing operations changes no bits.
 func Options(architecture int) []string {
-	return []string{fmt.Sprint("--gpu-architecture=sm_", architecture), "--std=c++17", "--fmad=false"}
+	target := fmt.Sprint("--gpu-architecture=sm_", architecture)
+	if architecture == 90 {
+		target += "a" // with Hopper's own instructions
+	}
+	return []string{target, "--std=c++17", "--fmad=false"}
+}
+
+func (n *NVRTC) supports(architecture int) bool {
+	var count int32
+	if n.CountArchitectures(&count) != 0 || count == 0 {
+		return false
+	}
+	list := make([]int32, count)
+	return n.Architectures(&list[0]) == 0 && slices.Contains(list, int32(architecture))
 }
 
 // Compile returns the machine code of a source.

@@ -47,6 +47,12 @@ double read(cudaDataType type, const void* data, int64_t i) {
   }
 }
 
+// Rounds to the nearest number whose significand has that many bits.
+float keep_bits(float x, int bits) {
+  unsigned all = __builtin_bit_cast(unsigned, x), unit = 1 << (24 - bits);
+  return x != x ? x : __builtin_bit_cast(float, (all + unit / 2 - !(all & unit)) & -unit);
+}
+
 // One batch of a matrix or its transpose, row by row.
 std::vector<double> rows_of(const Layout& l, const void* data, int batch, bool transposed) {
   std::vector<double> values(l.rows * l.cols);
@@ -78,8 +84,6 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* p) { return *p = (cublasLtMatmulPreference_t) new Attributes, OK; }
-cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t desc) { return delete (Desc*)desc, OK; }
-cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return delete (Layout*)layout, OK; }
 cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t p) { return delete (Attributes*)p, OK; }
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t d, cublasLtMatmulDescAttributes_t a, const void* v, size_t n) { return set(d, a, v, n); }
@@ -96,6 +100,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
   auto& promises = *(Attributes*)preference;
   cudaDataType type = ((Layout*)a)->type;
   if (type == CUDA_R_64F && ((Desc*)desc)->get<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, 0)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  REQUIRE(promises.get<uint32_t>(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, ~0u) == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);  // so that runs repeat
   *found = type != CUDA_R_16F;
   for (int i = 0; i < 4; i++) results->algo.data[i] = promises.get<uint32_t>(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + i, 256);
   results->algo.data[4] = promises.get<uint64_t>(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 0);
@@ -108,8 +113,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc_, cons
   Desc desc = *(Desc*)desc_;
   Layout a = *(Layout*)a_, b = *(Layout*)b_, c = *(Layout*)c_, d = *(Layout*)d_;
   bool wide = a.type == CUDA_R_64F;
-  REQUIRE(a.type == b.type && c.type == d.type && d.type == (wide ? CUDA_R_64F : CUDA_R_32F) && desc.scale == d.type);
-  REQUIRE(desc.compute == (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F));
+  REQUIRE(a.type == b.type && c.type == d.type && desc.scale == (wide ? CUDA_R_64F : CUDA_R_32F) && (d.type == desc.scale || d.type == a.type));
+  bool tf32 = a.type == CUDA_R_32F && desc.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
+  REQUIRE(tf32 || desc.compute == (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F));
+  REQUIRE(d.batches() <= 65535);
   bool ta = desc.get<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_N) == CUBLAS_OP_T;
   bool tb = desc.get<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_N) == CUBLAS_OP_T;
   int64_t depth = ta ? a.rows : a.cols;
@@ -119,7 +126,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc_, cons
   double alpha = read(desc.scale, alpha_, 0), beta = read(desc.scale, beta_, 0);
   const void* data[] = {A, B, C, D};
   for (int i = 0; i < 4; i++) REQUIRE((size_t)data[i] % algo->data[i] == 0);
-  REQUIRE((size_t)workspace % 256 == 0 && workspace_bytes >= algo->data[4]);
+  REQUIRE((size_t)workspace % 256 == 0 && workspace_bytes >= algo->data[4] && (size_t)bias % 16 == 0);
 
   enqueue([=] {
     const Layout* layouts[] = {&a, &b, &c, &d};
@@ -133,12 +140,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc_, cons
     memset(workspace, 0xff, 4096);
     for (int batch = 0; batch < d.batches(); batch++) {
       auto left = rows_of(a, A, batch, ta), right = rows_of(b, B, batch, !tb);
+      for (auto* side : {&left, &right})
+        for (double& x : *side) x = tf32 ? keep_bits(x, 11) : x;
       for (int64_t row = 0; row < d.rows; row++)
         for (int64_t col = 0; col < d.cols; col++) {
           double sum = 0;
           for (int64_t k = 0; k < depth; k++) sum += left[row * depth + k] * right[col * depth + k];
           sum = alpha * sum + (beta ? beta * read(c.type, C, c.place(batch, row, col)) : 0) + (bias ? read(d.type, bias, row) : 0);
           if (wide) ((double*)D)[d.place(batch, row, col)] = sum;
+          else if (d.type == CUDA_R_16BF) ((unsigned short*)D)[d.place(batch, row, col)] = __builtin_bit_cast(unsigned, keep_bits(sum, 8)) >> 16;
           else ((float*)D)[d.place(batch, row, col)] = sum;
         }
     }

@@ -29,8 +29,9 @@ thread_local CUcontext current;
 thread_local CUgraph capturing;
 thread_local long given, captures;
 char contexts[64];
-long counts[4];
-enum { KERNELS, GRAPHS, BYTES_IN, BYTES_OUT };
+std::vector<std::pair<void*, std::string>> downloads;
+long counts[5];
+enum { KERNELS, GRAPHS, BYTES_IN, BYTES_OUT, WAITS };
 
 size_t mapped(size_t bytes) { return (bytes + 256 + PAGE - 1) / PAGE * PAGE + 2 * PAGE; }
 size_t total_memory() { return setting("STANDIN_MEMORY", 4l << 30); }
@@ -104,7 +105,12 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, 
 CUresult cuDeviceGetName(char* name, int size, CUdevice) { return strncpy(name, "stand-in", size), CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return *context = (CUcontext)&contexts[device], CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
-CUresult cuStreamSynchronize(CUstream) { return check_streams_joined(), outside_capture(); }
+
+CUresult cuStreamSynchronize(CUstream) {
+  std::lock_guard hold(lock);
+  for (auto& [dst, bytes] : std::exchange(downloads, {})) memcpy(dst, bytes.data(), bytes.size());
+  return counts[WAITS]++, check_streams_joined(), outside_capture();
+}
 
 // A device makes its second stream just after it has joined NCCL.
 CUresult cuStreamCreate(CUstream* stream, unsigned) { return *stream = has_joined() ? (CUstream)counts : first_stream(), outside_capture(); }
@@ -112,7 +118,8 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) { return *stream = has_joine
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = setting("STANDIN_MAJOR", 8), CUDA_SUCCESS;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = 0, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = setting("STANDIN_MINOR", 0), CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 2, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return *value = SHARED_LIMIT, CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
   }
@@ -130,6 +137,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return outside_capture();
 }
 
+CUresult cuMemAllocHost(void** pointer, size_t bytes) { return *pointer = aligned_alloc(PAGE, mapped(bytes)), outside_capture(); }
 CUresult cuMemFree(CUdeviceptr address) { return free_guarded((char*)address), outside_capture(); }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void* src, size_t bytes, CUstream) {
@@ -140,7 +148,9 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr dst, const void* src, size_t bytes, CUstr
 
 CUresult cuMemcpyDtoHAsync(void* dst, CUdeviceptr src, size_t bytes, CUstream) {
   check_range((void*)src, bytes);
-  memcpy(dst, (void*)src, bytes);
+  std::lock_guard hold(lock);
+  memset(dst, 0xff, bytes);  // until the host waits
+  downloads.emplace_back(dst, std::string((char*)src, bytes));
   return counts[BYTES_OUT] += bytes, outside_capture();
 }
 

@@ -30,6 +30,11 @@ void check_streams_joined() { REQUIRE(waiting.empty()); }
 
 CUresult cuEventCreate(CUevent* event, unsigned) { return *event = new CUevent_st{}, CUDA_SUCCESS; }
 
+CUresult cuEventDestroy(CUevent event) { return delete event, CUDA_SUCCESS; }
+
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* ms, CUevent start, CUevent end) { return *ms = end->mark - start->mark, CUDA_SUCCESS; }
+
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return *event = {stream, released + waiting.size(), capture_epoch(), work_given()}, CUDA_SUCCESS;
 }

@@ -8,6 +8,9 @@ static Block* standin_block;
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
+#define __grid_constant__
+#define __launch_bounds__(threads, blocks)
+#define __clz __builtin_clz
 #define threadIdx (standin_block->thread)
 #define blockIdx (standin_block->block)
 #define blockDim (standin_block->threads)
@@ -19,9 +22,17 @@ static Block* standin_block;
 #define to_half standin_block->to_half
 
 #define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
-UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(rint)
+UNARY(exp2) UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(rint)
 extern "C" double pow(double, double);
 extern "C" float powf(float, float), fmaxf(float, float), fmaf(float, float, float);
+
+#define fast_exp2 exp2f
+#define fast_tanh tanhf
+#define fast_reciprocal(x) (1 / (x))
+
+// Kernels are built to trap on an access that is not aligned to its type.
+struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
 
 static inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
@@ -42,12 +53,62 @@ static inline int __syncthreads_or(int predicate) {
   return any;
 }
 
-template <class T> static T __shfl_xor_sync(unsigned, T x, int distance) {
+template <class T> static T __shfl_sync(unsigned, T x, int lane) {
   __builtin_memcpy(standin_block->exchange[threadIdx.x], &x, sizeof x);
   __syncwarp();
-  __builtin_memcpy(&x, standin_block->exchange[threadIdx.x ^ distance], sizeof x);
+  __builtin_memcpy(&x, standin_block->exchange[threadIdx.x / 32 * 32 + lane], sizeof x);
   __syncwarp();
   return x;
+}
+
+template <class T> static T __shfl_xor_sync(unsigned all, T x, int distance) { return __shfl_sync(all, x, threadIdx.x % 32 ^ distance); }
+
+// cp.async, at its slowest: the bytes are NaN until the thread waits for them.
+namespace asynchronous {
+
+struct Copy {
+  uint4* to;
+  const uint4* from;
+  int commit;
+};
+
+static struct {
+  Copy copies[128];
+  int count, commits;
+} queues[256];
+
+static inline void start(void* to, const void* from, bool present) {
+  auto& q = queues[threadIdx.x];
+  if (q.count == 128) __builtin_trap();
+  *(uint4*)to = {~0u, ~0u, ~0u, ~0u};
+  q.copies[q.count++] = {(uint4*)to, present ? (const uint4*)from : nullptr, q.commits};
+}
+
+static inline void commit() { queues[threadIdx.x].commits++; }
+
+static inline void await(int pending) {
+  auto& q = queues[threadIdx.x];
+  int left = 0;
+  for (int i = 0; i < q.count; i++)
+    if (Copy c = q.copies[i]; c.commit >= q.commits - pending) q.copies[left++] = c;
+    else *c.to = c.from ? *c.from : uint4{};
+  q.count = left;
+}
+
+}  // namespace asynchronous
+
+// ldmatrix.x4: lanes 8m to 8m+7 give the rows of matrix m, and a lane gets two neighbours of each.
+template <bool TRANSPOSED> static void load_matrices(unsigned x[4], const void* row) {
+  auto lanes = standin_block->exchange + threadIdx.x / 32 * 32;
+  int lane = threadIdx.x % 32;
+  uint4 elements = *(const uint4*)row;
+  __builtin_memcpy(lanes[lane], &elements, 16);
+  __syncwarp();
+  for (int m = 0; m < 4; m++) {
+    auto at = [&](int i, int j) -> unsigned { return ((unsigned short*)lanes[8 * m + (TRANSPOSED ? j : i)])[TRANSPOSED ? i : j]; };
+    x[m] = at(lane / 4, lane % 4 * 2) | at(lane / 4, lane % 4 * 2 + 1) << 16;
+  }
+  __syncwarp();
 }
 
 // mma.m16n8k16, with the fragments that the PTX manual gives each lane.

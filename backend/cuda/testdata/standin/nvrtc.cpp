@@ -19,6 +19,8 @@ static std::atomic<long> compiled;
 extern "C" long standin_compiled() { return compiled.exchange(0); }
 
 nvrtcResult nvrtcVersion(int* major, int* minor) { return *major = *minor = 0, NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetNumSupportedArchs(int* count) { return *count = 2, NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetSupportedArchs(int* list) { return list[0] = 75, list[1] = 80, NVRTC_SUCCESS; }
 const char* nvrtcGetErrorString(nvrtcResult) { return "the stand-in's compiler failed; see its output"; }
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*, const char* const*) {
@@ -36,16 +38,19 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
   std::ofstream(partial) << program->source;
   REQUIRE(rename(partial.c_str(), (base + ".cu").c_str()) == 0);
 
-  bool heavy = program->source.find("KERNEL attention") != std::string::npos;
+  bool heavy = program->source.find("start_dots") != std::string::npos;
   std::string command = std::string("g++ -x c++ -std=c++17 -w -pipe -shared -fPIC -nostdlib -Wl,-Bsymbolic -fno-exceptions -fno-threadsafe-statics ") +
-                        "-fno-strict-aliasing -ffp-contract=off " + (heavy ? "-O2" : "-O0") + " -I '" STANDIN_SOURCE "' -o '" + partial + "' -";
+                        "-fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error -ffp-contract=off " + (heavy ? "-O2" : "-O0") + " -I '" STANDIN_SOURCE "' -o '" + partial + "' -";
   FILE* compiler = popen(command.c_str(), "we");
   fprintf(compiler, "#include \"kernel.h\"\n#include \"%s.cu\"\n", base.c_str());
+  // A kernel that the source's definitions leave out gets no entry.
   std::istringstream lines(program->source);
   char name[64];
   for (std::string line; std::getline(lines, line);)
-    if (sscanf(line.c_str(), "KERNEL %63[a-z0-9_](", name) == 1)
+    if (sscanf(line.c_str(), "KERNEL_OF(%*[^)]) %63[a-z0-9_](", name) == 1 || sscanf(line.c_str(), "KERNEL %63[a-z0-9_](", name) == 1)
       fprintf(compiler, "extern \"C\" long enter_%s(Block* b, const char* p) { return enter(%s, b, p); }\n", name, name);
+    else if (line.rfind("#if", 0) == 0 || line.rfind("#el", 0) == 0 || line.rfind("#endif", 0) == 0)
+      fprintf(compiler, "%s\n", line.c_str());
   return pclose(compiler) == 0 && rename(partial.c_str(), program->library.c_str()) == 0 ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
 }
 

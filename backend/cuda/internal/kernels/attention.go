@@ -1,0 +1,150 @@
+package kernels
+
+import (
+	"os"
+	"slices"
+
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/graph"
+)
+
+// These agree with tile.cu and attention.cu.
+const (
+	tile, tilePadding = 64, 8
+	groupThreads      = 4 * warp
+	maxColumns        = 128 // more of a result would not fit the registers
+)
+
+const (
+	maxHeadWidth = 2 * maxColumns
+	maxPositions = 1 << 29 // they are counted in an int
+	maxRowStride = 1 << 24 // and so are places within a tile
+)
+
+// An attentionKind is one of the kernels of attention.cu.
+type attentionKind int
+
+const (
+	forward attentionKind = iota
+	byQueries
+	byKeys
+)
+
+var attentionNames = [...]string{"attention", "attention_dq", "attention_dkv"}
+
+// A tiling is how a kernel holds heads in shared memory.
+type tiling struct {
+	kind                 attentionKind
+	element              dtype.DType
+	depth, width         int
+	groups, stages, fits int // fits is how many blocks a multiprocessor is to hold
+}
+
+func (g GPU) tiling(kind attentionKind, q, v []int) tiling {
+	t := tiling{kind: kind, element: dtype.Float32, depth: roundUp(max(q[3], v[3]), 16), groups: 1, stages: 1, fits: 1}
+	t.width = t.depth
+	if g.BFloat16 {
+		t.element, t.width, t.stages = dtype.BFloat16, roundUp(t.depth, tile), 2
+	}
+	if t.width > maxColumns {
+		t.width = maxHeadWidth
+	}
+	if g.BFloat16 && t.width == tile {
+		t.fits = [...]int{forward: 4, byQueries: 3, byKeys: 2}[kind]
+		if s := os.Getenv("TUNE"); s != "" {
+			t.groups, t.stages, t.fits = int(s[4*kind]-'0'), int(s[4*kind+1]-'0'), int(s[4*kind+2]-'0')
+		}
+	}
+	if t.sharedBytes() > g.SharedMemory {
+		t.stages = 1
+	}
+	return t
+}
+
+func (t tiling) sharedBytes() int {
+	own, row := 2, t.width*t.element.Size()
+	if t.kind == forward {
+		own = 1
+	}
+	if t.element == dtype.Float32 {
+		row += 4 * tilePadding
+	}
+	return tile * ((own*t.groups+2*t.stages)*row + 8*(t.stages+t.groups))
+}
+
+// attentionFits reports whether the kernels can take these inputs.
+func (g GPU) attentionFits(inputs []graph.Type) bool {
+	var in fused.AttentionIn[graph.Type]
+	in = fused.Named[fused.AttentionIn[graph.Type]](inputs[:len(fused.List[graph.Type](in))]) // the gradient's inputs start with these
+	t := g.tiling(byKeys, in.Q.Shape, in.V.Shape)
+	bytes := t.sharedBytes()
+	if !g.BFloat16 {
+		bytes += 4 * tile * (tile + tilePadding) // the square of tile_float.cu
+	}
+	return t.depth <= maxHeadWidth && bytes <= g.SharedMemory && max(in.Q.Shape[2], in.K.Shape[2]) <= maxPositions &&
+		(!g.BFloat16 || g.TensorCores() != NoTensorCores)
+}
+
+// attend launches one of the kernels, whose parameters are the problem, the results, other heads, and params.
+func (b *builder) attend(kind attentionKind, op fused.Attention, in fused.AttentionIn[operand], others, results []operand, params ...any) {
+	t, own := b.gpu.tiling(kind, in.Q.Shape, in.V.Shape), in.Q
+	if kind == byKeys {
+		own = in.K
+	}
+	products, columns := "tile_float.cu", min(t.width, maxColumns)
+	if b.gpu.BFloat16 {
+		products = "tile_half.cu"
+	}
+	k := newKernel(attentionNames[kind], "tile.cu "+products+" attention_problem.cu attention.cu",
+		macro("KIND", int(kind)), typedef("Element", t.element), typedef("Out", results[0].DType), typedef("OutV", results[len(results)-1].DType),
+		macro("DEPTH", t.depth), macro("WIDTH", t.width), macro("COLUMNS", columns),
+		macro("GROUPS", t.groups), macro("STAGES", t.stages), macro("BLOCKS", t.fits),
+		macro("WARP_GROUPS", b.gpu.BFloat16 && b.gpu.TensorCores() == ByWarpGroup),
+		macro("ALIGNED", vectorFor(perAccess(t.element), slices.Concat([]operand{in.Q, in.K, in.V}, others, results)...) > 1),
+		macro("WHOLE", lastOf(in.Q.Shape) == t.width && lastOf(in.V.Shape) == t.width),
+		macro("MASKED", !in.Mask.Absent()), macro("BIASED", !in.Bias.Absent()), macro("SEGMENTED", !in.Segments.Absent()),
+		macro("CAPPED", op.SoftCap > 0), macro("DROPPING", op.Dropout > 0))
+	k.Shared = t.sharedBytes()
+	blocks := own.Shape[0] * own.Shape[1] * ceil(own.Shape[2], t.groups*tile) * (t.width / columns)
+	l := b.launch(k, blocks, t.groups*groupThreads,
+		heads(in.Q), heads(in.K), heads(in.V), in.Offset, in.Seed, b.view(in.Mask), b.view(in.Bias), in.Segments,
+		op.Causal, op.Window, op.Scale, op.SoftCap, op.Dropout, heads(results...), heads(others...), params)
+	l.FLOPs = 2 * (2 + int(kind)) * in.Q.Size() * in.K.Shape[2] // segments and windows make it less
+	if op.Causal {
+		l.FLOPs /= 2
+	}
+}
+
+// heads returns the parameters of the kernels' Heads.
+func heads(operands ...operand) (params []any) {
+	for _, o := range operands {
+		params = append(params, o, o.Strides[0], o.Strides[1], o.Strides[2], o.Shape[1], o.Shape[2], o.Shape[3])
+	}
+	return params
+}
+
+// compact copies those operands whose rows are too far apart for the kernels.
+func (b *builder) compact(operands ...*operand) {
+	for _, o := range operands {
+		if max(o.Strides[2], -o.Strides[2]) > maxRowStride {
+			*o = b.copy(b.scratch(o.DType, o.Shape...), *o)
+		}
+	}
+}
+
+func (b *builder) attention(op fused.Attention, in fused.AttentionIn[operand], out fused.AttentionOut[operand]) {
+	b.compact(&in.Q, &in.K, &in.V)
+	b.attend(forward, op, in, nil, []operand{out.Y}, out.LogSumExp)
+}
+
+func (b *builder) attentionGrad(op fused.AttentionGrad, in fused.AttentionGradIn[operand], out fused.AttentionGradOut[operand]) {
+	b.compact(&in.Q, &in.K, &in.V, &in.DY)
+	padded := roundUp(in.Q.Shape[2], tile)
+	statistics := b.scratch(dtype.Float32, in.Q.Shape[0], in.Q.Shape[1], padded, 2)
+	if !out.DBias.Absent() {
+		b.each(newKernel("clear", "sequence.cu"), out.DBias.Size(), out.DBias, out.DBias.Size())
+	}
+	b.attend(byQueries, fused.Attention(op), in.AttentionIn, []operand{in.Y, in.DY}, []operand{out.DQ}, out.DBias, in.LogSumExp, statistics, padded)
+	b.attend(byKeys, fused.Attention(op), in.AttentionIn, []operand{in.DY}, []operand{out.DK, out.DV}, statistics, padded)
+}
