@@ -47,8 +47,7 @@ func TestConformance(t *testing.T) { conformance.Run(t, open(t, cuda.Config{})) 
 
 func TestMixedPrecision(t *testing.T) { conformance.RunMixed(t, open(t, cuda.Config{BFloat16: true})) }
 
-// trainSmall returns the losses and gradient norms of 20 steps of a small GPT-2.
-func trainSmall(t *testing.T, device backend.Device, dropout float64, afterStep func(step int)) *tensor.Tensor {
+func smallGPT2(t *testing.T, device backend.Device, dropout float64) *gpt2.Model {
 	t.Helper()
 	tensor.Seed(1)
 	config := gpt2.DefaultConfig()
@@ -57,6 +56,13 @@ func trainSmall(t *testing.T, device backend.Device, dropout float64, afterStep 
 	model, err := gpt2.New(config)
 	testutil.Must(t, err)
 	nn.ToDevice(model, device)
+	return model
+}
+
+// trainSmall returns the losses and gradient norms of 20 steps of a small GPT-2.
+func trainSmall(t *testing.T, device backend.Device, dropout float64, afterStep func(step int)) *tensor.Tensor {
+	t.Helper()
+	model := smallGPT2(t, device, dropout)
 	optimizer := optim.NewAdamW(nn.Params(model), optim.AdamWConfig{LR: 1e-3, WeightDecay: 0.1})
 	optimizer.ClipNorm = 1
 	var series []float32
@@ -97,6 +103,62 @@ func TestAttentionOfEveryWidth(t *testing.T) {
 			testutil.Close(t, fmt.Sprint("width ", width), attend(q.To(gpu)), attend(q), map[bool]float64{false: 1e-5, true: 0.02}[low])
 		}
 	}
+}
+
+func TestTF32RoundsProducts(t *testing.T) {
+	x := tensor.NewRNG(1).Normal(256, 256).Clone()
+	want := x.MatMul(x)
+	got := x.To(open(t, cuda.Config{TF32: true})).MatMul(x).To(cpu.Default())
+	if off := testutil.Values[float64](t, got.Sub(want).Square().Sum().Div(want.Square().Sum()).Sqrt())[0]; off < 1e-5 || off > 1.0/(1<<10) {
+		t.Errorf("the product is off by %v of its norm", off)
+	}
+}
+
+func TestInputsNeedNoAlignment(t *testing.T) {
+	data := tensor.NewRNG(1).Normal(2000).Clone()
+	onGPU := data.To(open(t, cuda.Config{})).Clone()
+	for start := range 6 { // the later ones are replayed
+		f := func(data *tensor.Tensor) *tensor.Tensor {
+			x, bias := data.Narrow(0, start, 1024).Reshape(32, 32), data.Narrow(0, 1100+start, 32)
+			return x.LayerNorm(bias, bias, 1e-5).Mul(x).MatMul(x).Add(bias).Tanh().Softmax(-1)
+		}
+		testutil.Close(t, fmt.Sprint("from ", start), f(onGPU), f(data), 1e-4)
+	}
+}
+
+func TestProductsSeeEveryChangeOfAVariable(t *testing.T) {
+	gpu := open(t, cuda.Config{BFloat16: true})
+	w, ones := tensor.NewState(tensor.Ones(4, 3).To(gpu)), tensor.Ones(1, 4)
+	want := 1.0
+	for i := range 12 { // whole numbers that bfloat16 holds exactly
+		switch i % 3 {
+		case 0: // by a plan that does not multiply it
+			testutil.Must(t, w.Set(w.Value().Add(1)))
+			want++
+		case 1: // by one that does, and rounds the new value as it stores it
+			testutil.Must(t, w.Set(w.Value().Add(ones.MatMul(w.Value()).Sign())))
+			want++
+		case 2: // by one that fails
+			if err := w.Set(w.Value().Add(ones.MatMul(w.Value()).IndexSelect(0, tensor.FromSlice([]int{1})))); err == nil {
+				t.Fatal("a bad index passed")
+			}
+		}
+		testutil.Close(t, fmt.Sprint("after change ", i), ones.MatMul(w.Value()), tensor.Full(tensor.Float32, 4*want, 1, 3), 0)
+	}
+}
+
+func TestABadTokenLeavesTheCacheAlone(t *testing.T) {
+	logits := func(device backend.Device) (last *tensor.Tensor) {
+		model, cache := smallGPT2(t, device, 0), nn.NewCache(8)
+		for _, token := range []int{1, 2, 3, 4, 999, 5} {
+			last = model.Logits(model.Hidden(tensor.FromSlice([]int{token}, 1, 1), cache))
+			if err := cache.Commit(last); (err != nil) != (token == 999) {
+				t.Fatalf("token %d gave %v", token, err)
+			}
+		}
+		return last
+	}
+	testutil.Close(t, "logits", logits(open(t, cuda.Config{})), logits(cpu.Default()), 1e-5)
 }
 
 func TestABadIndexLeavesVariablesAlone(t *testing.T) {

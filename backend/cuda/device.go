@@ -48,6 +48,7 @@ type device struct {
 	architecture int // such as 90
 	driver       *nvidia.Driver
 	compiler     *compiler
+	warned       sync.Map
 
 	// mu is held by use, and guards all below.
 	mu              sync.Mutex
@@ -76,7 +77,7 @@ func Open(config Config) (backend.Device, error) {
 	}
 	d := &device{config: config, driver: driver}
 	d.memory = allocator{device: d, spare: make(map[int][]nvidia.Address)}
-	d.GPU = kernels.GPU{BFloat16: config.BFloat16, TensorCores: sync.OnceValue(d.checkTensorCores), Multiplies: d.multiplies, Warn: warn}
+	d.GPU = kernels.GPU{BFloat16: config.BFloat16, TensorCores: sync.OnceValue(d.checkTensorCores), Multiplies: d.multiplies, Warn: d.warn}
 	handle, version, err := d.identify()
 	if err != nil {
 		return nil, err
@@ -90,11 +91,11 @@ func Open(config Config) (backend.Device, error) {
 	if err := driver.Check("opening the GPU", driver.RetainContext(&d.context, handle)); err != nil {
 		return nil, err
 	}
-	err = d.use(d.start)
-	if err == nil {
-		_, err = d.compiler.functions.get(kernels.Iota, d.compiler.function) // a compiler that is newer than the driver shows now
+	if err := d.use(d.start); err != nil {
+		return nil, fmt.Errorf("%v cannot be used: %w", d, err)
 	}
-	if err != nil {
+	// A compiler that is too new for the driver shows now.
+	if _, err := d.compiler.functions.get(kernels.Iota, d.compiler.function); err != nil {
 		return nil, fmt.Errorf("%v cannot be used: %w; a newer driver or CUDA toolkit may be needed", d, err)
 	}
 	return d, nil
@@ -110,11 +111,9 @@ func (d *device) start() error {
 	return d.startBLAS()
 }
 
-var warned sync.Map
-
 // warn logs a message, once.
-func warn(message string) {
-	if _, repeated := warned.LoadOrStore(message, true); !repeated {
+func (d *device) warn(message string) {
+	if _, repeated := d.warned.LoadOrStore(message, true); !repeated {
 		log.Print("cuda: ", message)
 	}
 }

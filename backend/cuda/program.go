@@ -17,6 +17,7 @@ type program struct {
 	commands    [][]command // for each launch of each step
 	layoutTable *buffer
 	launches    int
+	split       int   // the first step of a run's second part
 	exchanges   []int // the steps that start one
 
 	ports     []port
@@ -38,6 +39,10 @@ func (d *device) Compile(p *plan.Plan) (engine.Program, error) { return d.compil
 
 func (d *device) compile(gpu kernels.GPU, p *plan.Plan) (engine.Program, error) {
 	prog := &program{Program: gpu.Build(p), device: d, plan: p, commands: make([][]command, len(p.Steps))}
+	prog.split = p.FirstUpdate
+	if p.OnlyScatters { // their kernels write nothing after a fault
+		prog.split = len(p.Steps)
+	}
 	prog.findPorts()
 	replay := new(replay)
 	prog.replay = replay

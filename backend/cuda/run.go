@@ -53,12 +53,13 @@ func (p *program) Run(args engine.Args) (finished int, err error) {
 		if err := r.prepare(args); err != nil {
 			return err
 		}
+		r.outdate()
 		if args.AfterStep != nil {
 			finished, err = r.stepByStep(args)
 			return err
 		}
 		if err := r.start(); err != nil {
-			finished = p.plan.FirstUpdate
+			finished = p.split
 			return err
 		}
 		if args.Deferred && len(p.exchanges) == 0 {
@@ -80,7 +81,7 @@ func (d *device) settle() error {
 	d.pending = nil
 	_, err := r.finish()
 	for i, port := range r.program.ports {
-		if err != nil && port.lastWrite >= 0 && port.lastWrite < r.program.plan.FirstUpdate {
+		if err != nil && port.lastWrite >= 0 && port.lastWrite < r.program.split {
 			r.buffers[i].err = err
 		}
 	}
@@ -183,7 +184,7 @@ func (r *run) launchPart(part, first, end int) error {
 // start launches the first part. If the host must wait for that, it also fetches the scalar
 // results, such as a loss, so that reading them will not wait for the second.
 func (r *run) start() error {
-	p, end := r.program, r.program.plan.FirstUpdate
+	p, end := r.program, r.program.split
 	if err := r.launchPart(0, 0, end); err != nil || !p.checks(0, end) {
 		return err
 	}
@@ -204,13 +205,12 @@ func (d *device) fetch(word int, src nvidia.Address, bytes int) error {
 
 // finish waits for the first part's checks, and launches the second. It returns how many steps have been launched.
 func (r *run) finish() (int, error) {
-	p, first, end := r.program, r.program.plan.FirstUpdate, len(r.program.commands)
+	p, first, end := r.program, r.program.split, len(r.program.commands)
 	if p.checks(0, first) {
 		if err := r.awaitFault(); err != nil {
-			return first, err
+			return r.faultyStep(first), err
 		}
 	}
-	r.outdate()
 	for word, i := range r.fetched {
 		r.buffers[i].known = slices.Clone(r.inbox[8*(faultWords+word):][:p.ports[i].bytes])
 	}
@@ -257,12 +257,19 @@ func (r *run) awaitFault() error {
 	return fault.OfIndex(&found)
 }
 
+// faultyStep returns the step that awaitFault has found at fault, or else end.
+func (r *run) faultyStep(end int) int {
+	if step := dtype.View[faultRecord](r.inbox)[0].step; step > 0 && step <= uint64(end) {
+		return int(step) - 1
+	}
+	return end
+}
+
 func (r *run) stepByStep(args engine.Args) (int, error) {
 	read := func(slot int) ([]byte, error) {
 		memory := make([]byte, r.program.plan.Slots[slot].Bytes)
 		return memory, r.download(memory, r.slotAddress(slot))
 	}
-	r.outdate()
 	for i := range r.program.commands {
 		start := time.Now()
 		if err := cmp.Or(r.enqueue(i, i+1), r.fetch(0, r.header, 8*faultWords), r.awaitFault()); err != nil {

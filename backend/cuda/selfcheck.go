@@ -34,7 +34,7 @@ func (d *device) checkTensorCores() kernels.TensorCores {
 		if err == nil {
 			break
 		}
-		warn(fmt.Sprintf("a bfloat16 attention kernel failed its check on %v, so a slower one is used; please report this: %v", d, err))
+		d.warn(fmt.Sprintf("a bfloat16 attention kernel failed its check on %v, so a slower one is used; please report this: %v", d, err))
 	}
 	return way
 }

@@ -5,6 +5,7 @@ package cuda_test
 import (
 	"cmp"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/scree-ml/scree/backend/cuda"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train/cli"
 )
@@ -37,6 +39,7 @@ const (
 	graphsLaunched
 	bytesUploaded
 	bytesDownloaded
+	waits
 )
 
 const asCommand = "SCREE_TEST_AS_COMMAND"
@@ -90,16 +93,74 @@ func needStandIn(t *testing.T) {
 	}
 }
 
-func TestAWarmStepIsGraphsAndABatch(t *testing.T) {
+func TestAWarmStepIsGraphsABatchAndOneWait(t *testing.T) {
 	needStandIn(t)
-	trainSmall(t, open(t, cuda.Config{}), 0.1, func(step int) {
-		kernels, graphs, in, out := takeCount(kernelsLaunched), takeCount(graphsLaunched), takeCount(bytesUploaded), takeCount(bytesDownloaded)
-		// The weights are 170 kB. The batch and the scalars, 2 kB of each, go in,
-		// and two numbers and the fault record come out.
-		if step > 2 && (kernels > 0 || graphs != 2 || in > 8<<10 || out > 64) {
-			t.Errorf("step %d launched %d kernels and %d graphs, and copied %d bytes in and %d out", step, kernels, graphs, in, out)
+	for _, low := range []bool{false, true} {
+		trainSmall(t, open(t, cuda.Config{BFloat16: low}), 0.1, func(step int) {
+			kernels, graphs, waited := takeCount(kernelsLaunched), takeCount(graphsLaunched), takeCount(waits)
+			// The weights are 170 kB. The batch and the scalars, 2 kB of each, go in,
+			// and three numbers and the fault record come out.
+			if in, out := takeCount(bytesUploaded), takeCount(bytesDownloaded); step > 2 && (kernels > 0 || graphs != 2 || waited != 1 || in > 8<<10 || out > 64) {
+				t.Errorf("step %d launched %d kernels and %d graphs, waited %d times, and copied %d bytes in and %d out", step, kernels, graphs, waited, in, out)
+			}
+		})
+	}
+}
+
+func TestAGeneratedTokenIsOneGraph(t *testing.T) {
+	needStandIn(t)
+	model, cache := smallGPT2(t, open(t, cuda.Config{}), 0), nn.NewCache(8)
+	for token := range 8 {
+		testutil.Must(t, cache.Commit(model.Logits(model.Hidden(tensor.FromSlice([]int{token}, 1, 1), cache))))
+		if kernels, graphs := takeCount(kernelsLaunched), takeCount(graphsLaunched); token > 3 && (kernels > 0 || graphs != 1) {
+			t.Errorf("token %d launched %d kernels and %d graphs", token, kernels, graphs)
 		}
+	}
+}
+
+// logOf returns what package log is given during f.
+func logOf(f func()) string {
+	var text strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&text)
+	f()
+	return text.String()
+}
+
+func TestAWrongAttentionKernelIsPassedOver(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("STANDIN_WRONG_TENSOR_CORES", "1")
+	q := tensor.NewRNG(1).Normal(1, 1, 9, 16).Clone()
+	attend := func(q *tensor.Tensor) *tensor.Tensor { return tensor.Attention(q, q, q, tensor.AttentionConfig{}) }
+	logged := logOf(func() {
+		testutil.Close(t, "attention", attend(q.To(open(t, cuda.Config{BFloat16: true}))), attend(q), 0.02)
 	})
+	if !strings.Contains(logged, "failed its check") {
+		t.Errorf("the log has %q", logged)
+	}
+}
+
+func TestAProductThatCuBLASLtRefusesIsLogged(t *testing.T) {
+	needStandIn(t)
+	x := tensor.Ones(13, 17).Cast(tensor.Float16).To(open(t, cuda.Config{}))
+	logged := logOf(func() { testutil.Close(t, "the product", x.MatMul(x.T()), tensor.Full(tensor.Float16, 17, 13, 13), 0) })
+	if !strings.Contains(logged, "no algorithm for some float16 matmuls") {
+		t.Errorf("the log has %q", logged)
+	}
+}
+
+func TestAT4TrainsInFloat32(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("STANDIN_MAJOR", "7")
+	t.Setenv("STANDIN_MINOR", "5")
+	output := t.TempDir()
+	if _, log, status := command(t, parityArgs(t, "train.device=cuda", "output="+output)...); status != 0 {
+		t.Fatal(log)
+	}
+	checkAgainstPyTorch(t, output)
+	if _, log, status := command(t, parityArgs(t, "train.device=cuda", "train.precision=bf16")...); status != 1 || !strings.Contains(log, "use float32 precision") {
+		t.Errorf("in bf16, got status %d and %q", status, log)
+	}
 }
 
 func TestProcessesMatchPyTorchOverNCCL(t *testing.T) {
@@ -135,25 +196,52 @@ func TestKernelsAreCachedOnDisk(t *testing.T) {
 	}
 }
 
+// install puts the stand-in's compiler and BLAS in two folders below root.
+func install(t *testing.T, root string, folders [2]string) {
+	for i, name := range []string{"libnvrtc.so.12", "libcublasLt.so.13"} {
+		testutil.Must(t, os.MkdirAll(filepath.Join(root, folders[i]), 0o777))
+		testutil.Must(t, os.Symlink(filepath.Join(standInFolder, "libcuda.so.1"), filepath.Join(root, folders[i], name)))
+	}
+}
+
 func TestLibrariesAreFoundWhereUsersHaveThem(t *testing.T) {
 	needStandIn(t)
-	for variable, folders := range map[string][2]string{
-		"CUDA_HOME":    {"lib64", "lib64"},
-		"CONDA_PREFIX": {"lib", "targets/x86_64-linux/lib"},
-		"VIRTUAL_ENV":  {"lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib", "lib/python3.12/site-packages/nvidia/cu13/lib"},
+	t.Setenv("STANDIN_VERSION", "13000")
+	wheels := func(packages string) [2]string {
+		return [2]string{packages + "/nvidia/cuda_nvrtc/lib", packages + "/nvidia/cu13/lib"}
+	}
+	for _, c := range []struct {
+		variable string
+		folders  [2]string
+	}{
+		{"CUDA_HOME", [2]string{"lib64", "lib64"}},
+		{"CONDA_PREFIX", [2]string{"lib", "targets/x86_64-linux/lib"}},
+		{"VIRTUAL_ENV", wheels("lib/python3.12/site-packages")},
+		{"VIRTUAL_ENV", wheels("lib64/python3.12/site-packages")},
+		{"PYTHONPATH", wheels(".")}, // which only Python itself can tell of, as with pyenv's shims
 	} {
-		t.Run(variable, func(t *testing.T) {
+		t.Run(c.variable, func(t *testing.T) {
 			root := t.TempDir()
 			onlyTheDriver(t)
-			t.Setenv(variable, root)
-			t.Setenv("STANDIN_VERSION", "13000")
-			for i, name := range []string{"libnvrtc.so.12", "libcublasLt.so.13"} {
-				testutil.Must(t, os.MkdirAll(filepath.Join(root, folders[i]), 0o777))
-				testutil.Must(t, os.Symlink(filepath.Join(standInFolder, "libcuda.so.1"), filepath.Join(root, folders[i], name)))
-			}
+			t.Setenv(c.variable, root)
+			install(t, root, c.folders)
 			_, err := cuda.Open(cuda.Config{})
 			testutil.Must(t, err)
 		})
+	}
+}
+
+func TestAnOldLibraryDoesNotHideAGoodOne(t *testing.T) {
+	needStandIn(t)
+	old := t.TempDir()
+	for _, name := range []string{"libnvrtc.so.12", "libcublasLt.so.12"} {
+		testutil.Must(t, exec.CommandContext(t.Context(), "g++", "-shared", "-x", "c++", os.DevNull, "-o", filepath.Join(old, name)).Run())
+	}
+	t.Setenv("SCREE_CUDA_PATH", old+string(filepath.ListSeparator)+standInFolder)
+	_, err := cuda.Open(cuda.Config{})
+	testutil.Must(t, err)
+	if _, err := nvidia.LoadNVRTC(12, 1000); err == nil || !strings.Contains(err.Error(), "cannot compile for sm_1000") {
+		t.Errorf("a GPU that is newer than the compiler gave %v", err)
 	}
 }
 
@@ -169,7 +257,7 @@ func TestMessagesSayWhatToDo(t *testing.T) {
 		{"STANDIN_INIT", "100", "check CUDA_VISIBLE_DEVICES"},
 		{"STANDIN_INIT", "803", "reinstall the driver"},
 		{"STANDIN_VERSION", "11080", "install version 525 or later"},
-		{"STANDIN_MAJOR", "7", "compute capability is 7.0"},
+		{"STANDIN_MAJOR", "6", "compute capability is 6.0"},
 		{"STANDIN_MEMORY", "1000000000", "lower train.batch_size"},
 	} {
 		t.Run(c.variable+"="+c.value, func(t *testing.T) {
@@ -185,7 +273,7 @@ func TestMessagesSayWhatToDo(t *testing.T) {
 		t.Skip("this machine has an NVRTC of its own")
 	}
 	_, log, status := command(t, parityArgs(t, "train.steps=1")...)
-	if status != 0 || !strings.Contains(log, "using the CPU, because cuda:0 (stand-in) cannot be used") || !strings.Contains(log, "pip install nvidia-cuda-nvrtc-cu12") {
+	if status != 0 || !strings.Contains(log, "using the CPU, because cuda:0 (stand-in) cannot be used") || !strings.Contains(log, "pip install -U nvidia-cuda-nvrtc-cu12") {
 		t.Errorf("with no NVRTC, got status %d and %q", status, log)
 	}
 }
@@ -205,7 +293,11 @@ func TestTheRealNVRTCCompilesEveryKernel(t *testing.T) {
 		source, err := os.ReadFile(path)
 		testutil.Must(t, err)
 		seen.Write(source)
-		for _, architecture := range []int{80, 90} {
+		architectures := []int{75, 80, 90}
+		if strings.Contains(string(source), "bf16 Element") || strings.Contains(string(source), "widen(As<float>::of(fast_") {
+			architectures = architectures[1:] // only mixed precision makes these
+		}
+		for _, architecture := range architectures {
 			group.Go(func() error {
 				if binary, err := nvrtc.Compile(string(source), nvidia.Options(architecture)); !strings.HasPrefix(string(binary), "\x7fELF") {
 					return fmt.Errorf("%w\n%s", err, source)

@@ -93,11 +93,14 @@ func (b *builder) reuseInputs() {
 }
 
 func (b *builder) findFirstUpdate() {
-	b.FirstUpdate = len(b.Steps)
-	writers := b.writers()
+	b.FirstUpdate, b.OnlyScatters = len(b.Steps), true
+	updated := make([]bool, len(b.Slots))
 	for _, u := range b.updates {
-		if at := writers[u.variable]; at >= 0 {
-			b.FirstUpdate = min(b.FirstUpdate, at)
+		updated[u.variable] = true
+	}
+	for i, step := range slices.Backward(b.Steps) {
+		if slices.ContainsFunc(step.Out, func(o Operand) bool { return updated[o.Slot] }) {
+			b.FirstUpdate, b.OnlyScatters = i, b.OnlyScatters && step.Op == graph.ScatterAdd
 		}
 	}
 }

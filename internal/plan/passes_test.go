@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -45,12 +46,25 @@ func updating(pairs ...T) *plan.Request {
 	return plan.Capture(nil, updates)
 }
 
-// bare is a device with no fused kernels that multiplies in bfloat16.
-type bare struct{}
+// bare is a device with no fused kernels.
+type bare struct{ plan.Target }
 
 func (bare) Kernel(fused.Op, []graph.Type) (int, bool) { return 0, false }
-func (bare) Traits() plan.Traits                       { return plan.Traits{Activations: dtype.BFloat16} }
-func (bare) AddsInPlace(*plan.Step) bool               { return false }
+
+// gpu has the CPU's kernels, and the traits of a GPU that works in bfloat16.
+type gpu struct{ plan.Target }
+
+func (gpu) Traits() plan.Traits {
+	return plan.Traits{Activations: dtype.BFloat16, Epilogues: true, Batches: true}
+}
+
+var (
+	host          = cpu.Default().(plan.Target)
+	onBare, onGPU = bare{host}, gpu{host}
+)
+
+// gradients returns those of y, weighted by an input.
+func gradients(y T, wrt ...T) []T { return autograd.VJP([]T{y}, []T{input(y.Shape()...)}, wrt) }
 
 type planCase struct {
 	claim   string
@@ -75,8 +89,7 @@ var cases = map[string][]planCase{
 			return outputs(y, autograd.VJP([]T{y}, []T{y}, []T{x})[0])
 		}},
 		{claim: "A fused operation with a kernel is one step.", request: func(x, _ T) *plan.Request { return outputs(x.Softmax(-1)) }},
-		{claim: "Without one it is its definition.", request: func(x, _ T) *plan.Request { return outputs(x.Softmax(-1)) }, target: bare{}},
-		{claim: "An operand is rounded once for all its products.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y), x.T().MatMul(x)) }, target: bare{}},
+		{claim: "Without one it is its definition.", request: func(x, _ T) *plan.Request { return outputs(x.Softmax(-1)) }, target: onBare},
 	},
 	"prune": {
 		{claim: "Empty results need no step.", request: func(x, y T) *plan.Request { return outputs(x.Narrow(0, 0, 0).Exp(), y.Neg()) }},
@@ -91,6 +104,8 @@ var cases = map[string][]planCase{
 			return outputs(x.MatMul(y).Add(x), x.MatMul(y).Exp())
 		}},
 		{claim: "So does an addend that is made after the product.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Add(x.Exp())) }},
+		{claim: "A residual does not join a bias.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Add(input(4)).Add(x)) }},
+		{claim: "With epilogues it does.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Add(input(4)).Add(x)) }, target: onGPU},
 	},
 	"rematerialize": {
 		{claim: "A large, cheap result is made again after a long pause.", request: func(x, _ T) *plan.Request { return idle(input(1<<18), T.Neg, x) }},
@@ -107,7 +122,72 @@ var cases = map[string][]planCase{
 			return outputs(product.Exp().MatMul(product))
 		}},
 	},
+	"narrow": {
+		{claim: "Variables have rounded copies, and activations are half. What is read stays full.", target: onGPU, request: func(x, y T) *plan.Request {
+			return outputs(x.MatMul(y).Add(input(4)).Tanh().MatMul(y.T()))
+		}},
+		{claim: "Other data is rounded once for all its products.", target: onGPU, request: func(_, y T) *plan.Request {
+			data := tensor.FromSlice(make([]float32, 16), 4, 4).RequireGrad()
+			return outputs(data.MatMul(y), data.T().MatMul(y))
+		}},
+		{claim: "A residual stream stays full, and a Map that feeds it and a product stores both.", target: onGPU, request: func(x, y T) *plan.Request {
+			x = x.Exp()
+			x = x.Add(x.MatMul(y))
+			return outputs(x.Add(x.RMSNorm(input(4), 0.5).MatMul(y)).MatMul(y))
+		}},
+		{claim: "So it does with one row, which looks like a bias.", target: onGPU, request: func(_, y T) *plan.Request {
+			x := input(1, 4).Exp()
+			return outputs(x.Add(x.MatMul(y)).Tanh().MatMul(y))
+		}},
+		{claim: "A product that no other depends on, such as a weight's gradient, stays full.", target: onGPU, request: func(x, y T) *plan.Request {
+			return outputs(x.MatMul(y).Square().Sum())
+		}},
+		{claim: "So does one that a step takes only in full.", target: onGPU, request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).CumSum(0).MatMul(y)) }},
+		{claim: "A half addend is widened for a full result.", target: onGPU, request: func(x, y T) *plan.Request {
+			first := x.MatMul(y)
+			return outputs(first.MatMul(y).Add(first))
+		}},
+	},
+	"fold epilogues": {
+		{claim: "A norm's gradient is added to that of the residual stream as it is made.", target: onGPU, request: func(x, _ T) *plan.Request {
+			x = x.RequireGrad()
+			return outputs(gradients(x.Add(x.RMSNorm(input(4), 0.5)), x)...)
+		}},
+		{claim: "Not to what is made after it.", target: onGPU, request: func(x, y T) *plan.Request {
+			x = x.RequireGrad()
+			return outputs(gradients(x.RMSNorm(input(4), 0.5), x)[0].Add(y.CumSum(0)))
+		}},
+	},
+	"fold sums": {
+		{claim: "A Map sums the columns of its result.", target: onGPU, request: func(T, T) *plan.Request {
+			y := input(2, 3, 32).Exp()
+			return outputs(y, y.Sum(0, 1))
+		}},
+		{claim: "Not its rows, nor fewer axes.", target: onGPU, request: func(T, T) *plan.Request {
+			y, z := input(32, 32).Exp(), input(2, 3, 32).Exp()
+			return outputs(y, y.Sum(1), z, z.Sum(0))
+		}},
+	},
+	"keep rounded": {
+		{claim: "An update also writes its variable's rounded copy.", target: onGPU, request: func(x, y T) *plan.Request { return updating(x, x.Sub(y.MatMul(x))) }},
+		{claim: "Not if the old one is read later.", target: onGPU, request: func(x, y T) *plan.Request {
+			next := x.Neg()
+			return updating(x, next, y, y.Sub(y.MatMul(x)))
+		}},
+	},
+	"join in place": {
+		{claim: "Attention writes its gradients where a joint projection reads them.", request: func(T, T) *plan.Request {
+			x := input(1, 3, 12).RequireGrad()
+			qkv := x.Chunk(-1, 3)
+			y := tensor.Attention(nn.SplitHeads(qkv[0], 2), nn.SplitHeads(qkv[1], 2), nn.SplitHeads(qkv[2], 2), tensor.AttentionConfig{})
+			return outputs(gradients(y, x)[0].Sum())
+		}},
+	},
 	"hoist": {
+		{claim: "Where like steps share a launch, reductions stay side by side.", target: onGPU, request: func(x, y T) *plan.Request {
+			first, second := x.CumSum(0), y.CumSum(0)
+			return outputs(first.Sum(), second.Sum())
+		}},
 		{claim: "A reduction follows its input at once.", request: func(x, y T) *plan.Request {
 			first := x.MatMul(y)
 			return outputs(first.MatMul(y), first.Sum())
@@ -190,11 +270,7 @@ func TestEachPass(t *testing.T) {
 			}
 			var got strings.Builder
 			for _, c := range cases[pass] {
-				target := c.target
-				if target == nil {
-					target = cpu.Default().(plan.Target)
-				}
-				fmt.Fprintf(&got, "# %s\n%s", c.claim, abridge(plan.After(pass, c.request(input(4, 4), input(4, 4)), target)))
+				fmt.Fprintf(&got, "# %s\n%s", c.claim, abridge(plan.After(pass, c.request(input(4, 4), input(4, 4)), cmp.Or(c.target, host))))
 			}
 			path := filepath.Join("testdata", strings.ReplaceAll(pass, " ", "-")+".txt")
 			if *update {

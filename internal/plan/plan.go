@@ -28,6 +28,8 @@ type Plan struct {
 	ArenaBytes int
 	// FirstUpdate is the first step that writes over a variable.
 	FirstUpdate int
+	// OnlyScatters says that every such step is a ScatterAdd, as with a cache of keys and values.
+	OnlyScatters bool
 	// Unfused says that each step's results must be ready before the next step starts.
 	Unfused bool
 

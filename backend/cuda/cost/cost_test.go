@@ -105,7 +105,7 @@ func checkCode(t *testing.T, kernel kernels.Kernel, architecture int, code []byt
 		if !regexp.MustCompile(products[architecture]).Match(code) {
 			t.Error("it does not use the tensor cores as it should")
 		}
-	case kernel.Name != "reduce" && kernel.Name != "layer_norm" && !wideStore.Match(code):
+	case kernel.Name != "reduce" && !wideStore.Match(code):
 		t.Error("it has no 128-bit store")
 	}
 }

@@ -4,6 +4,13 @@
 //
 // Products are DEPTH deep. A block computes COLUMNS columns of its results, which are of type Out.
 
+// KIND says which results a source is for.
+#define FORWARD 0
+#define QUERIES 1
+#define KEYS_AND_VALUES 2
+#define ONLY_KEYS 3
+#define ONLY_VALUES 4
+
 constexpr int THREADS = GROUPS * GROUP, ROWS = GROUPS * TILE, PARTS = WIDTH / COLUMNS;
 
 // What the gradient needs to know of a query.
@@ -111,7 +118,7 @@ template <bool KEYS> struct Own {
   };
 };
 
-#if KIND == 0
+#if KIND == FORWARD
 
 // Softmax is computed on line: when a row's largest score grows, what has been
 // summed so far is scaled down.
@@ -173,7 +180,7 @@ DEVICE void differentiate(float& weight, float& grad, float mean, float kept) {
   if (DROPPING) weight *= kept;
 }
 
-#if KIND == 1
+#if KIND == QUERIES
 
 // The four threads that hold a row share the work.
 DEVICE float dot_rows(const Heads<const Element>& a, const Heads<const Element>& b, int head, int row) {
@@ -228,12 +235,16 @@ KERNEL_OF(THREADS, BLOCKS) attention_dq(const __grid_constant__ Problem p, Heads
   store_part(dq, own.head, own.first, own.first_column, result, {(float)p.scale, (float)p.scale});
 }
 
-#elif KIND == 2
+#elif KIND >= KEYS_AND_VALUES
+
+// Wide heads take a launch for each result, since the registers cannot hold both.
+constexpr bool KEY_GRADS = KIND != ONLY_VALUES, VALUE_GRADS = KIND != ONLY_KEYS;
 
 KERNEL_OF(THREADS, BLOCKS) attention_dkv(const __grid_constant__ Problem p, Heads<Out> dk, Heads<OutV> dv, Heads<const Element> dy, const Statistics* statistics, i64 padded) {
   auto& s = *(Shared<2>*)dynamic_shared;
   Own<true> own(p, s.spans);
-  own.start_tiles(s.own[0], p.k), own.start_tiles(s.own[1], p.v);
+  own.start_tiles(s.own[0], p.k);
+  if (KEY_GRADS) own.start_tiles(s.own[1], p.v);
   Part<COLUMNS> key_grads = {}, value_grads = {};
   for (int head = own.head * p.sharing(), end = head + p.sharing(); head < end; head++) {
     const Element *queries = p.q.of(head), *result_grads = dy.of(head);
@@ -249,26 +260,28 @@ KERNEL_OF(THREADS, BLOCKS) attention_dkv(const __grid_constant__ Problem p, Head
       if (patch.is_skipped()) return start_next();
       Part<TILE> weights, grads, slopes;  // transposed: a row is a key
       start_dots(weights, s.own[0][own.group], s.passing[stage][0]);
-      start_dots(grads, s.own[1][own.group], s.passing[stage][1]);
+      if (KEY_GRADS) start_dots(grads, s.own[1][own.group], s.passing[stage][1]);
       start_next();
-      await_product<1>(weights);
+      await_product<KEY_GRADS>(weights);
       patch.score(weights, slopes);
-      await_product<0>(grads);
+      if (KEY_GRADS) await_product<0>(grads);
       EACH_OF(TILE / 8, n) {
         auto pair = load<2>(&s.statistics[stage][column_of(n, 0)]);
         EACH_OF(4, e) {
           weights.at[n][e] = p.weight(weights.at[n][e], pair.at[e % 2].shift);
+          if (!KEY_GRADS) grads.at[n][e] = 0;
           differentiate(weights.at[n][e], grads.at[n][e], pair.at[e % 2].mean, p.kept(patch.number(n, e)));
           if (CAPPED) grads.at[n][e] *= slopes.at[n][e];
         }
       }
-      start_mixing(value_grads, weights, s.passing[stage][1], own.first_column);
-      start_mixing(key_grads, grads, s.passing[stage][0], own.first_column);
-      await_product<0>(value_grads), await_product<0>(key_grads);
+      if (VALUE_GRADS) start_mixing(value_grads, weights, s.passing[stage][1], own.first_column);
+      if (KEY_GRADS) start_mixing(key_grads, grads, s.passing[stage][0], own.first_column);
+      if (VALUE_GRADS) await_product<0>(value_grads);
+      if (KEY_GRADS) await_product<0>(key_grads);
     });
   }
-  store_part(dk, own.head, own.first, own.first_column, key_grads, {(float)p.scale, (float)p.scale});
-  store_part(dv, own.head, own.first, own.first_column, value_grads, {1, 1});
+  if (KEY_GRADS) store_part(dk, own.head, own.first, own.first_column, key_grads, {(float)p.scale, (float)p.scale});
+  if (VALUE_GRADS) store_part(dv, own.head, own.first, own.first_column, value_grads, {1, 1});
 }
 
 #endif

@@ -27,11 +27,17 @@ type attentionKind int
 
 const (
 	forward attentionKind = iota
-	byQueries
-	byKeys
+	queryGrads
+	keyAndValueGrads
+	keyGrads
+	valueGrads
 )
 
-var attentionNames = [...]string{"attention", "attention_dq", "attention_dkv"}
+// attentionKinds has each one's function, and how many products it makes for a tile of scores.
+var attentionKinds = [...]struct {
+	name     string
+	products int
+}{{"attention", 2}, {"attention_dq", 3}, {"attention_dkv", 4}, {"attention_dkv", 3}, {"attention_dkv", 2}}
 
 // A tiling is how a kernel holds heads in shared memory.
 type tiling struct {
@@ -50,8 +56,8 @@ func (g GPU) tiling(kind attentionKind, q, v []int) tiling {
 	if t.width > maxColumns {
 		t.width = maxHeadWidth
 	}
-	if g.BFloat16 && t.width == tile {
-		t.fits = [...]int{forward: 4, byQueries: 3, byKeys: 2}[kind]
+	if g.BFloat16 && t.width == tile && g.TensorCores() == ByWarpGroup {
+		t.fits = [...]int{forward: 4, queryGrads: 3, keyAndValueGrads: 2, keyGrads: 3, valueGrads: 4}[kind]
 		if s := os.Getenv("TUNE"); s != "" {
 			t.groups, t.stages, t.fits = int(s[4*kind]-'0'), int(s[4*kind+1]-'0'), int(s[4*kind+2]-'0')
 		}
@@ -77,7 +83,7 @@ func (t tiling) sharedBytes() int {
 func (g GPU) attentionFits(inputs []graph.Type) bool {
 	var in fused.AttentionIn[graph.Type]
 	in = fused.Named[fused.AttentionIn[graph.Type]](inputs[:len(fused.List[graph.Type](in))]) // the gradient's inputs start with these
-	t := g.tiling(byKeys, in.Q.Shape, in.V.Shape)
+	t := g.tiling(keyAndValueGrads, in.Q.Shape, in.V.Shape)
 	bytes := t.sharedBytes()
 	if !g.BFloat16 {
 		bytes += 4 * tile * (tile + tilePadding) // the square of tile_float.cu
@@ -89,14 +95,14 @@ func (g GPU) attentionFits(inputs []graph.Type) bool {
 // attend launches one of the kernels, whose parameters are the problem, the results, other heads, and params.
 func (b *builder) attend(kind attentionKind, op fused.Attention, in fused.AttentionIn[operand], others, results []operand, params ...any) {
 	t, own := b.gpu.tiling(kind, in.Q.Shape, in.V.Shape), in.Q
-	if kind == byKeys {
+	if kind >= keyAndValueGrads {
 		own = in.K
 	}
 	products, columns := "tile_float.cu", min(t.width, maxColumns)
 	if b.gpu.BFloat16 {
 		products = "tile_half.cu"
 	}
-	k := newKernel(attentionNames[kind], "tile.cu "+products+" attention_problem.cu attention.cu",
+	k := newKernel(attentionKinds[kind].name, "tile.cu "+products+" attention_problem.cu attention.cu",
 		macro("KIND", int(kind)), typedef("Element", t.element), typedef("Out", results[0].DType), typedef("OutV", results[len(results)-1].DType),
 		macro("DEPTH", t.depth), macro("WIDTH", t.width), macro("COLUMNS", columns),
 		macro("GROUPS", t.groups), macro("STAGES", t.stages), macro("BLOCKS", t.fits),
@@ -110,7 +116,7 @@ func (b *builder) attend(kind attentionKind, op fused.Attention, in fused.Attent
 	l := b.launch(k, blocks, t.groups*groupThreads,
 		heads(in.Q), heads(in.K), heads(in.V), in.Offset, in.Seed, b.view(in.Mask), b.view(in.Bias), in.Segments,
 		op.Causal, op.Window, op.Scale, op.SoftCap, op.Dropout, heads(results...), heads(others...), params)
-	l.FLOPs = 2 * (2 + int(kind)) * in.Q.Size() * in.K.Shape[2] // segments and windows make it less
+	l.FLOPs = 2 * attentionKinds[kind].products * in.Q.Size() * in.K.Shape[2] // segments and windows make it less
 	if op.Causal {
 		l.FLOPs /= 2
 	}
@@ -145,6 +151,12 @@ func (b *builder) attentionGrad(op fused.AttentionGrad, in fused.AttentionGradIn
 	if !out.DBias.Absent() {
 		b.each(newKernel("clear", "sequence.cu"), out.DBias.Size(), out.DBias, out.DBias.Size())
 	}
-	b.attend(byQueries, fused.Attention(op), in.AttentionIn, []operand{in.Y, in.DY}, []operand{out.DQ}, out.DBias, in.LogSumExp, statistics, padded)
-	b.attend(byKeys, fused.Attention(op), in.AttentionIn, []operand{in.DY}, []operand{out.DK, out.DV}, statistics, padded)
+	b.attend(queryGrads, fused.Attention(op), in.AttentionIn, []operand{in.Y, in.DY}, []operand{out.DQ}, out.DBias, in.LogSumExp, statistics, padded)
+	kinds := []attentionKind{keyAndValueGrads}
+	if max(lastOf(in.K.Shape), lastOf(in.V.Shape)) > tile || len(os.Getenv("TUNE")) > 12 {
+		kinds = []attentionKind{keyGrads, valueGrads}
+	}
+	for _, kind := range kinds {
+		b.attend(kind, fused.Attention(op), in.AttentionIn, []operand{in.DY}, []operand{out.DK, out.DV}, statistics, padded)
+	}
 }

@@ -26,16 +26,22 @@ const minVectorized = 256
 
 // vector returns how many elements a thread should take at a time, from runs of the given length.
 func (r routine) vector(run int) int {
-	widest := 2
-	for _, o := range slices.Concat(r.in, r.out) {
-		if !o.IsUniform() {
-			widest = max(widest, min(o.DType.Size(), 4))
-		}
-	}
-	if n := Alignment / widest; run%n == 0 && r.in[0].Size() >= minVectorized {
+	if n := r.fullVector(); run%n == 0 && r.in[0].Size() >= minVectorized {
 		return n
 	}
 	return 1
+}
+
+// fullVector returns the 4 or 8 elements that fill an access of the widest output or, if there is none, input.
+func (r routine) fullVector() int {
+	operands := r.out
+	if len(operands) == 0 {
+		operands = r.in
+	}
+	if slices.ContainsFunc(operands, func(o operand) bool { return o.DType.Size() > 2 }) {
+		return perAccess(dtype.Float32)
+	}
+	return perAccess(dtype.BFloat16)
 }
 
 // formOf names the struct of operands.cu that reaches o by vectors of n elements.

@@ -103,7 +103,7 @@ func (b *builder) matmul(out, left, right operand, addends ...operand) {
 	}
 	if !general || !b.product(sum, left, right, nil) {
 		if general {
-			b.gpu.Warn(fmt.Sprintf("cuBLASLt cannot multiply %v matrices of shapes %v and %v, so a far slower kernel does", left.DType, left.Shape, right.Shape))
+			b.gpu.Warn(fmt.Sprintf("cuBLASLt has no algorithm for some %v matmuls, so a far slower kernel runs them", left.DType))
 		}
 		k := newKernel("plain_matmul", "matmul.cu", typedef("T", left.DType), typedef("Sum", dtype.Accumulator(out.DType)), typedef("Out", out.DType))
 		b.each(k, out.Size(), b.view(sum), b.view(left), b.view(right), out.Size(), out.Shape[len(out.Shape)-2], lastOf(out.Shape), depth)

@@ -25,17 +25,17 @@ func normKernel(name string, x, y operand, held int, definitions ...string) Kern
 }
 
 func (b *builder) norm(op fused.Norm, in fused.NormIn[operand], out fused.NormOut[operand]) {
-	width, n := lastOf(in.X.Shape), vectorFor(perAccess(in.X.DType), in.X, in.Weight, in.Bias)
-	threads, held := spread(width/n, 6)
+	width, n := lastOf(in.X.Shape), vectorFor(perAccess(out.Y.DType), in.X, in.Weight, in.Bias)
+	threads, held := spread(width/n, 24/n)
 	k := normKernel("layer_norm", in.X, out.Y, held, macro("VECTOR", n))
 	b.launch(k, out.Mean.Size(), threads, out.Y, out.Mean, out.Rstd, in.X, in.Weight, in.Bias, width, op.Eps, op.RMS)
 }
 
 func (b *builder) normGrad(op fused.NormGrad, in fused.NormGradIn[operand], out fused.NormGradOut[operand]) {
-	rows, width, n := in.Mean.Size(), lastOf(in.X.Shape), vectorFor(perAccess(dtype.Float32), in.X, in.DY, in.Weight)
-	threads, held := spread(width/n, 2)
-	blocks := min(rows, b.gpu.Multiprocessors*max(640/threads, 1))
 	epilogue, sum := b.epilogue(out.DX)
+	rows, width, n := in.Mean.Size(), lastOf(in.X.Shape), vectorFor(epilogue.fullVector(), in.X, in.DY, in.Weight)
+	threads, held := spread(width/n, 8/n)
+	blocks := min(rows, b.gpu.Multiprocessors*max(640/threads, 1))
 	source, operands := b.generate(epilogue, n)
 	sums, partial := []operand{out.DWeight, out.DBias, sum}, make([]operand, 3)
 	for i := range sums {

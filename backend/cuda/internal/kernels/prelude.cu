@@ -16,7 +16,7 @@ struct bf16 { unsigned short bits; };
 #define EACH(i, count) for (i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += (i64)gridDim.x * blockDim.x)
 #define EACH_BY_WARP(i, count) \
   for (i64 i = (i64)blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32; i < (count); i += (i64)gridDim.x * (blockDim.x / 32))
-#define LANE ((int)threadIdx.x % 32)
+#define LANE ((int)(threadIdx.x % 32))
 #define NEGATIVE_INF __uint_as_float(0xff800000u)
 constexpr float LOG2_E = 1.44269504f, LN_2 = 0.693147181f;
 

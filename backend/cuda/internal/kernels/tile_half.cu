@@ -6,7 +6,7 @@
 struct Tile {
   static constexpr int STRIDE = 64;  // from a row to the next, in steps of 8 rows
   bf16 panels[WIDTH / 64][TILE][64];
-  __device__ bf16* at(int row, int column) { return &panels[column / 64][row][column % 64 ^ row % 8 * 8]; }
+  __device__ bf16* at(u32 row, u32 column) { return &panels[column / 64][row][column % 64 ^ row % 8 * 8]; }
 };
 
 #ifdef __CUDACC_RTC__
@@ -63,7 +63,7 @@ DEVICE void start_dots(Part<TILE>& c, Tile& a, Tile& b) {
     u32 left[4], right[4];
     load_matrices<false>(left, a.at(threadIdx.x % GROUP / 32 * 16 + LANE % 16, k * 16 + LANE / 16 * 8));
     EACH_OF(TILE / 16, n) {
-      load_matrices<false>(right, b.at(n * 16 + LANE / 16 * 8 + LANE % 8, k * 16 + LANE / 8 % 2 * 8));
+      load_matrices<false>(right, b.at(LANE / 16 * 8 + LANE % 8, k * 16 + LANE / 8 % 2 * 8) + n * 16 * Tile::STRIDE);
       tensor_core(c.at[2 * n], left, right), tensor_core(c.at[2 * n + 1], left, right + 2);
     }
   }
@@ -74,7 +74,7 @@ template <int N> DEVICE void start_mixing(Part<N>& c, const Part<TILE>& a, Tile&
   u32 left[TILE / 16][4], right[4];
   round_part(left, a);
   EACH_OF(TILE / 16, k) EACH_OF(N / 16, n) {
-    load_matrices<true>(right, b.at(k * 16 + LANE % 16, n * 16 + LANE / 16 * 8) + first_column * TILE);
+    load_matrices<true>(right, b.at(LANE % 16, n * 16 + LANE / 16 * 8) + k * 16 * Tile::STRIDE + first_column * TILE);
     tensor_core(c.at[2 * n], left[k], right), tensor_core(c.at[2 * n + 1], left[k], right + 2);
   }
 }

@@ -5,6 +5,7 @@ struct Index { unsigned x; };
 struct Block {
   Index thread, block, threads, blocks;
   char* shared;
+  bool wrong_tensor_cores;
   void (*sync_block)();
   void (*sync_warp)();
   float (*from_half)(unsigned short);

@@ -34,7 +34,7 @@ long counts[5];
 enum { KERNELS, GRAPHS, BYTES_IN, BYTES_OUT, WAITS };
 
 size_t mapped(size_t bytes) { return (bytes + 256 + PAGE - 1) / PAGE * PAGE + 2 * PAGE; }
-size_t total_memory() { return setting("STANDIN_MEMORY", 4l << 30); }
+size_t free_memory() { return setting("STANDIN_MEMORY", 4l << 30); }  // beside what earlier tests hold
 
 CUresult outside_capture() {
   check_context();
@@ -126,13 +126,13 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
-  *total = total_memory(), *free = *total - std::min(allocated, *total);
+  *free = free_memory(), *total = *free + allocated;
   return outside_capture();
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   REQUIRE(bytes > 0);
-  if (allocated + bytes > total_memory()) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (bytes > free_memory()) return CUDA_ERROR_OUT_OF_MEMORY;
   *address = (CUdeviceptr)allocate_guarded(bytes, 256);
   return outside_capture();
 }

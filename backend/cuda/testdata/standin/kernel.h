@@ -120,7 +120,7 @@ static inline void tensor_core(float c[4], const unsigned a[4], const unsigned b
   __syncwarp();
   auto half = [](unsigned pair, int k) { return __uint_as_float(k % 2 ? pair & 0xffff0000u : pair << 16); };
   for (int i = 0; i < 4; i++) {
-    int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
+    int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + (i + standin_block->wrong_tensor_cores) % 2;
     for (int k = 0; k < 16; k++)
       c[i] += half(lanes[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2], k) * half(lanes[column * 4 + k % 8 / 2][4 + k / 8], k);
   }

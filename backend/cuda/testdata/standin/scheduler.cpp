@@ -80,6 +80,7 @@ void run_grid(Entry kernel, unsigned blocks, unsigned threads, unsigned shared, 
   block.sync_warp = [] { yield(AT_WARP_BARRIER); };
   block.from_half = [](unsigned short bits) { return (float)__builtin_bit_cast(_Float16, bits); };
   block.to_half = [](float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); };
+  block.wrong_tensor_cores = setting("STANDIN_WRONG_TENSOR_CORES", 0);
   block.shared = shared ? allocate_guarded(shared, 16) : nullptr;
   for (block.block.x = blocks; block.block.x-- > 0;) {  // a GPU promises no order
     if (shared) memset(block.shared, 0xff, shared);
