@@ -3,6 +3,7 @@
 
 import argparse
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -14,7 +15,7 @@ Work = Callable[[], object]
 
 
 def images(model: nn.Module, shape: tuple[int, ...], compiled: bool) -> Work:
-    inputs = [torch.randn(shape) for _ in range(64)]
+    inputs = [torch.randn(shape) for _ in range(min(max((1 << 23) // math.prod(shape), 2), 64))]
     if len(shape) == 4:  # oneDNN's faster layout
         model, inputs = model.to(memory_format=torch.channels_last), [x.to(memory_format=torch.channels_last) for x in inputs]
     batches = itertools.cycle((x, torch.randint(10, shape[:1])) for x in inputs)
@@ -46,6 +47,20 @@ def conv(_: list[str], compiled: bool) -> Work:
         nn.Flatten(), nn.Linear(32 * 7 * 7, 10),
     )  # fmt: skip
     return images(model, (64, 1, 28, 28), compiled)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(width, width, 2, batch_first=True), nn.Linear(width, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.lstm(x)[0].mean(1))
+
+
+def lstm(sizes: list[str], compiled: bool) -> Work:
+    shape = tuple(map(int, sizes[0].split("x")))
+    return images(Recurrent(shape[2]), shape, compiled)
 
 
 def generate(_: list[str], compiled: bool) -> Work:
@@ -80,7 +95,7 @@ def repeat(run: Work, seconds: float) -> float:
 
 
 def main() -> None:
-    works = {work.__name__: work for work in (mlp, conv, generate, matmul)}
+    works = {work.__name__: work for work in (mlp, conv, lstm, generate, matmul)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-seconds", type=float, default=2)
     parser.add_argument("-compile", action="store_true")

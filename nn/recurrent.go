@@ -3,6 +3,7 @@ package nn
 import (
 	"fmt"
 
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -24,42 +25,41 @@ func newRecurrent(in, hidden, layers, gates int) recurrent {
 	return r
 }
 
-// A cell gives the next state from the gates' inputs. The first part of a state is its output.
-type cell func(fromInput, fromHidden *tensor.Tensor, state []*tensor.Tensor) []*tensor.Tensor
-
-// run takes each part of the state as [layers, batch, hidden], or nil for zeros.
-func (r *recurrent) run(step cell, x *tensor.Tensor, initial ...*tensor.Tensor) (*tensor.Tensor, []*tensor.Tensor) {
+// run takes each part of the state as [layers, batch, hidden], or nil for zeros, and returns the last ones likewise.
+func (r *recurrent) run(op fused.Recurrence, x *tensor.Tensor, initial ...*tensor.Tensor) (*tensor.Tensor, []*tensor.Tensor) {
 	if x.Rank() != 3 || x.Dim(1) == 0 {
 		panic(&tensor.Error{Op: "recurrent", Shapes: [][]int{x.Shape()}, Reason: "needs [batch, time, features] with at least one step"})
 	}
-	finals := make([][]*tensor.Tensor, len(initial))
+	x = x.Transpose(0, 1) // so that each step's rows lie together
+	var finals []*tensor.Tensor
 	for layer := range r.layers {
-		linear := func(side string) *Linear {
-			return &Linear{Weight: r.weights[fmt.Sprint("weight_", side, "_l", layer)], Bias: r.weights[fmt.Sprint("bias_", side, "_l", layer)]}
+		variable := func(name string) *tensor.Tensor { return r.weights[fmt.Sprint(name, "_l", layer)].Value() }
+		bias := variable("bias_ih")
+		if !op.GRU {
+			bias = bias.Add(variable("bias_hh"))
 		}
-		state := make([]*tensor.Tensor, len(initial))
-		for i, part := range initial {
-			state[i] = tensor.Full(x.DType(), 0, x.Dim(0), r.hidden)
-			if part != nil {
-				state[i] = part.Index(0, layer)
-			}
+		inputs := x.MatMul(variable("weight_ih").T()).Add(bias)
+		in := recurrenceIn{Inputs: inputs, Weight: variable("weight_hh").CastLike(inputs), Initial: r.stateOf(layer, inputs, initial)}
+		if op.GRU {
+			in.Bias = variable("bias_hh").CastLike(inputs)
 		}
-		inputs, recur := linear("ih").Forward(x), linear("hh") // all steps' inputs in one matmul
-		outputs := make([]*tensor.Tensor, x.Dim(1))
-		for t := range outputs {
-			state = step(inputs.Index(1, t), recur.Forward(state[0]), state)
-			outputs[t] = state[0]
-		}
-		x = tensor.Stack(1, outputs...)
-		for i, part := range state {
-			finals[i] = append(finals[i], part)
-		}
+		states := recurrence.Apply(op, in).States
+		x, finals = states.Index(0, 0).Narrow(0, 1, x.Dim(0)), append(finals, states.Index(1, -1))
 	}
-	final := make([]*tensor.Tensor, len(finals))
-	for i, parts := range finals {
-		final[i] = tensor.Stack(0, parts...)
+	return x.Transpose(0, 1), stateAt(tensor.Stack(1, finals...).Unsqueeze(1), 0)
+}
+
+// stateOf returns one layer's initial state, for inputs of [time, batch, …].
+func (r *recurrent) stateOf(layer int, inputs *tensor.Tensor, initial []*tensor.Tensor) *tensor.Tensor {
+	parts := make([]*tensor.Tensor, len(initial))
+	for i, part := range initial {
+		parts[i] = tensor.Full(inputs.DType(), 0)
+		if part != nil {
+			parts[i] = part.Index(0, layer).CastLike(inputs)
+		}
+		parts[i] = parts[i].Broadcast(inputs.Dim(1), r.hidden)
 	}
-	return x, final
+	return tensor.Stack(0, parts...)
 }
 
 // LSTM is a stack of long short-term memory layers, batch first.
@@ -77,12 +77,7 @@ func (l *LSTM) Forward(x *tensor.Tensor) *tensor.Tensor {
 // Continue is Forward from a state, which it also returns. Both its parts are
 // [layers, batch, hidden], or nil for zeros.
 func (l *LSTM) Continue(x, hidden, memory *tensor.Tensor) (y, nextHidden, nextMemory *tensor.Tensor) {
-	y, state := l.run(func(fromInput, fromHidden *tensor.Tensor, state []*tensor.Tensor) []*tensor.Tensor {
-		gates := fromInput.Add(fromHidden).Chunk(1, 4)
-		input, forget, candidate, output := gates[0].Sigmoid(), gates[1].Sigmoid(), gates[2].Tanh(), gates[3].Sigmoid()
-		memory := forget.Mul(state[1]).Add(input.Mul(candidate))
-		return []*tensor.Tensor{output.Mul(memory.Tanh()), memory}
-	}, x, hidden, memory)
+	y, state := l.run(fused.Recurrence{}, x, hidden, memory)
 	return y, state[0], state[1]
 }
 
@@ -101,11 +96,6 @@ func (g *GRU) Forward(x *tensor.Tensor) *tensor.Tensor {
 // Continue is Forward from a state, which it also returns. That is
 // [layers, batch, hidden], or nil for zeros.
 func (g *GRU) Continue(x, hidden *tensor.Tensor) (y, nextHidden *tensor.Tensor) {
-	y, state := g.run(func(fromInput, fromHidden *tensor.Tensor, state []*tensor.Tensor) []*tensor.Tensor {
-		in, recur := fromInput.Chunk(1, 3), fromHidden.Chunk(1, 3)
-		reset, keep := in[0].Add(recur[0]).Sigmoid(), in[1].Add(recur[1]).Sigmoid()
-		candidate := in[2].Add(reset.Mul(recur[2])).Tanh()
-		return []*tensor.Tensor{candidate.Add(keep.Mul(state[0].Sub(candidate)))}
-	}, x, hidden)
+	y, state := g.run(fused.Recurrence{GRU: true}, x, hidden)
 	return y, state[0]
 }

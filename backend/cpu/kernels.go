@@ -29,6 +29,8 @@ var fusedKernels = plan.Kernels[*run]{
 	plan.NewKernel(dtype.Float32, convWeightGrad),
 	plan.NewKernel(dtype.Float32, maxPool),
 	plan.NewKernel(dtype.Float32, maxPoolGrad),
+	plan.NewKernel(dtype.Float32, recur),
+	plan.NewKernel(dtype.Float32, recurGrad),
 	plan.NewKernel(dtype.Float32, adamW),
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"strings"
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/models"
@@ -40,7 +41,7 @@ func classify(model nn.Module, clipNorm float64, loss func() *tensor.Tensor) fun
 
 // images returns a step on batches that take turns, so that none is learnt by heart.
 func images(model nn.Sequential, shape ...int) (func() error, error) {
-	const batches = 64
+	batches := min(max(1<<23/tensor.Zeros(shape...).Size(), 2), 64)
 	var inputs, labels []*tensor.Tensor
 	for range batches {
 		inputs, labels = append(inputs, tensor.SharedRNG().Normal(shape...)), append(labels, tensor.SharedRNG().Integers(0, 10, shape[0]))
@@ -63,6 +64,16 @@ func conv([]string) (func() error, error) {
 		nn.NewConv2d(16, 32, 3, same), nn.ReLU, nn.NewMaxPool(2),
 		nn.Flatten, nn.NewLinear(32*7*7, 10),
 	}, 64, 1, 28, 28)
+}
+
+// lstm takes the batch, the number of steps and the width.
+func lstm(sizes []string) (func() error, error) {
+	var batch, time, width int
+	if _, err := fmt.Sscanf(strings.Join(sizes, " "), "%dx%dx%d", &batch, &time, &width); err != nil {
+		return nil, fmt.Errorf("%q: %w", sizes, err)
+	}
+	mean := nn.Func(func(x *tensor.Tensor) *tensor.Tensor { return x.Mean(1) })
+	return images(nn.Sequential{nn.NewLSTM(width, width, 2), mean, nn.NewLinear(width, 10)}, batch, time, width)
 }
 
 func gpt2Step([]string) (func() error, error) {

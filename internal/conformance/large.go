@@ -47,6 +47,22 @@ func patchyMask() T {
 	return tensor.FromSlice(visible, 300, 300)
 }
 
+// recurrentCase runs two layers on an input and an initial state, and returns all that they give.
+func recurrentCase(gru bool, width int) op {
+	return func(x ...T) T {
+		tensor.Seed(1)
+		lstm, other := nn.NewLSTM(x[0].Dim(2), width, 2), nn.NewGRU(x[0].Dim(2), width, 2)
+		nn.ToDType([]nn.Module{lstm, other}, x[0].DType())
+		nn.ToDevice([]nn.Module{lstm, other}, x[0].Device())
+		if gru {
+			y, hidden := other.Continue(x[0], x[1])
+			return tensor.Cat(1, y, hidden.Transpose(0, 1))
+		}
+		y, hidden, memory := lstm.Continue(x[0], x[1], x[2])
+		return tensor.Cat(1, y, hidden.Transpose(0, 1), memory.Transpose(0, 1))
+	}
+}
+
 // large are cases that span several tiles and blocks, too big to store. Their
 // oracle is the CPU in Float64, which runs definitions and no fused kernels.
 var large = []largeCase{
@@ -106,6 +122,9 @@ var large = []largeCase{
 		return x.IndexSelect(0, tensor.Arange(700).Square().Div(700).Cast(tensor.Int64).Minimum(299))
 	}), [][]int{{300, 136}}},
 	{"odd-product", table["linear"], [][]int{{300, 251}, {253, 251}, {253}}},
+	{"lstm", recurrentCase(false, 21), [][]int{{13, 9, 5}, {2, 13, 21}, {2, 13, 21}}},
+	{"lstm-wide", recurrentCase(false, 260), [][]int{{3, 2, 5}, {2, 3, 260}, {2, 3, 260}}},
+	{"gru", recurrentCase(true, 21), [][]int{{13, 9, 5}, {2, 13, 21}}},
 	{"many-products", func(x ...T) T { return x[0].MatMul(x[1]) }, [][]int{{66000, 1, 2}, {66000, 2, 2}}},
 	{"cross-entropy", one(func(x T) T { return x.CrossEntropy(tensor.Arange(9).Mul(300), 600) }), [][]int{{9, 2500}}},
 }

@@ -1,7 +1,5 @@
 package fused
 
-import "github.com/scree-ml/scree/internal/graph"
-
 // Conv is the cross-correlation of images with filters.
 type Conv struct {
 	Window
@@ -15,7 +13,7 @@ type ConvIn[T any] struct {
 }
 
 func only(like Input, shape []int) Signature {
-	return Signature{Results: []Result{{Type: graph.Type{DType: like.DType, Shape: shape}}}}
+	return Signature{Results: []Result{shaped(like, shape...)}}
 }
 
 // Name implements [Op].

@@ -70,6 +70,11 @@ func (r Result) activation() Result {
 	return r
 }
 
+// shaped returns a result of like's dtype.
+func shaped(like Input, shape ...int) Result {
+	return Result{Type: graph.Type{DType: like.DType, Shape: shape}}
+}
+
 // statistic returns a result of the given shape, in the type that x is summed in.
 func statistic(x Input, shape []int) Result {
 	return Result{Type: graph.Type{DType: dtype.Accumulator(x.DType), Shape: shape}}

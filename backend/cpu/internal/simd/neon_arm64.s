@@ -7,55 +7,55 @@
 TEXT ·neonNeg(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
 	FMOVQ F2, (R0)
 	FMOVQ 16(R1), F0
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
 	FMOVQ F2, 16(R0)
 	FMOVQ 32(R1), F0
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
 	FMOVQ F2, 32(R0)
 	FMOVQ 48(R1), F0
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
 	FMOVQ F2, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x6e211c02 // eor v2, v0, v1
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -65,55 +65,55 @@ done:
 TEXT ·neonAbs(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	FMOVQ F2, (R0)
 	FMOVQ 16(R1), F0
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	FMOVQ F2, 16(R0)
 	FMOVQ 32(R1), F0
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	FMOVQ F2, 32(R0)
 	FMOVQ 48(R1), F0
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	FMOVQ F2, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -123,11 +123,11 @@ done:
 TEXT ·neonSqrt(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	WORD $0x6ea1f801 // fsqrt v1, v0
@@ -143,29 +143,29 @@ many:
 	FMOVQ F1, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x6ea1f801 // fsqrt v1, v0
 	FMOVQ F1, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x6ea1f801 // fsqrt v1, v0
 	FMOVS F1, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -175,61 +175,61 @@ done:
 TEXT ·neonRsqrt(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R15), F1
 	WORD $0x6ea1f802 // fsqrt v2, v0
 	WORD $0x6e22fc20 // fdiv v0, v1, v2
 	FMOVQ F0, (R0)
 	FMOVQ 16(R1), F0
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R15), F1
 	WORD $0x6ea1f802 // fsqrt v2, v0
 	WORD $0x6e22fc20 // fdiv v0, v1, v2
 	FMOVQ F0, 16(R0)
 	FMOVQ 32(R1), F0
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R15), F1
 	WORD $0x6ea1f802 // fsqrt v2, v0
 	WORD $0x6e22fc20 // fdiv v0, v1, v2
 	FMOVQ F0, 32(R0)
 	FMOVQ 48(R1), F0
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R15), F1
 	WORD $0x6ea1f802 // fsqrt v2, v0
 	WORD $0x6e22fc20 // fdiv v0, v1, v2
 	FMOVQ F0, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R15), F1
 	WORD $0x6ea1f802 // fsqrt v2, v0
 	WORD $0x6e22fc20 // fdiv v0, v1, v2
 	FMOVQ F0, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 32(R7), F1
+	FMOVQ 32(R15), F1
 	WORD $0x6ea1f802 // fsqrt v2, v0
 	WORD $0x6e22fc20 // fdiv v0, v1, v2
 	FMOVS F0, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -239,11 +239,11 @@ done:
 TEXT ·neonFloor(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	WORD $0x4e219801 // frintm v1, v0
@@ -259,29 +259,29 @@ many:
 	FMOVQ F1, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x4e219801 // frintm v1, v0
 	FMOVQ F1, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x4e219801 // frintm v1, v0
 	FMOVS F1, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -291,11 +291,11 @@ done:
 TEXT ·neonRound(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	WORD $0x4e218801 // frintn v1, v0
@@ -311,29 +311,29 @@ many:
 	FMOVQ F1, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x4e218801 // frintn v1, v0
 	FMOVQ F1, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x4e218801 // frintn v1, v0
 	FMOVS F1, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -343,93 +343,93 @@ done:
 TEXT ·neonExp(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 48(R7), F1
-	FMOVQ 64(R7), F2
+	FMOVQ 48(R15), F1
+	FMOVQ 64(R15), F2
 	WORD $0x4e20f443 // fmax v3, v2, v0
 	WORD $0x4ea3f420 // fmin v0, v1, v3
-	FMOVQ 80(R7), F1
+	FMOVQ 80(R15), F1
 	WORD $0x6e21dc02 // fmul v2, v0, v1
 	WORD $0x4e218841 // frintn v1, v2
-	FMOVQ 96(R7), F2
-	FMOVQ 112(R7), F3
+	FMOVQ 96(R15), F2
+	FMOVQ 112(R15), F3
 	WORD $0x4e23cc20 // fmla v0, v1, v3
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	WORD $0x4e21a822 // fcvtns v2, v1
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 128(R7), F3
-	FMOVQ 144(R7), F4
+	FMOVQ 128(R15), F3
+	FMOVQ 144(R15), F4
 	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 160(R7), F3
+	FMOVQ 160(R15), F3
 	WORD $0x4e20cc83 // fmla v3, v4, v0
-	FMOVQ 176(R7), F4
+	FMOVQ 176(R15), F4
 	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 192(R7), F3
+	FMOVQ 192(R15), F3
 	WORD $0x4e20cc83 // fmla v3, v4, v0
 	WORD $0x4e23cc20 // fmla v0, v1, v3
 	WORD $0x4f3f0441 // sshr #1 v1, v2
-	FMOVQ 208(R7), F3
+	FMOVQ 208(R15), F3
 	WORD $0x4ea38424 // add v4, v1, v3
 	WORD $0x4f375483 // shl #23 v3, v4
 	WORD $0x4e23cc03 // fmla v3, v0, v3
 	WORD $0x6ea18440 // sub v0, v2, v1
-	FMOVQ 208(R7), F1
+	FMOVQ 208(R15), F1
 	WORD $0x4ea18402 // add v2, v0, v1
 	WORD $0x4f375440 // shl #23 v0, v2
 	WORD $0x6e20dc61 // fmul v1, v3, v0
 	FMOVQ F1, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 48(R7), F1
-	FMOVQ 64(R7), F2
+	FMOVQ 48(R15), F1
+	FMOVQ 64(R15), F2
 	WORD $0x4e20f443 // fmax v3, v2, v0
 	WORD $0x4ea3f420 // fmin v0, v1, v3
-	FMOVQ 80(R7), F1
+	FMOVQ 80(R15), F1
 	WORD $0x6e21dc02 // fmul v2, v0, v1
 	WORD $0x4e218841 // frintn v1, v2
-	FMOVQ 96(R7), F2
-	FMOVQ 112(R7), F3
+	FMOVQ 96(R15), F2
+	FMOVQ 112(R15), F3
 	WORD $0x4e23cc20 // fmla v0, v1, v3
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	WORD $0x4e21a822 // fcvtns v2, v1
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 128(R7), F3
-	FMOVQ 144(R7), F4
+	FMOVQ 128(R15), F3
+	FMOVQ 144(R15), F4
 	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 160(R7), F3
+	FMOVQ 160(R15), F3
 	WORD $0x4e20cc83 // fmla v3, v4, v0
-	FMOVQ 176(R7), F4
+	FMOVQ 176(R15), F4
 	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 192(R7), F3
+	FMOVQ 192(R15), F3
 	WORD $0x4e20cc83 // fmla v3, v4, v0
 	WORD $0x4e23cc20 // fmla v0, v1, v3
 	WORD $0x4f3f0441 // sshr #1 v1, v2
-	FMOVQ 208(R7), F3
+	FMOVQ 208(R15), F3
 	WORD $0x4ea38424 // add v4, v1, v3
 	WORD $0x4f375483 // shl #23 v3, v4
 	WORD $0x4e23cc03 // fmla v3, v0, v3
 	WORD $0x6ea18440 // sub v0, v2, v1
-	FMOVQ 208(R7), F1
+	FMOVQ 208(R15), F1
 	WORD $0x4ea18402 // add v2, v0, v1
 	WORD $0x4f375440 // shl #23 v0, v2
 	WORD $0x6e20dc61 // fmul v1, v3, v0
 	FMOVS F1, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -439,123 +439,123 @@ done:
 TEXT ·neonLog(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 224(R7), F1
-	FMOVQ 240(R7), F2
+	FMOVQ 224(R15), F1
+	FMOVQ 240(R15), F2
 	WORD $0x6e22dc03 // fmul v3, v0, v2
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 256(R7), F1
+	FMOVQ 256(R15), F1
 	WORD $0x6ea18443 // sub v3, v2, v1
 	WORD $0x4f290461 // sshr #23 v1, v3
 	WORD $0x4f375423 // shl #23 v3, v1
 	WORD $0x6ea38444 // sub v4, v2, v3
-	FMOVQ 32(R7), F2
+	FMOVQ 32(R15), F2
 	WORD $0x4ea2d483 // fsub v3, v4, v2
 	WORD $0x4e21d822 // scvtf v2, v1
-	FMOVQ 224(R7), F1
-	FMOVQ 272(R7), F4
-	FMOVQ 288(R7), F5
+	FMOVQ 224(R15), F1
+	FMOVQ 272(R15), F4
+	FMOVQ 288(R15), F5
 	WORD $0x6ea0e426 // fcmgt v6, v1, v0
 	WORD $0x6e651c86 // bsl v6, v4, v5
 	WORD $0x4ea6d441 // fsub v1, v2, v6
-	FMOVQ 304(R7), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4e22d464 // fadd v4, v3, v2
 	WORD $0x6e24fc62 // fdiv v2, v3, v4
 	WORD $0x6e22dc44 // fmul v4, v2, v2
-	FMOVQ 320(R7), F5
-	FMOVQ 336(R7), F6
+	FMOVQ 320(R15), F5
+	FMOVQ 336(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
-	FMOVQ 352(R7), F5
+	FMOVQ 352(R15), F5
 	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	FMOVQ 368(R7), F6
+	FMOVQ 368(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
 	WORD $0x6e26dc85 // fmul v5, v4, v6
 	WORD $0x4ea3d4a4 // fsub v4, v5, v3
-	FMOVQ 384(R7), F5
-	FMOVQ 400(R7), F6
+	FMOVQ 384(R15), F5
+	FMOVQ 400(R15), F6
 	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4e26cc23 // fmla v3, v1, v6
 	WORD $0x4e25cc23 // fmla v3, v1, v5
-	FMOVQ 416(R7), F1
+	FMOVQ 416(R15), F1
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 288(R7), F1
-	FMOVQ 432(R7), F3
+	FMOVQ 288(R15), F1
+	FMOVQ 432(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ 288(R7), F1
-	FMOVQ 448(R7), F2
+	FMOVQ 288(R15), F1
+	FMOVQ 448(R15), F2
 	WORD $0x6ea0e423 // fcmgt v3, v1, v0
 	WORD $0x6e641c43 // bsl v3, v2, v4
 	FMOVQ F3, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 224(R7), F1
-	FMOVQ 240(R7), F2
+	FMOVQ 224(R15), F1
+	FMOVQ 240(R15), F2
 	WORD $0x6e22dc03 // fmul v3, v0, v2
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 256(R7), F1
+	FMOVQ 256(R15), F1
 	WORD $0x6ea18443 // sub v3, v2, v1
 	WORD $0x4f290461 // sshr #23 v1, v3
 	WORD $0x4f375423 // shl #23 v3, v1
 	WORD $0x6ea38444 // sub v4, v2, v3
-	FMOVQ 32(R7), F2
+	FMOVQ 32(R15), F2
 	WORD $0x4ea2d483 // fsub v3, v4, v2
 	WORD $0x4e21d822 // scvtf v2, v1
-	FMOVQ 224(R7), F1
-	FMOVQ 272(R7), F4
-	FMOVQ 288(R7), F5
+	FMOVQ 224(R15), F1
+	FMOVQ 272(R15), F4
+	FMOVQ 288(R15), F5
 	WORD $0x6ea0e426 // fcmgt v6, v1, v0
 	WORD $0x6e651c86 // bsl v6, v4, v5
 	WORD $0x4ea6d441 // fsub v1, v2, v6
-	FMOVQ 304(R7), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4e22d464 // fadd v4, v3, v2
 	WORD $0x6e24fc62 // fdiv v2, v3, v4
 	WORD $0x6e22dc44 // fmul v4, v2, v2
-	FMOVQ 320(R7), F5
-	FMOVQ 336(R7), F6
+	FMOVQ 320(R15), F5
+	FMOVQ 336(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
-	FMOVQ 352(R7), F5
+	FMOVQ 352(R15), F5
 	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	FMOVQ 368(R7), F6
+	FMOVQ 368(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
 	WORD $0x6e26dc85 // fmul v5, v4, v6
 	WORD $0x4ea3d4a4 // fsub v4, v5, v3
-	FMOVQ 384(R7), F5
-	FMOVQ 400(R7), F6
+	FMOVQ 384(R15), F5
+	FMOVQ 400(R15), F6
 	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4e26cc23 // fmla v3, v1, v6
 	WORD $0x4e25cc23 // fmla v3, v1, v5
-	FMOVQ 416(R7), F1
+	FMOVQ 416(R15), F1
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 288(R7), F1
-	FMOVQ 432(R7), F3
+	FMOVQ 288(R15), F1
+	FMOVQ 432(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ 288(R7), F1
-	FMOVQ 448(R7), F2
+	FMOVQ 288(R15), F1
+	FMOVQ 448(R15), F2
 	WORD $0x6ea0e423 // fcmgt v3, v1, v0
 	WORD $0x6e641c43 // bsl v3, v2, v4
 	FMOVS F3, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -565,99 +565,99 @@ done:
 TEXT ·neonTanh(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 464(R7), F1
-	FMOVQ 16(R7), F2
+	FMOVQ 464(R15), F1
+	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
-	FMOVQ 80(R7), F2
+	FMOVQ 80(R15), F2
 	WORD $0x6e22dc23 // fmul v3, v1, v2
 	WORD $0x4e218862 // frintn v2, v3
-	FMOVQ 96(R7), F3
-	FMOVQ 112(R7), F4
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
 	WORD $0x4e24cc41 // fmla v1, v2, v4
 	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4e21a843 // fcvtns v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R7), F4
-	FMOVQ 144(R7), F5
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F5
 	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 160(R7), F4
+	FMOVQ 160(R15), F4
 	WORD $0x4e21cca4 // fmla v4, v5, v1
-	FMOVQ 176(R7), F5
+	FMOVQ 176(R15), F5
 	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 192(R7), F4
+	FMOVQ 192(R15), F4
 	WORD $0x4e21cca4 // fmla v4, v5, v1
 	WORD $0x4e24cc41 // fmla v1, v2, v4
-	FMOVQ 208(R7), F2
+	FMOVQ 208(R15), F2
 	WORD $0x4ea28464 // add v4, v3, v2
 	WORD $0x4f375482 // shl #23 v2, v4
-	FMOVQ 32(R7), F3
+	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e21cc44 // fmla v4, v2, v1
-	FMOVQ 304(R7), F1
+	FMOVQ 304(R15), F1
 	WORD $0x4e21d482 // fadd v2, v4, v1
 	WORD $0x6e22fc81 // fdiv v1, v4, v2
-	FMOVQ (R7), F2
+	FMOVQ (R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea31c20 // orr v0, v1, v3
 	FMOVQ F0, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 464(R7), F1
-	FMOVQ 16(R7), F2
+	FMOVQ 464(R15), F1
+	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
-	FMOVQ 80(R7), F2
+	FMOVQ 80(R15), F2
 	WORD $0x6e22dc23 // fmul v3, v1, v2
 	WORD $0x4e218862 // frintn v2, v3
-	FMOVQ 96(R7), F3
-	FMOVQ 112(R7), F4
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
 	WORD $0x4e24cc41 // fmla v1, v2, v4
 	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4e21a843 // fcvtns v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R7), F4
-	FMOVQ 144(R7), F5
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F5
 	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 160(R7), F4
+	FMOVQ 160(R15), F4
 	WORD $0x4e21cca4 // fmla v4, v5, v1
-	FMOVQ 176(R7), F5
+	FMOVQ 176(R15), F5
 	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 192(R7), F4
+	FMOVQ 192(R15), F4
 	WORD $0x4e21cca4 // fmla v4, v5, v1
 	WORD $0x4e24cc41 // fmla v1, v2, v4
-	FMOVQ 208(R7), F2
+	FMOVQ 208(R15), F2
 	WORD $0x4ea28464 // add v4, v3, v2
 	WORD $0x4f375482 // shl #23 v2, v4
-	FMOVQ 32(R7), F3
+	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e21cc44 // fmla v4, v2, v1
-	FMOVQ 304(R7), F1
+	FMOVQ 304(R15), F1
 	WORD $0x4e21d482 // fadd v2, v4, v1
 	WORD $0x6e22fc81 // fdiv v1, v4, v2
-	FMOVQ (R7), F2
+	FMOVQ (R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea31c20 // orr v0, v1, v3
 	FMOVS F0, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -667,101 +667,101 @@ done:
 TEXT ·neonSigmoid(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 32(R7), F1
-	FMOVQ 288(R7), F2
+	FMOVQ 32(R15), F1
+	FMOVQ 288(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R7), F2
-	FMOVQ 496(R7), F4
+	FMOVQ 480(R15), F2
+	FMOVQ 496(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
-	FMOVQ 80(R7), F2
+	FMOVQ 80(R15), F2
 	WORD $0x6e22dc64 // fmul v4, v3, v2
 	WORD $0x4e218882 // frintn v2, v4
-	FMOVQ 96(R7), F4
-	FMOVQ 112(R7), F5
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
 	WORD $0x4e25cc43 // fmla v3, v2, v5
 	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4e21a844 // fcvtns v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R7), F5
-	FMOVQ 144(R7), F6
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
 	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R7), F5
+	FMOVQ 160(R15), F5
 	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R7), F6
+	FMOVQ 176(R15), F6
 	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R7), F5
+	FMOVQ 192(R15), F5
 	WORD $0x4e23ccc5 // fmla v5, v6, v3
 	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R7), F2
+	FMOVQ 208(R15), F2
 	WORD $0x4ea28485 // add v5, v4, v2
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
-	FMOVQ 32(R7), F3
+	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R7), F1
-	FMOVQ 288(R7), F3
+	FMOVQ 496(R15), F1
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 32(R7), F1
-	FMOVQ 288(R7), F2
+	FMOVQ 32(R15), F1
+	FMOVQ 288(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R7), F2
-	FMOVQ 496(R7), F4
+	FMOVQ 480(R15), F2
+	FMOVQ 496(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
-	FMOVQ 80(R7), F2
+	FMOVQ 80(R15), F2
 	WORD $0x6e22dc64 // fmul v4, v3, v2
 	WORD $0x4e218882 // frintn v2, v4
-	FMOVQ 96(R7), F4
-	FMOVQ 112(R7), F5
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
 	WORD $0x4e25cc43 // fmla v3, v2, v5
 	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4e21a844 // fcvtns v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R7), F5
-	FMOVQ 144(R7), F6
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
 	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R7), F5
+	FMOVQ 160(R15), F5
 	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R7), F6
+	FMOVQ 176(R15), F6
 	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R7), F5
+	FMOVQ 192(R15), F5
 	WORD $0x4e23ccc5 // fmla v5, v6, v3
 	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R7), F2
+	FMOVQ 208(R15), F2
 	WORD $0x4ea28485 // add v5, v4, v2
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
-	FMOVQ 32(R7), F3
+	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R7), F1
-	FMOVQ 288(R7), F3
+	FMOVQ 496(R15), F1
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVS F4, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -771,179 +771,179 @@ done:
 TEXT ·neonErf(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 512(R7), F1
-	FMOVQ 16(R7), F2
+	FMOVQ 512(R15), F1
+	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x6e22dc41 // fmul v1, v2, v2
-	FMOVQ 528(R7), F3
-	FMOVQ 544(R7), F4
+	FMOVQ 528(R15), F3
+	FMOVQ 544(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 560(R7), F3
+	FMOVQ 560(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 576(R7), F4
+	FMOVQ 576(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 592(R7), F3
+	FMOVQ 592(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 608(R7), F4
+	FMOVQ 608(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 624(R7), F3
+	FMOVQ 624(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
 	WORD $0x4ea21c41 // orr v1, v2, v2
 	WORD $0x4e23cc41 // fmla v1, v2, v3
-	FMOVQ 640(R7), F3
+	FMOVQ 640(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
-	FMOVQ 656(R7), F3
-	FMOVQ 672(R7), F5
+	FMOVQ 656(R15), F3
+	FMOVQ 672(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 688(R7), F3
+	FMOVQ 688(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 704(R7), F5
+	FMOVQ 704(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 720(R7), F3
+	FMOVQ 720(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 736(R7), F5
+	FMOVQ 736(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 752(R7), F3
+	FMOVQ 752(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 768(R7), F5
+	FMOVQ 768(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 784(R7), F3
+	FMOVQ 784(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 800(R7), F5
+	FMOVQ 800(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 32(R7), F3
-	FMOVQ 480(R7), F4
-	FMOVQ 496(R7), F6
+	FMOVQ 32(R15), F3
+	FMOVQ 480(R15), F4
+	FMOVQ 496(R15), F6
 	WORD $0x4e25f4c7 // fmax v7, v6, v5
 	WORD $0x4ea7f485 // fmin v5, v4, v7
-	FMOVQ 80(R7), F4
+	FMOVQ 80(R15), F4
 	WORD $0x6e24dca6 // fmul v6, v5, v4
 	WORD $0x4e2188c4 // frintn v4, v6
-	FMOVQ 96(R7), F6
-	FMOVQ 112(R7), F7
+	FMOVQ 96(R15), F6
+	FMOVQ 112(R15), F7
 	WORD $0x4e27cc85 // fmla v5, v4, v7
 	WORD $0x4e26cc85 // fmla v5, v4, v6
 	WORD $0x4e21a886 // fcvtns v6, v4
 	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R7), F7
-	FMOVQ 144(R7), F8
+	FMOVQ 128(R15), F7
+	FMOVQ 144(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R7), F7
+	FMOVQ 160(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R7), F8
+	FMOVQ 176(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R7), F7
+	FMOVQ 192(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
 	WORD $0x4e27cc85 // fmla v5, v4, v7
-	FMOVQ 208(R7), F4
+	FMOVQ 208(R15), F4
 	WORD $0x4ea484c7 // add v7, v6, v4
 	WORD $0x4f3754e4 // shl #23 v4, v7
 	WORD $0x4e24cca4 // fmla v4, v5, v4
 	WORD $0x4ea4d465 // fsub v5, v3, v4
-	FMOVQ 32(R7), F3
+	FMOVQ 32(R15), F3
 	WORD $0x6ea2e464 // fcmgt v4, v3, v2
 	WORD $0x6e651c24 // bsl v4, v1, v5
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	WORD $0x4ea21c80 // orr v0, v4, v2
 	FMOVQ F0, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 512(R7), F1
-	FMOVQ 16(R7), F2
+	FMOVQ 512(R15), F1
+	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x6e22dc41 // fmul v1, v2, v2
-	FMOVQ 528(R7), F3
-	FMOVQ 544(R7), F4
+	FMOVQ 528(R15), F3
+	FMOVQ 544(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 560(R7), F3
+	FMOVQ 560(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 576(R7), F4
+	FMOVQ 576(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 592(R7), F3
+	FMOVQ 592(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 608(R7), F4
+	FMOVQ 608(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 624(R7), F3
+	FMOVQ 624(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
 	WORD $0x4ea21c41 // orr v1, v2, v2
 	WORD $0x4e23cc41 // fmla v1, v2, v3
-	FMOVQ 640(R7), F3
+	FMOVQ 640(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
-	FMOVQ 656(R7), F3
-	FMOVQ 672(R7), F5
+	FMOVQ 656(R15), F3
+	FMOVQ 672(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 688(R7), F3
+	FMOVQ 688(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 704(R7), F5
+	FMOVQ 704(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 720(R7), F3
+	FMOVQ 720(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 736(R7), F5
+	FMOVQ 736(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 752(R7), F3
+	FMOVQ 752(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 768(R7), F5
+	FMOVQ 768(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 784(R7), F3
+	FMOVQ 784(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 800(R7), F5
+	FMOVQ 800(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 32(R7), F3
-	FMOVQ 480(R7), F4
-	FMOVQ 496(R7), F6
+	FMOVQ 32(R15), F3
+	FMOVQ 480(R15), F4
+	FMOVQ 496(R15), F6
 	WORD $0x4e25f4c7 // fmax v7, v6, v5
 	WORD $0x4ea7f485 // fmin v5, v4, v7
-	FMOVQ 80(R7), F4
+	FMOVQ 80(R15), F4
 	WORD $0x6e24dca6 // fmul v6, v5, v4
 	WORD $0x4e2188c4 // frintn v4, v6
-	FMOVQ 96(R7), F6
-	FMOVQ 112(R7), F7
+	FMOVQ 96(R15), F6
+	FMOVQ 112(R15), F7
 	WORD $0x4e27cc85 // fmla v5, v4, v7
 	WORD $0x4e26cc85 // fmla v5, v4, v6
 	WORD $0x4e21a886 // fcvtns v6, v4
 	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R7), F7
-	FMOVQ 144(R7), F8
+	FMOVQ 128(R15), F7
+	FMOVQ 144(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R7), F7
+	FMOVQ 160(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R7), F8
+	FMOVQ 176(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R7), F7
+	FMOVQ 192(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
 	WORD $0x4e27cc85 // fmla v5, v4, v7
-	FMOVQ 208(R7), F4
+	FMOVQ 208(R15), F4
 	WORD $0x4ea484c7 // add v7, v6, v4
 	WORD $0x4f3754e4 // shl #23 v4, v7
 	WORD $0x4e24cca4 // fmla v4, v5, v4
 	WORD $0x4ea4d465 // fsub v5, v3, v4
-	FMOVQ 32(R7), F3
+	FMOVQ 32(R15), F3
 	WORD $0x6ea2e464 // fcmgt v4, v3, v2
 	WORD $0x6e651c24 // bsl v4, v1, v5
-	FMOVQ (R7), F1
+	FMOVQ (R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
 	WORD $0x4ea21c80 // orr v0, v4, v2
 	FMOVS F0, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -954,11 +954,11 @@ TEXT ·neonAdd(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -979,11 +979,11 @@ many:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -992,11 +992,11 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
@@ -1005,7 +1005,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1016,11 +1016,11 @@ TEXT ·neonSub(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1041,11 +1041,11 @@ many:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1054,11 +1054,11 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
@@ -1067,7 +1067,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1078,11 +1078,11 @@ TEXT ·neonMul(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1103,11 +1103,11 @@ many:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1116,11 +1116,11 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
@@ -1129,7 +1129,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1140,11 +1140,11 @@ TEXT ·neonDiv(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1165,11 +1165,11 @@ many:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1178,11 +1178,11 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
@@ -1191,7 +1191,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1202,11 +1202,11 @@ TEXT ·neonMaximum(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1235,11 +1235,11 @@ many:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1250,11 +1250,11 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
@@ -1265,7 +1265,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1276,11 +1276,11 @@ TEXT ·neonMinimum(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1309,11 +1309,11 @@ many:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
@@ -1324,11 +1324,11 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
@@ -1339,7 +1339,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1350,76 +1350,76 @@ TEXT ·neonEqual(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
 	FMOVQ 16(R1), F0
 	FMOVQ 16(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 16(R0)
 	FMOVQ 32(R1), F0
 	FMOVQ 32(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 32(R0)
 	FMOVQ 48(R1), F0
 	FMOVQ 48(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVS F4, (R0)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1430,76 +1430,76 @@ TEXT ·neonNotEqual(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
 	FMOVQ 16(R1), F0
 	FMOVQ 16(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, 16(R0)
 	FMOVQ 32(R1), F0
 	FMOVQ 32(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, 32(R0)
 	FMOVQ 48(R1), F0
 	FMOVQ 48(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVS F4, (R0)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1510,76 +1510,76 @@ TEXT ·neonLess(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
 	FMOVQ 16(R1), F0
 	FMOVQ 16(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 16(R0)
 	FMOVQ 32(R1), F0
 	FMOVQ 32(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 32(R0)
 	FMOVQ 48(R1), F0
 	FMOVQ 48(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVS F4, (R0)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1590,76 +1590,76 @@ TEXT ·neonLessEqual(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
 	FMOVQ 16(R1), F0
 	FMOVQ 16(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 16(R0)
 	FMOVQ 32(R1), F0
 	FMOVQ 32(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 32(R0)
 	FMOVQ 48(R1), F0
 	FMOVQ 48(R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
-	FMOVQ 32(R7), F2
-	FMOVQ 288(R7), F3
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVS F4, (R0)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1671,35 +1671,35 @@ TEXT ·neonWhere(SB), NOSPLIT, $0-96
 	MOVD mask_base+24(FP), R1
 	MOVD x_base+48(FP), R2
 	MOVD y_base+72(FP), R3
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ 288(R7), F1
+	FMOVQ 288(R15), F1
 	FMOVQ (R2), F2
 	FMOVQ (R3), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
 	FMOVQ 16(R1), F0
-	FMOVQ 288(R7), F1
+	FMOVQ 288(R15), F1
 	FMOVQ 16(R2), F2
 	FMOVQ 16(R3), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, 16(R0)
 	FMOVQ 32(R1), F0
-	FMOVQ 288(R7), F1
+	FMOVQ 288(R15), F1
 	FMOVQ 32(R2), F2
 	FMOVQ 32(R3), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, 32(R0)
 	FMOVQ 48(R1), F0
-	FMOVQ 288(R7), F1
+	FMOVQ 288(R15), F1
 	FMOVQ 48(R2), F2
 	FMOVQ 48(R3), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
@@ -1709,14 +1709,14 @@ many:
 	ADD $64, R1
 	ADD $64, R2
 	ADD $64, R3
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 288(R7), F1
+	FMOVQ 288(R15), F1
 	FMOVQ (R2), F2
 	FMOVQ (R3), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
@@ -1726,14 +1726,14 @@ one:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 288(R7), F1
+	FMOVQ 288(R15), F1
 	VLD1R (R2), [V2.S4]
 	VLD1R (R3), [V3.S4]
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
@@ -1743,7 +1743,7 @@ tail:
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1753,11 +1753,11 @@ done:
 TEXT ·neonAffine(SB), NOSPLIT, $0-56
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVS scale+48(FP), F1
@@ -1789,11 +1789,11 @@ many:
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVS scale+48(FP), F1
@@ -1804,11 +1804,11 @@ one:
 	FMOVQ F2, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	FMOVS scale+48(FP), F1
@@ -1819,7 +1819,7 @@ tail:
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1829,11 +1829,11 @@ done:
 TEXT ·neonAddScaled(SB), NOSPLIT, $0-52
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
 	FMOVS scale+48(FP), F1
@@ -1861,11 +1861,11 @@ many:
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVS scale+48(FP), F1
@@ -1875,11 +1875,11 @@ one:
 	FMOVQ F2, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	FMOVS scale+48(FP), F1
@@ -1889,7 +1889,7 @@ tail:
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1902,11 +1902,11 @@ TEXT ·neonAddScaled4(SB), NOSPLIT, $0-136
 	MOVD x1_base+48(FP), R2
 	MOVD x2_base+72(FP), R3
 	MOVD x3_base+96(FP), R4
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F0
 	FMOVQ (R1), F1
@@ -1931,11 +1931,11 @@ one:
 	ADD $16, R2
 	ADD $16, R3
 	ADD $16, R4
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R0), [V0.S4]
 	VLD1R (R1), [V1.S4]
@@ -1960,7 +1960,7 @@ tail:
 	ADD $4, R2
 	ADD $4, R3
 	ADD $4, R4
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -1971,11 +1971,11 @@ TEXT ·neonKeepGreater(SB), NOSPLIT, $0-76
 	MOVD best_base+0(FP), R0
 	MOVD which_base+24(FP), R1
 	MOVD x_base+48(FP), R2
-	MOVD best_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD best_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F0
 	FMOVQ (R1), F1
@@ -1995,11 +1995,11 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R0), [V0.S4]
 	VLD1R (R1), [V1.S4]
@@ -2019,7 +2019,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2029,49 +2029,49 @@ done:
 TEXT ·neonRoundBFloat16(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R7), F2
+	FMOVQ 816(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea38401 // add v1, v0, v3
-	FMOVQ 832(R7), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4ea28423 // add v3, v1, v2
-	FMOVQ 448(R7), F1
-	FMOVQ 848(R7), F2
+	FMOVQ 448(R15), F1
+	FMOVQ 848(R15), F2
 	WORD $0x4e221c64 // and v4, v3, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611c82 // bsl v2, v4, v1
 	FMOVQ F2, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R7), F2
+	FMOVQ 816(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea38401 // add v1, v0, v3
-	FMOVQ 832(R7), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4ea28423 // add v3, v1, v2
-	FMOVQ 448(R7), F1
-	FMOVQ 848(R7), F2
+	FMOVQ 448(R15), F1
+	FMOVQ 848(R15), F2
 	WORD $0x4e221c64 // and v4, v3, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611c82 // bsl v2, v4, v1
 	FMOVS F2, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2082,36 +2082,36 @@ TEXT ·neonPairBFloat16(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	WORD $0x4f300422 // sshr #16 v2, v1
-	FMOVQ 816(R7), F3
+	FMOVQ 816(R15), F3
 	WORD $0x4e231c44 // and v4, v2, v3
 	WORD $0x4ea48422 // add v2, v1, v4
-	FMOVQ 832(R7), F3
+	FMOVQ 832(R15), F3
 	WORD $0x4ea38444 // add v4, v2, v3
-	FMOVQ 448(R7), F2
-	FMOVQ 848(R7), F3
+	FMOVQ 448(R15), F2
+	FMOVQ 848(R15), F3
 	WORD $0x4e231c85 // and v5, v4, v3
 	WORD $0x4e21e423 // fcmeq v3, v1, v1
 	WORD $0x6e621ca3 // bsl v3, v5, v2
 	WORD $0x4f300461 // sshr #16 v1, v3
-	FMOVQ 864(R7), F2
+	FMOVQ 864(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R7), F2
+	FMOVQ 816(R15), F2
 	WORD $0x4e221c24 // and v4, v1, v2
 	WORD $0x4ea48401 // add v1, v0, v4
-	FMOVQ 832(R7), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4ea28424 // add v4, v1, v2
-	FMOVQ 448(R7), F1
-	FMOVQ 848(R7), F2
+	FMOVQ 448(R15), F1
+	FMOVQ 848(R15), F2
 	WORD $0x4e221c85 // and v5, v4, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611ca2 // bsl v2, v5, v1
@@ -2120,36 +2120,36 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	WORD $0x4f300422 // sshr #16 v2, v1
-	FMOVQ 816(R7), F3
+	FMOVQ 816(R15), F3
 	WORD $0x4e231c44 // and v4, v2, v3
 	WORD $0x4ea48422 // add v2, v1, v4
-	FMOVQ 832(R7), F3
+	FMOVQ 832(R15), F3
 	WORD $0x4ea38444 // add v4, v2, v3
-	FMOVQ 448(R7), F2
-	FMOVQ 848(R7), F3
+	FMOVQ 448(R15), F2
+	FMOVQ 848(R15), F3
 	WORD $0x4e231c85 // and v5, v4, v3
 	WORD $0x4e21e423 // fcmeq v3, v1, v1
 	WORD $0x6e621ca3 // bsl v3, v5, v2
 	WORD $0x4f300461 // sshr #16 v1, v3
-	FMOVQ 864(R7), F2
+	FMOVQ 864(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R7), F2
+	FMOVQ 816(R15), F2
 	WORD $0x4e221c24 // and v4, v1, v2
 	WORD $0x4ea48401 // add v1, v0, v4
-	FMOVQ 832(R7), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4ea28424 // add v4, v1, v2
-	FMOVQ 448(R7), F1
-	FMOVQ 848(R7), F2
+	FMOVQ 448(R15), F1
+	FMOVQ 848(R15), F2
 	WORD $0x4e221c85 // and v5, v4, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611ca2 // bsl v2, v5, v1
@@ -2158,7 +2158,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2167,15 +2167,15 @@ done:
 // func neonSum(x []float32) float32
 TEXT ·neonSum(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
-	MOVD x_len+8(FP), R6
-	MOVD $constants<>(SB), R7
-	FMOVQ 288(R7), F0
-	FMOVQ 288(R7), F1
-	FMOVQ 288(R7), F2
-	FMOVQ 288(R7), F3
+	MOVD x_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 288(R15), F0
+	FMOVQ 288(R15), F1
+	FMOVQ 288(R15), F2
+	FMOVQ 288(R15), F3
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
 	WORD $0x4e24d400 // fadd v0, v0, v4
@@ -2186,26 +2186,26 @@ many:
 	FMOVQ 48(R0), F4
 	WORD $0x4e24d463 // fadd v3, v3, v4
 	ADD $64, R0
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F4
 	WORD $0x4e24d400 // fadd v0, v0, v4
 	ADD $16, R0
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R0), [V4.S4]
 	FMOVS F4, F5
 	WORD $0x4e25d400 // fadd v0, v0, v5
 	ADD $4, R0
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2220,15 +2220,15 @@ done:
 // func neonLargest(x []float32) float32
 TEXT ·neonLargest(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
-	MOVD x_len+8(FP), R6
-	MOVD $constants<>(SB), R7
-	FMOVQ 432(R7), F0
-	FMOVQ 432(R7), F1
-	FMOVQ 432(R7), F2
-	FMOVQ 432(R7), F3
+	MOVD x_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 432(R15), F0
+	FMOVQ 432(R15), F1
+	FMOVQ 432(R15), F2
+	FMOVQ 432(R15), F3
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
 	WORD $0x4e24c400 // fmaxnm v0, v0, v4
@@ -2239,25 +2239,25 @@ many:
 	FMOVQ 48(R0), F4
 	WORD $0x4e24c463 // fmaxnm v3, v3, v4
 	ADD $64, R0
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F4
 	WORD $0x4e24c400 // fmaxnm v0, v0, v4
 	ADD $16, R0
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R0), [V4.S4]
 	WORD $0x4e24c400 // fmaxnm v0, v0, v4
 	ADD $4, R0
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2273,15 +2273,15 @@ done:
 TEXT ·neonDot(SB), NOSPLIT, $0-52
 	MOVD x_base+0(FP), R0
 	MOVD y_base+24(FP), R1
-	MOVD x_len+8(FP), R6
-	MOVD $constants<>(SB), R7
-	FMOVQ 288(R7), F0
-	FMOVQ 288(R7), F1
-	FMOVQ 288(R7), F2
-	FMOVQ 288(R7), F3
+	MOVD x_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 288(R15), F0
+	FMOVQ 288(R15), F1
+	FMOVQ 288(R15), F2
+	FMOVQ 288(R15), F3
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
 	FMOVQ (R1), F5
@@ -2301,11 +2301,11 @@ many:
 	WORD $0x4e26d463 // fadd v3, v3, v6
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F4
 	FMOVQ (R1), F5
@@ -2313,11 +2313,11 @@ one:
 	WORD $0x4e26d400 // fadd v0, v0, v6
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R0), [V4.S4]
 	VLD1R (R1), [V5.S4]
@@ -2326,7 +2326,7 @@ tail:
 	WORD $0x4e24d400 // fadd v0, v0, v4
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2341,15 +2341,15 @@ done:
 // func neonSumSquares(x []float32, center float32) float32
 TEXT ·neonSumSquares(SB), NOSPLIT, $0-36
 	MOVD x_base+0(FP), R0
-	MOVD x_len+8(FP), R6
-	MOVD $constants<>(SB), R7
-	FMOVQ 288(R7), F0
-	FMOVQ 288(R7), F1
-	FMOVQ 288(R7), F2
-	FMOVQ 288(R7), F3
+	MOVD x_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 288(R15), F0
+	FMOVQ 288(R15), F1
+	FMOVQ 288(R15), F2
+	FMOVQ 288(R15), F3
 
 many:
-	CMP $16, R6
+	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
 	FMOVS center+24(FP), F5
@@ -2376,11 +2376,11 @@ many:
 	WORD $0x6e26dcc4 // fmul v4, v6, v6
 	WORD $0x4e24d463 // fadd v3, v3, v4
 	ADD $64, R0
-	SUB $16, R6
+	SUB $16, R14
 	B many
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F4
 	FMOVS center+24(FP), F5
@@ -2389,11 +2389,11 @@ one:
 	WORD $0x6e26dcc4 // fmul v4, v6, v6
 	WORD $0x4e24d400 // fadd v0, v0, v4
 	ADD $16, R0
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R0), [V4.S4]
 	FMOVS center+24(FP), F5
@@ -2403,7 +2403,7 @@ tail:
 	FMOVS F4, F5
 	WORD $0x4e25d400 // fadd v0, v0, v5
 	ADD $4, R0
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2419,12 +2419,12 @@ done:
 TEXT ·neonExpSum(SB), NOSPLIT, $0-68
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
-	FMOVQ 288(R7), F0
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 288(R15), F0
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F1
 	FMOVS center+48(FP), F2
@@ -2433,32 +2433,32 @@ one:
 	FMOVS scale+52(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2, v3, v1
-	FMOVQ 880(R7), F1
-	FMOVQ 288(R7), F3
-	FMOVQ 480(R7), F4
-	FMOVQ 496(R7), F5
+	FMOVQ 880(R15), F1
+	FMOVQ 288(R15), F3
+	FMOVQ 480(R15), F4
+	FMOVQ 496(R15), F5
 	WORD $0x4e22f4a6 // fmax v6, v5, v2
 	WORD $0x4ea6f485 // fmin v5, v4, v6
-	FMOVQ 80(R7), F4
+	FMOVQ 80(R15), F4
 	WORD $0x6e24dca6 // fmul v6, v5, v4
 	WORD $0x4e2188c4 // frintn v4, v6
-	FMOVQ 96(R7), F6
-	FMOVQ 112(R7), F7
+	FMOVQ 96(R15), F6
+	FMOVQ 112(R15), F7
 	WORD $0x4e27cc85 // fmla v5, v4, v7
 	WORD $0x4e26cc85 // fmla v5, v4, v6
 	WORD $0x4e21a886 // fcvtns v6, v4
 	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R7), F7
-	FMOVQ 144(R7), F8
+	FMOVQ 128(R15), F7
+	FMOVQ 144(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R7), F7
+	FMOVQ 160(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R7), F8
+	FMOVQ 176(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R7), F7
+	FMOVQ 192(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
 	WORD $0x4e27cc85 // fmla v5, v4, v7
-	FMOVQ 208(R7), F4
+	FMOVQ 208(R15), F4
 	WORD $0x4ea484c7 // add v7, v6, v4
 	WORD $0x4f3754e4 // shl #23 v4, v7
 	WORD $0x4e24cca4 // fmla v4, v5, v4
@@ -2471,11 +2471,11 @@ one:
 	WORD $0x4e25d400 // fadd v0, v0, v5
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V1.S4]
 	FMOVS center+48(FP), F2
@@ -2484,32 +2484,32 @@ tail:
 	FMOVS scale+52(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2, v3, v1
-	FMOVQ 880(R7), F1
-	FMOVQ 288(R7), F3
-	FMOVQ 480(R7), F4
-	FMOVQ 496(R7), F5
+	FMOVQ 880(R15), F1
+	FMOVQ 288(R15), F3
+	FMOVQ 480(R15), F4
+	FMOVQ 496(R15), F5
 	WORD $0x4e22f4a6 // fmax v6, v5, v2
 	WORD $0x4ea6f485 // fmin v5, v4, v6
-	FMOVQ 80(R7), F4
+	FMOVQ 80(R15), F4
 	WORD $0x6e24dca6 // fmul v6, v5, v4
 	WORD $0x4e2188c4 // frintn v4, v6
-	FMOVQ 96(R7), F6
-	FMOVQ 112(R7), F7
+	FMOVQ 96(R15), F6
+	FMOVQ 112(R15), F7
 	WORD $0x4e27cc85 // fmla v5, v4, v7
 	WORD $0x4e26cc85 // fmla v5, v4, v6
 	WORD $0x4e21a886 // fcvtns v6, v4
 	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R7), F7
-	FMOVQ 144(R7), F8
+	FMOVQ 128(R15), F7
+	FMOVQ 144(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R7), F7
+	FMOVQ 160(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R7), F8
+	FMOVQ 176(R15), F8
 	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R7), F7
+	FMOVQ 192(R15), F7
 	WORD $0x4e25cd07 // fmla v7, v8, v5
 	WORD $0x4e27cc85 // fmla v5, v4, v7
-	FMOVQ 208(R7), F4
+	FMOVQ 208(R15), F4
 	WORD $0x4ea484c7 // add v7, v6, v4
 	WORD $0x4f3754e4 // shl #23 v4, v7
 	WORD $0x4e24cca4 // fmla v4, v5, v4
@@ -2523,7 +2523,7 @@ tail:
 	WORD $0x4e21d400 // fadd v0, v0, v1
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2536,11 +2536,11 @@ done:
 TEXT ·neonSoftmaxGrad(SB), NOSPLIT, $0-60
 	MOVD x_base+0(FP), R0
 	MOVD dy_base+24(FP), R1
-	MOVD x_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD x_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F0
 	FMOVS scale+48(FP), F1
@@ -2548,32 +2548,32 @@ one:
 	FMOVS shift+52(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ 880(R7), F0
-	FMOVQ 288(R7), F1
-	FMOVQ 480(R7), F3
-	FMOVQ 496(R7), F4
+	FMOVQ 880(R15), F0
+	FMOVQ 288(R15), F1
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F4
 	WORD $0x4e22f485 // fmax v5, v4, v2
 	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R7), F3
+	FMOVQ 80(R15), F3
 	WORD $0x6e23dc85 // fmul v5, v4, v3
 	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R7), F5
-	FMOVQ 112(R7), F6
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
 	WORD $0x4e26cc64 // fmla v4, v3, v6
 	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4e21a865 // fcvtns v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R7), F6
-	FMOVQ 144(R7), F7
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R7), F6
+	FMOVQ 160(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R7), F7
+	FMOVQ 176(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R7), F6
+	FMOVQ 192(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
 	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R7), F3
+	FMOVQ 208(R15), F3
 	WORD $0x4ea384a6 // add v6, v5, v3
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
@@ -2591,11 +2591,11 @@ one:
 	FMOVQ F0, (R1)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R0), [V0.S4]
 	FMOVS scale+48(FP), F1
@@ -2603,32 +2603,32 @@ tail:
 	FMOVS shift+52(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ 880(R7), F0
-	FMOVQ 288(R7), F1
-	FMOVQ 480(R7), F3
-	FMOVQ 496(R7), F4
+	FMOVQ 880(R15), F0
+	FMOVQ 288(R15), F1
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F4
 	WORD $0x4e22f485 // fmax v5, v4, v2
 	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R7), F3
+	FMOVQ 80(R15), F3
 	WORD $0x6e23dc85 // fmul v5, v4, v3
 	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R7), F5
-	FMOVQ 112(R7), F6
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
 	WORD $0x4e26cc64 // fmla v4, v3, v6
 	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4e21a865 // fcvtns v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R7), F6
-	FMOVQ 144(R7), F7
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R7), F6
+	FMOVQ 160(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R7), F7
+	FMOVQ 176(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R7), F6
+	FMOVQ 192(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
 	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R7), F3
+	FMOVQ 208(R15), F3
 	WORD $0x4ea384a6 // add v6, v5, v3
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
@@ -2646,7 +2646,7 @@ tail:
 	FMOVS F0, (R1)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2656,109 +2656,109 @@ done:
 TEXT ·neonGELU(SB), NOSPLIT, $0-48
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 896(R7), F2
-	FMOVQ 912(R7), F3
+	FMOVQ 896(R15), F2
+	FMOVQ 912(R15), F3
 	WORD $0x4e22cc23 // fmla v3, v1, v2
 	WORD $0x6e23dc01 // fmul v1, v0, v3
-	FMOVQ 32(R7), F2
-	FMOVQ 480(R7), F3
-	FMOVQ 496(R7), F4
+	FMOVQ 32(R15), F2
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F4
 	WORD $0x4e21f485 // fmax v5, v4, v1
 	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R7), F3
+	FMOVQ 80(R15), F3
 	WORD $0x6e23dc85 // fmul v5, v4, v3
 	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R7), F5
-	FMOVQ 112(R7), F6
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
 	WORD $0x4e26cc64 // fmla v4, v3, v6
 	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4e21a865 // fcvtns v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R7), F6
-	FMOVQ 144(R7), F7
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R7), F6
+	FMOVQ 160(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R7), F7
+	FMOVQ 176(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R7), F6
+	FMOVQ 192(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
 	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R7), F3
+	FMOVQ 208(R15), F3
 	WORD $0x4ea384a6 // add v6, v5, v3
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
-	FMOVQ 32(R7), F4
+	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 928(R7), F2
-	FMOVQ 288(R7), F4
+	FMOVQ 928(R15), F2
+	FMOVQ 288(R15), F4
 	WORD $0x6ea2e425 // fcmgt v5, v1, v2
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	WORD $0x6e25dc01 // fmul v1, v0, v5
 	FMOVQ F1, (R0)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 896(R7), F2
-	FMOVQ 912(R7), F3
+	FMOVQ 896(R15), F2
+	FMOVQ 912(R15), F3
 	WORD $0x4e22cc23 // fmla v3, v1, v2
 	WORD $0x6e23dc01 // fmul v1, v0, v3
-	FMOVQ 32(R7), F2
-	FMOVQ 480(R7), F3
-	FMOVQ 496(R7), F4
+	FMOVQ 32(R15), F2
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F4
 	WORD $0x4e21f485 // fmax v5, v4, v1
 	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R7), F3
+	FMOVQ 80(R15), F3
 	WORD $0x6e23dc85 // fmul v5, v4, v3
 	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R7), F5
-	FMOVQ 112(R7), F6
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
 	WORD $0x4e26cc64 // fmla v4, v3, v6
 	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4e21a865 // fcvtns v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R7), F6
-	FMOVQ 144(R7), F7
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R7), F6
+	FMOVQ 160(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R7), F7
+	FMOVQ 176(R15), F7
 	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R7), F6
+	FMOVQ 192(R15), F6
 	WORD $0x4e24cce6 // fmla v6, v7, v4
 	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R7), F3
+	FMOVQ 208(R15), F3
 	WORD $0x4ea384a6 // add v6, v5, v3
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
-	FMOVQ 32(R7), F4
+	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 928(R7), F2
-	FMOVQ 288(R7), F4
+	FMOVQ 928(R15), F2
+	FMOVQ 288(R15), F4
 	WORD $0x6ea2e425 // fcmgt v5, v1, v2
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	WORD $0x6e25dc01 // fmul v1, v0, v5
 	FMOVS F1, (R0)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2769,59 +2769,59 @@ TEXT ·neonGELUGrad(SB), NOSPLIT, $0-72
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD y_base+48(FP), R2
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 896(R7), F3
-	FMOVQ 912(R7), F4
+	FMOVQ 896(R15), F3
+	FMOVQ 912(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
-	FMOVQ 32(R7), F4
-	FMOVQ 480(R7), F5
-	FMOVQ 496(R7), F6
+	FMOVQ 32(R15), F4
+	FMOVQ 480(R15), F5
+	FMOVQ 496(R15), F6
 	WORD $0x4e23f4c7 // fmax v7, v6, v3
 	WORD $0x4ea7f4a6 // fmin v6, v5, v7
-	FMOVQ 80(R7), F5
+	FMOVQ 80(R15), F5
 	WORD $0x6e25dcc7 // fmul v7, v6, v5
 	WORD $0x4e2188e5 // frintn v5, v7
-	FMOVQ 96(R7), F7
-	FMOVQ 112(R7), F8
+	FMOVQ 96(R15), F7
+	FMOVQ 112(R15), F8
 	WORD $0x4e28cca6 // fmla v6, v5, v8
 	WORD $0x4e27cca6 // fmla v6, v5, v7
 	WORD $0x4e21a8a7 // fcvtns v7, v5
 	WORD $0x6e26dcc5 // fmul v5, v6, v6
-	FMOVQ 128(R7), F8
-	FMOVQ 144(R7), F9
+	FMOVQ 128(R15), F8
+	FMOVQ 144(R15), F9
 	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 160(R7), F8
+	FMOVQ 160(R15), F8
 	WORD $0x4e26cd28 // fmla v8, v9, v6
-	FMOVQ 176(R7), F9
+	FMOVQ 176(R15), F9
 	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 192(R7), F8
+	FMOVQ 192(R15), F8
 	WORD $0x4e26cd28 // fmla v8, v9, v6
 	WORD $0x4e28cca6 // fmla v6, v5, v8
-	FMOVQ 208(R7), F5
+	FMOVQ 208(R15), F5
 	WORD $0x4ea584e8 // add v8, v7, v5
 	WORD $0x4f375505 // shl #23 v5, v8
 	WORD $0x4e25ccc5 // fmla v5, v6, v5
-	FMOVQ 32(R7), F6
+	FMOVQ 32(R15), F6
 	WORD $0x4e26d4a7 // fadd v7, v5, v6
 	WORD $0x6e27fc85 // fdiv v5, v4, v7
-	FMOVQ 928(R7), F4
-	FMOVQ 288(R7), F6
+	FMOVQ 928(R15), F4
+	FMOVQ 288(R15), F6
 	WORD $0x6ea4e467 // fcmgt v7, v3, v4
 	WORD $0x6e651cc7 // bsl v7, v6, v5
-	FMOVQ 944(R7), F3
-	FMOVQ 960(R7), F4
+	FMOVQ 944(R15), F3
+	FMOVQ 960(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc02 // fmul v2, v0, v4
-	FMOVQ 32(R7), F0
+	FMOVQ 32(R15), F0
 	WORD $0x4ea7d403 // fsub v3, v0, v7
 	WORD $0x6e23dce0 // fmul v0, v7, v3
 	WORD $0x4e22cc07 // fmla v7, v0, v2
@@ -2830,59 +2830,59 @@ one:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 896(R7), F3
-	FMOVQ 912(R7), F4
+	FMOVQ 896(R15), F3
+	FMOVQ 912(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
-	FMOVQ 32(R7), F4
-	FMOVQ 480(R7), F5
-	FMOVQ 496(R7), F6
+	FMOVQ 32(R15), F4
+	FMOVQ 480(R15), F5
+	FMOVQ 496(R15), F6
 	WORD $0x4e23f4c7 // fmax v7, v6, v3
 	WORD $0x4ea7f4a6 // fmin v6, v5, v7
-	FMOVQ 80(R7), F5
+	FMOVQ 80(R15), F5
 	WORD $0x6e25dcc7 // fmul v7, v6, v5
 	WORD $0x4e2188e5 // frintn v5, v7
-	FMOVQ 96(R7), F7
-	FMOVQ 112(R7), F8
+	FMOVQ 96(R15), F7
+	FMOVQ 112(R15), F8
 	WORD $0x4e28cca6 // fmla v6, v5, v8
 	WORD $0x4e27cca6 // fmla v6, v5, v7
 	WORD $0x4e21a8a7 // fcvtns v7, v5
 	WORD $0x6e26dcc5 // fmul v5, v6, v6
-	FMOVQ 128(R7), F8
-	FMOVQ 144(R7), F9
+	FMOVQ 128(R15), F8
+	FMOVQ 144(R15), F9
 	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 160(R7), F8
+	FMOVQ 160(R15), F8
 	WORD $0x4e26cd28 // fmla v8, v9, v6
-	FMOVQ 176(R7), F9
+	FMOVQ 176(R15), F9
 	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 192(R7), F8
+	FMOVQ 192(R15), F8
 	WORD $0x4e26cd28 // fmla v8, v9, v6
 	WORD $0x4e28cca6 // fmla v6, v5, v8
-	FMOVQ 208(R7), F5
+	FMOVQ 208(R15), F5
 	WORD $0x4ea584e8 // add v8, v7, v5
 	WORD $0x4f375505 // shl #23 v5, v8
 	WORD $0x4e25ccc5 // fmla v5, v6, v5
-	FMOVQ 32(R7), F6
+	FMOVQ 32(R15), F6
 	WORD $0x4e26d4a7 // fadd v7, v5, v6
 	WORD $0x6e27fc85 // fdiv v5, v4, v7
-	FMOVQ 928(R7), F4
-	FMOVQ 288(R7), F6
+	FMOVQ 928(R15), F4
+	FMOVQ 288(R15), F6
 	WORD $0x6ea4e467 // fcmgt v7, v3, v4
 	WORD $0x6e651cc7 // bsl v7, v6, v5
-	FMOVQ 944(R7), F3
-	FMOVQ 960(R7), F4
+	FMOVQ 944(R15), F3
+	FMOVQ 960(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc02 // fmul v2, v0, v4
-	FMOVQ 32(R7), F0
+	FMOVQ 32(R15), F0
 	WORD $0x4ea7d403 // fsub v3, v0, v7
 	WORD $0x6e23dce0 // fmul v0, v7, v3
 	WORD $0x4e22cc07 // fmla v7, v0, v2
@@ -2891,7 +2891,7 @@ tail:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2903,11 +2903,11 @@ TEXT ·neonNorm(SB), NOSPLIT, $0-104
 	MOVD x_base+24(FP), R1
 	MOVD weight_base+48(FP), R2
 	MOVD bias_base+72(FP), R3
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVS mean+96(FP), F1
@@ -2924,11 +2924,11 @@ one:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	FMOVS mean+96(FP), F1
@@ -2945,7 +2945,7 @@ tail:
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -2958,13 +2958,13 @@ TEXT ·neonNormSums(SB), NOSPLIT, $0-136
 	MOVD x_base+48(FP), R2
 	MOVD weight_base+72(FP), R3
 	MOVD dy_base+96(FP), R4
-	MOVD dweight_len+8(FP), R6
-	MOVD $constants<>(SB), R7
-	FMOVQ 288(R7), F0
-	FMOVQ 288(R7), F1
+	MOVD dweight_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 288(R15), F0
+	FMOVQ 288(R15), F1
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R2), F2
 	FMOVS mean+120(FP), F3
@@ -2990,11 +2990,11 @@ one:
 	ADD $16, R2
 	ADD $16, R3
 	ADD $16, R4
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R2), [V2.S4]
 	FMOVS mean+120(FP), F3
@@ -3022,7 +3022,7 @@ tail:
 	ADD $4, R2
 	ADD $4, R3
 	ADD $4, R4
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -3040,11 +3040,11 @@ TEXT ·neonNormGrad(SB), NOSPLIT, $0-112
 	MOVD x_base+24(FP), R1
 	MOVD weight_base+48(FP), R2
 	MOVD dy_base+72(FP), R3
-	MOVD dst_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVS mean+96(FP), F1
@@ -3070,11 +3070,11 @@ one:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
 	FMOVS mean+96(FP), F1
@@ -3100,7 +3100,7 @@ tail:
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -3114,11 +3114,11 @@ TEXT ·neonRotate(SB), NOSPLIT, $0-144
 	MOVD x1_base+72(FP), R3
 	MOVD cos_base+96(FP), R4
 	MOVD sin_base+120(FP), R5
-	MOVD y0_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD y0_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
@@ -3138,11 +3138,11 @@ one:
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R2), [V0.S4]
 	VLD1R (R3), [V1.S4]
@@ -3162,7 +3162,7 @@ tail:
 	ADD $4, R3
 	ADD $4, R4
 	ADD $4, R5
-	SUB $1, R6
+	SUB $1, R14
 	B tail
 
 done:
@@ -3174,11 +3174,11 @@ TEXT ·neonAdamW(SB), NOSPLIT, $0-128
 	MOVD m_base+24(FP), R1
 	MOVD v_base+48(FP), R2
 	MOVD grad_base+72(FP), R3
-	MOVD p_len+8(FP), R6
-	MOVD $constants<>(SB), R7
+	MOVD p_len+8(FP), R14
+	MOVD $constants<>(SB), R15
 
 one:
-	CMP $4, R6
+	CMP $4, R14
 	BLT tail
 	FMOVQ (R3), F0
 	FMOVS scale+96(FP), F1
@@ -3197,14 +3197,14 @@ one:
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc25 // fmul v5, v1, v4
 	WORD $0x4e22cc65 // fmla v5, v3, v2
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ 976(R7), F1
-	FMOVQ 288(R7), F3
+	FMOVQ 976(R15), F1
+	FMOVQ 288(R15), F3
 	WORD $0x6ea2e424 // fcmgt v4, v1, v2
 	WORD $0x6e601c64 // bsl v4, v3, v0
-	FMOVQ 992(R7), F0
-	FMOVQ 288(R7), F1
+	FMOVQ 992(R15), F0
+	FMOVQ 288(R15), F1
 	WORD $0x6ea5e402 // fcmgt v2, v0, v5
 	WORD $0x6e651c22 // bsl v2, v1, v5
 	FMOVQ F4, (R1)
@@ -3229,11 +3229,11 @@ one:
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
-	SUB $4, R6
+	SUB $4, R14
 	B one
 
 tail:
-	CMP $1, R6
+	CMP $1, R14
 	BLT done
 	VLD1R (R3), [V0.S4]
 	FMOVS scale+96(FP), F1
@@ -3252,14 +3252,14 @@ tail:
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc25 // fmul v5, v1, v4
 	WORD $0x4e22cc65 // fmla v5, v3, v2
-	FMOVQ 16(R7), F1
+	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ 976(R7), F1
-	FMOVQ 288(R7), F3
+	FMOVQ 976(R15), F1
+	FMOVQ 288(R15), F3
 	WORD $0x6ea2e424 // fcmgt v4, v1, v2
 	WORD $0x6e601c64 // bsl v4, v3, v0
-	FMOVQ 992(R7), F0
-	FMOVQ 288(R7), F1
+	FMOVQ 992(R15), F0
+	FMOVQ 288(R15), F1
 	WORD $0x6ea5e402 // fcmgt v2, v0, v5
 	WORD $0x6e651c22 // bsl v2, v1, v5
 	FMOVS F4, (R1)
@@ -3284,7 +3284,1029 @@ tail:
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
-	SUB $1, R6
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonLSTM(input, forget, candidate, output, hidden, memory, before []float32)
+TEXT ·neonLSTM(SB), NOSPLIT, $0-168
+	MOVD input_base+0(FP), R0
+	MOVD forget_base+24(FP), R1
+	MOVD candidate_base+48(FP), R2
+	MOVD output_base+72(FP), R3
+	MOVD hidden_base+96(FP), R4
+	MOVD memory_base+120(FP), R5
+	MOVD before_base+144(FP), R6
+	MOVD input_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R0), F0
+	FMOVQ 32(R15), F1
+	FMOVQ 288(R15), F2
+	WORD $0x4ea0d443 // fsub v3, v2, v0
+	FMOVQ 480(R15), F2
+	FMOVQ 496(R15), F4
+	WORD $0x4e23f485 // fmax v5, v4, v3
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e218882 // frintn v2, v4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4e24cc43 // fmla v3, v2, v4
+	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 160(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	FMOVQ 176(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 192(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28485 // add v5, v4, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	FMOVQ 32(R15), F3
+	WORD $0x4e23d444 // fadd v4, v2, v3
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 496(R15), F1
+	FMOVQ 288(R15), F3
+	WORD $0x6ea0e424 // fcmgt v4, v1, v0
+	WORD $0x6e621c64 // bsl v4, v3, v2
+	FMOVQ F4, (R0)
+	FMOVQ (R2), F0
+	FMOVQ 464(R15), F1
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea3f422 // fmin v2, v1, v3
+	WORD $0x4e22d441 // fadd v1, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F5
+	WORD $0x4e25cc41 // fmla v1, v2, v5
+	WORD $0x4e23cc41 // fmla v1, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e21dc22 // fmul v2, v1, v1
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
+	WORD $0x4e21cca6 // fmla v6, v5, v1
+	FMOVQ 160(R15), F5
+	WORD $0x4e21ccc5 // fmla v5, v6, v1
+	FMOVQ 176(R15), F6
+	WORD $0x4e21cca6 // fmla v6, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21ccc5 // fmla v5, v6, v1
+	WORD $0x4e25cc41 // fmla v1, v2, v5
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28465 // add v5, v3, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4e21cc45 // fmla v5, v2, v1
+	FMOVQ 304(R15), F1
+	WORD $0x4e21d4a2 // fadd v2, v5, v1
+	WORD $0x6e22fca1 // fdiv v1, v5, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea31c20 // orr v0, v1, v3
+	FMOVQ F0, (R2)
+	WORD $0x6e20dc81 // fmul v1, v4, v0
+	FMOVQ (R1), F0
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
+	WORD $0x4ea0d464 // fsub v4, v3, v0
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F5
+	WORD $0x4e24f4a6 // fmax v6, v5, v4
+	WORD $0x4ea6f464 // fmin v4, v3, v6
+	FMOVQ 80(R15), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R15), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 496(R15), F2
+	FMOVQ 288(R15), F4
+	WORD $0x6ea0e445 // fcmgt v5, v2, v0
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	FMOVQ F5, (R1)
+	FMOVQ (R6), F0
+	WORD $0x4e20cca1 // fmla v1, v5, v0
+	FMOVQ F1, (R5)
+	FMOVQ (R3), F0
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
+	WORD $0x4ea0d464 // fsub v4, v3, v0
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F5
+	WORD $0x4e24f4a6 // fmax v6, v5, v4
+	WORD $0x4ea6f464 // fmin v4, v3, v6
+	FMOVQ 80(R15), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R15), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 496(R15), F2
+	FMOVQ 288(R15), F4
+	WORD $0x6ea0e445 // fcmgt v5, v2, v0
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	FMOVQ F5, (R3)
+	FMOVQ 464(R15), F0
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea3f402 // fmin v2, v0, v3
+	WORD $0x4e22d440 // fadd v0, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc03 // fmul v3, v0, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	WORD $0x4e23cc40 // fmla v0, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F6
+	WORD $0x4e20cc86 // fmla v6, v4, v0
+	FMOVQ 160(R15), F4
+	WORD $0x4e20ccc4 // fmla v4, v6, v0
+	FMOVQ 176(R15), F6
+	WORD $0x4e20cc86 // fmla v6, v4, v0
+	FMOVQ 192(R15), F4
+	WORD $0x4e20ccc4 // fmla v4, v6, v0
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28464 // add v4, v3, v2
+	WORD $0x4f375482 // shl #23 v2, v4
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 304(R15), F0
+	WORD $0x4e20d482 // fadd v2, v4, v0
+	WORD $0x6e22fc80 // fdiv v0, v4, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea31c01 // orr v1, v0, v3
+	WORD $0x6e21dca0 // fmul v0, v5, v1
+	FMOVQ F0, (R4)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R0), [V0.S4]
+	FMOVQ 32(R15), F1
+	FMOVQ 288(R15), F2
+	WORD $0x4ea0d443 // fsub v3, v2, v0
+	FMOVQ 480(R15), F2
+	FMOVQ 496(R15), F4
+	WORD $0x4e23f485 // fmax v5, v4, v3
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e218882 // frintn v2, v4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4e24cc43 // fmla v3, v2, v4
+	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 160(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	FMOVQ 176(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 192(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28485 // add v5, v4, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	FMOVQ 32(R15), F3
+	WORD $0x4e23d444 // fadd v4, v2, v3
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 496(R15), F1
+	FMOVQ 288(R15), F3
+	WORD $0x6ea0e424 // fcmgt v4, v1, v0
+	WORD $0x6e621c64 // bsl v4, v3, v2
+	FMOVS F4, (R0)
+	VLD1R (R2), [V0.S4]
+	FMOVQ 464(R15), F1
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea3f422 // fmin v2, v1, v3
+	WORD $0x4e22d441 // fadd v1, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F5
+	WORD $0x4e25cc41 // fmla v1, v2, v5
+	WORD $0x4e23cc41 // fmla v1, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e21dc22 // fmul v2, v1, v1
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
+	WORD $0x4e21cca6 // fmla v6, v5, v1
+	FMOVQ 160(R15), F5
+	WORD $0x4e21ccc5 // fmla v5, v6, v1
+	FMOVQ 176(R15), F6
+	WORD $0x4e21cca6 // fmla v6, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21ccc5 // fmla v5, v6, v1
+	WORD $0x4e25cc41 // fmla v1, v2, v5
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28465 // add v5, v3, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d445 // fsub v5, v2, v3
+	WORD $0x4e21cc45 // fmla v5, v2, v1
+	FMOVQ 304(R15), F1
+	WORD $0x4e21d4a2 // fadd v2, v5, v1
+	WORD $0x6e22fca1 // fdiv v1, v5, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea31c20 // orr v0, v1, v3
+	FMOVS F0, (R2)
+	WORD $0x6e20dc81 // fmul v1, v4, v0
+	VLD1R (R1), [V0.S4]
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
+	WORD $0x4ea0d464 // fsub v4, v3, v0
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F5
+	WORD $0x4e24f4a6 // fmax v6, v5, v4
+	WORD $0x4ea6f464 // fmin v4, v3, v6
+	FMOVQ 80(R15), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R15), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 496(R15), F2
+	FMOVQ 288(R15), F4
+	WORD $0x6ea0e445 // fcmgt v5, v2, v0
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	FMOVS F5, (R1)
+	VLD1R (R6), [V0.S4]
+	WORD $0x4e20cca1 // fmla v1, v5, v0
+	FMOVS F1, (R5)
+	VLD1R (R3), [V0.S4]
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
+	WORD $0x4ea0d464 // fsub v4, v3, v0
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F5
+	WORD $0x4e24f4a6 // fmax v6, v5, v4
+	WORD $0x4ea6f464 // fmin v4, v3, v6
+	FMOVQ 80(R15), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R15), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 496(R15), F2
+	FMOVQ 288(R15), F4
+	WORD $0x6ea0e445 // fcmgt v5, v2, v0
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	FMOVS F5, (R3)
+	FMOVQ 464(R15), F0
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea3f402 // fmin v2, v0, v3
+	WORD $0x4e22d440 // fadd v0, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc03 // fmul v3, v0, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	WORD $0x4e23cc40 // fmla v0, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F6
+	WORD $0x4e20cc86 // fmla v6, v4, v0
+	FMOVQ 160(R15), F4
+	WORD $0x4e20ccc4 // fmla v4, v6, v0
+	FMOVQ 176(R15), F6
+	WORD $0x4e20cc86 // fmla v6, v4, v0
+	FMOVQ 192(R15), F4
+	WORD $0x4e20ccc4 // fmla v4, v6, v0
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28464 // add v4, v3, v2
+	WORD $0x4f375482 // shl #23 v2, v4
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 304(R15), F0
+	WORD $0x4e20d482 // fadd v2, v4, v0
+	WORD $0x6e22fc80 // fdiv v0, v4, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea31c01 // orr v1, v0, v3
+	WORD $0x6e21dca0 // fmul v0, v5, v1
+	FMOVS F0, (R4)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonLSTMGrad(input, forget, candidate, output, dmemory, dhidden, memory, before, dbefore []float32)
+TEXT ·neonLSTMGrad(SB), NOSPLIT, $0-216
+	MOVD input_base+0(FP), R0
+	MOVD forget_base+24(FP), R1
+	MOVD candidate_base+48(FP), R2
+	MOVD output_base+72(FP), R3
+	MOVD dmemory_base+96(FP), R4
+	MOVD dhidden_base+120(FP), R5
+	MOVD memory_base+144(FP), R6
+	MOVD before_base+168(FP), R7
+	MOVD dbefore_base+192(FP), R8
+	MOVD input_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R6), F0
+	FMOVQ 464(R15), F1
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea3f422 // fmin v2, v1, v3
+	WORD $0x4e22d441 // fadd v1, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	WORD $0x4e24cc41 // fmla v1, v2, v4
+	WORD $0x4e23cc41 // fmla v1, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e21dc22 // fmul v2, v1, v1
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F5
+	WORD $0x4e21cc85 // fmla v5, v4, v1
+	FMOVQ 160(R15), F4
+	WORD $0x4e21cca4 // fmla v4, v5, v1
+	FMOVQ 176(R15), F5
+	WORD $0x4e21cc85 // fmla v5, v4, v1
+	FMOVQ 192(R15), F4
+	WORD $0x4e21cca4 // fmla v4, v5, v1
+	WORD $0x4e24cc41 // fmla v1, v2, v4
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28464 // add v4, v3, v2
+	WORD $0x4f375482 // shl #23 v2, v4
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	WORD $0x4e21cc44 // fmla v4, v2, v1
+	FMOVQ 304(R15), F1
+	WORD $0x4e21d482 // fadd v2, v4, v1
+	WORD $0x6e22fc81 // fdiv v1, v4, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea31c20 // orr v0, v1, v3
+	FMOVQ (R5), F1
+	FMOVQ (R3), F2
+	WORD $0x6e20dc23 // fmul v3, v1, v0
+	FMOVQ 32(R15), F4
+	WORD $0x4ea2d485 // fsub v5, v4, v2
+	WORD $0x6e22dca4 // fmul v4, v5, v2
+	WORD $0x6e24dc65 // fmul v5, v3, v4
+	FMOVQ F5, (R3)
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	FMOVQ 32(R15), F1
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	WORD $0x4ea2d420 // fsub v0, v1, v2
+	FMOVQ (R4), F1
+	WORD $0x4e20cc61 // fmla v1, v3, v0
+	FMOVQ (R0), F0
+	FMOVQ (R1), F2
+	FMOVQ (R2), F3
+	WORD $0x6e23dc24 // fmul v4, v1, v3
+	FMOVQ 32(R15), F5
+	WORD $0x4ea0d4a6 // fsub v6, v5, v0
+	WORD $0x6e20dcc5 // fmul v5, v6, v0
+	WORD $0x6e25dc86 // fmul v6, v4, v5
+	FMOVQ F6, (R0)
+	WORD $0x6e20dc24 // fmul v4, v1, v0
+	FMOVQ 32(R15), F0
+	WORD $0x6e23dc65 // fmul v5, v3, v3
+	WORD $0x4ea5d403 // fsub v3, v0, v5
+	WORD $0x6e23dc80 // fmul v0, v4, v3
+	FMOVQ F0, (R2)
+	FMOVQ (R7), F0
+	WORD $0x6e20dc23 // fmul v3, v1, v0
+	FMOVQ 32(R15), F0
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x6e22dc80 // fmul v0, v4, v2
+	WORD $0x6e20dc64 // fmul v4, v3, v0
+	FMOVQ F4, (R1)
+	FMOVQ (R8), F0
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ F0, (R4)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R6), [V0.S4]
+	FMOVQ 464(R15), F1
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea3f422 // fmin v2, v1, v3
+	WORD $0x4e22d441 // fadd v1, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	WORD $0x4e24cc41 // fmla v1, v2, v4
+	WORD $0x4e23cc41 // fmla v1, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e21dc22 // fmul v2, v1, v1
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F5
+	WORD $0x4e21cc85 // fmla v5, v4, v1
+	FMOVQ 160(R15), F4
+	WORD $0x4e21cca4 // fmla v4, v5, v1
+	FMOVQ 176(R15), F5
+	WORD $0x4e21cc85 // fmla v5, v4, v1
+	FMOVQ 192(R15), F4
+	WORD $0x4e21cca4 // fmla v4, v5, v1
+	WORD $0x4e24cc41 // fmla v1, v2, v4
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28464 // add v4, v3, v2
+	WORD $0x4f375482 // shl #23 v2, v4
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	WORD $0x4e21cc44 // fmla v4, v2, v1
+	FMOVQ 304(R15), F1
+	WORD $0x4e21d482 // fadd v2, v4, v1
+	WORD $0x6e22fc81 // fdiv v1, v4, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	WORD $0x4ea31c20 // orr v0, v1, v3
+	VLD1R (R5), [V1.S4]
+	VLD1R (R3), [V2.S4]
+	WORD $0x6e20dc23 // fmul v3, v1, v0
+	FMOVQ 32(R15), F4
+	WORD $0x4ea2d485 // fsub v5, v4, v2
+	WORD $0x6e22dca4 // fmul v4, v5, v2
+	WORD $0x6e24dc65 // fmul v5, v3, v4
+	FMOVS F5, (R3)
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	FMOVQ 32(R15), F1
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	WORD $0x4ea2d420 // fsub v0, v1, v2
+	VLD1R (R4), [V1.S4]
+	WORD $0x4e20cc61 // fmla v1, v3, v0
+	VLD1R (R0), [V0.S4]
+	VLD1R (R1), [V2.S4]
+	VLD1R (R2), [V3.S4]
+	WORD $0x6e23dc24 // fmul v4, v1, v3
+	FMOVQ 32(R15), F5
+	WORD $0x4ea0d4a6 // fsub v6, v5, v0
+	WORD $0x6e20dcc5 // fmul v5, v6, v0
+	WORD $0x6e25dc86 // fmul v6, v4, v5
+	FMOVS F6, (R0)
+	WORD $0x6e20dc24 // fmul v4, v1, v0
+	FMOVQ 32(R15), F0
+	WORD $0x6e23dc65 // fmul v5, v3, v3
+	WORD $0x4ea5d403 // fsub v3, v0, v5
+	WORD $0x6e23dc80 // fmul v0, v4, v3
+	FMOVS F0, (R2)
+	VLD1R (R7), [V0.S4]
+	WORD $0x6e20dc23 // fmul v3, v1, v0
+	FMOVQ 32(R15), F0
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x6e22dc80 // fmul v0, v4, v2
+	WORD $0x6e20dc64 // fmul v4, v3, v0
+	FMOVS F4, (R1)
+	VLD1R (R8), [V0.S4]
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVS F0, (R4)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonGRU(reset, update, candidate, hidden, input, recur, before []float32)
+TEXT ·neonGRU(SB), NOSPLIT, $0-168
+	MOVD reset_base+0(FP), R0
+	MOVD update_base+24(FP), R1
+	MOVD candidate_base+48(FP), R2
+	MOVD hidden_base+72(FP), R3
+	MOVD input_base+96(FP), R4
+	MOVD recur_base+120(FP), R5
+	MOVD before_base+144(FP), R6
+	MOVD reset_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R0), F0
+	FMOVQ 32(R15), F1
+	FMOVQ 288(R15), F2
+	WORD $0x4ea0d443 // fsub v3, v2, v0
+	FMOVQ 480(R15), F2
+	FMOVQ 496(R15), F4
+	WORD $0x4e23f485 // fmax v5, v4, v3
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e218882 // frintn v2, v4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4e24cc43 // fmla v3, v2, v4
+	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 160(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	FMOVQ 176(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 192(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28485 // add v5, v4, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	FMOVQ 32(R15), F3
+	WORD $0x4e23d444 // fadd v4, v2, v3
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 496(R15), F1
+	FMOVQ 288(R15), F3
+	WORD $0x6ea0e424 // fcmgt v4, v1, v0
+	WORD $0x6e621c64 // bsl v4, v3, v2
+	FMOVQ F4, (R0)
+	FMOVQ (R5), F0
+	FMOVQ (R4), F1
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	FMOVQ 464(R15), F0
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea3f402 // fmin v2, v0, v3
+	WORD $0x4e22d440 // fadd v0, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc03 // fmul v3, v0, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	WORD $0x4e23cc40 // fmla v0, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F5
+	WORD $0x4e20cc85 // fmla v5, v4, v0
+	FMOVQ 160(R15), F4
+	WORD $0x4e20cca4 // fmla v4, v5, v0
+	FMOVQ 176(R15), F5
+	WORD $0x4e20cc85 // fmla v5, v4, v0
+	FMOVQ 192(R15), F4
+	WORD $0x4e20cca4 // fmla v4, v5, v0
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28464 // add v4, v3, v2
+	WORD $0x4f375482 // shl #23 v2, v4
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 304(R15), F0
+	WORD $0x4e20d482 // fadd v2, v4, v0
+	WORD $0x6e22fc80 // fdiv v0, v4, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea31c01 // orr v1, v0, v3
+	FMOVQ F1, (R2)
+	FMOVQ (R1), F0
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
+	WORD $0x4ea0d464 // fsub v4, v3, v0
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F5
+	WORD $0x4e24f4a6 // fmax v6, v5, v4
+	WORD $0x4ea6f464 // fmin v4, v3, v6
+	FMOVQ 80(R15), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R15), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 496(R15), F2
+	FMOVQ 288(R15), F4
+	WORD $0x6ea0e445 // fcmgt v5, v2, v0
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	FMOVQ F5, (R1)
+	FMOVQ (R6), F0
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	WORD $0x4e22cca1 // fmla v1, v5, v2
+	FMOVQ F1, (R3)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R0), [V0.S4]
+	FMOVQ 32(R15), F1
+	FMOVQ 288(R15), F2
+	WORD $0x4ea0d443 // fsub v3, v2, v0
+	FMOVQ 480(R15), F2
+	FMOVQ 496(R15), F4
+	WORD $0x4e23f485 // fmax v5, v4, v3
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc64 // fmul v4, v3, v2
+	WORD $0x4e218882 // frintn v2, v4
+	FMOVQ 96(R15), F4
+	FMOVQ 112(R15), F5
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4e24cc43 // fmla v3, v2, v4
+	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 128(R15), F5
+	FMOVQ 144(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 160(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	FMOVQ 176(R15), F6
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	FMOVQ 192(R15), F5
+	WORD $0x4e23ccc5 // fmla v5, v6, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28485 // add v5, v4, v2
+	WORD $0x4f3754a2 // shl #23 v2, v5
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	FMOVQ 32(R15), F3
+	WORD $0x4e23d444 // fadd v4, v2, v3
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 496(R15), F1
+	FMOVQ 288(R15), F3
+	WORD $0x6ea0e424 // fcmgt v4, v1, v0
+	WORD $0x6e621c64 // bsl v4, v3, v2
+	FMOVS F4, (R0)
+	VLD1R (R5), [V0.S4]
+	VLD1R (R4), [V1.S4]
+	WORD $0x4e20cc81 // fmla v1, v4, v0
+	FMOVQ 464(R15), F0
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea3f402 // fmin v2, v0, v3
+	WORD $0x4e22d440 // fadd v0, v2, v2
+	FMOVQ 80(R15), F2
+	WORD $0x6e22dc03 // fmul v3, v0, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ 96(R15), F3
+	FMOVQ 112(R15), F4
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	WORD $0x4e23cc40 // fmla v0, v2, v3
+	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	FMOVQ 128(R15), F4
+	FMOVQ 144(R15), F5
+	WORD $0x4e20cc85 // fmla v5, v4, v0
+	FMOVQ 160(R15), F4
+	WORD $0x4e20cca4 // fmla v4, v5, v0
+	FMOVQ 176(R15), F5
+	WORD $0x4e20cc85 // fmla v5, v4, v0
+	FMOVQ 192(R15), F4
+	WORD $0x4e20cca4 // fmla v4, v5, v0
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	FMOVQ 208(R15), F2
+	WORD $0x4ea28464 // add v4, v3, v2
+	WORD $0x4f375482 // shl #23 v2, v4
+	FMOVQ 32(R15), F3
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 304(R15), F0
+	WORD $0x4e20d482 // fadd v2, v4, v0
+	WORD $0x6e22fc80 // fdiv v0, v4, v2
+	FMOVQ (R15), F2
+	WORD $0x4e221c23 // and v3, v1, v2
+	WORD $0x4ea31c01 // orr v1, v0, v3
+	FMOVS F1, (R2)
+	VLD1R (R1), [V0.S4]
+	FMOVQ 32(R15), F2
+	FMOVQ 288(R15), F3
+	WORD $0x4ea0d464 // fsub v4, v3, v0
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F5
+	WORD $0x4e24f4a6 // fmax v6, v5, v4
+	WORD $0x4ea6f464 // fmin v4, v3, v6
+	FMOVQ 80(R15), F3
+	WORD $0x6e23dc85 // fmul v5, v4, v3
+	WORD $0x4e2188a3 // frintn v3, v5
+	FMOVQ 96(R15), F5
+	FMOVQ 112(R15), F6
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 128(R15), F6
+	FMOVQ 144(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 160(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	FMOVQ 176(R15), F7
+	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	FMOVQ 192(R15), F6
+	WORD $0x4e24cce6 // fmla v6, v7, v4
+	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 208(R15), F3
+	WORD $0x4ea384a6 // add v6, v5, v3
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 496(R15), F2
+	FMOVQ 288(R15), F4
+	WORD $0x6ea0e445 // fcmgt v5, v2, v0
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	FMOVS F5, (R1)
+	VLD1R (R6), [V0.S4]
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	WORD $0x4e22cca1 // fmla v1, v5, v2
+	FMOVS F1, (R3)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonGRUGrad(reset, update, recur, dinput, dhidden, candidate, before []float32)
+TEXT ·neonGRUGrad(SB), NOSPLIT, $0-168
+	MOVD reset_base+0(FP), R0
+	MOVD update_base+24(FP), R1
+	MOVD recur_base+48(FP), R2
+	MOVD dinput_base+72(FP), R3
+	MOVD dhidden_base+96(FP), R4
+	MOVD candidate_base+120(FP), R5
+	MOVD before_base+144(FP), R6
+	MOVD reset_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R0), F0
+	FMOVQ (R1), F1
+	FMOVQ (R5), F2
+	FMOVQ (R4), F3
+	FMOVQ 32(R15), F4
+	WORD $0x4ea1d485 // fsub v5, v4, v1
+	WORD $0x6e25dc64 // fmul v4, v3, v5
+	FMOVQ 32(R15), F5
+	WORD $0x6e22dc46 // fmul v6, v2, v2
+	WORD $0x4ea6d4a7 // fsub v7, v5, v6
+	WORD $0x6e27dc85 // fmul v5, v4, v7
+	FMOVQ F5, (R3)
+	FMOVQ (R2), F4
+	WORD $0x6e24dca6 // fmul v6, v5, v4
+	FMOVQ 32(R15), F4
+	WORD $0x4ea0d487 // fsub v7, v4, v0
+	WORD $0x6e20dce4 // fmul v4, v7, v0
+	WORD $0x6e24dcc7 // fmul v7, v6, v4
+	FMOVQ F7, (R0)
+	WORD $0x6e20dca4 // fmul v4, v5, v0
+	FMOVQ F4, (R2)
+	FMOVQ (R6), F0
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x6e24dc60 // fmul v0, v3, v4
+	FMOVQ 32(R15), F2
+	WORD $0x4ea1d444 // fsub v4, v2, v1
+	WORD $0x6e21dc82 // fmul v2, v4, v1
+	WORD $0x6e22dc04 // fmul v4, v0, v2
+	FMOVQ F4, (R1)
+	WORD $0x6e21dc60 // fmul v0, v3, v1
+	FMOVQ F0, (R4)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R0), [V0.S4]
+	VLD1R (R1), [V1.S4]
+	VLD1R (R5), [V2.S4]
+	VLD1R (R4), [V3.S4]
+	FMOVQ 32(R15), F4
+	WORD $0x4ea1d485 // fsub v5, v4, v1
+	WORD $0x6e25dc64 // fmul v4, v3, v5
+	FMOVQ 32(R15), F5
+	WORD $0x6e22dc46 // fmul v6, v2, v2
+	WORD $0x4ea6d4a7 // fsub v7, v5, v6
+	WORD $0x6e27dc85 // fmul v5, v4, v7
+	FMOVS F5, (R3)
+	VLD1R (R2), [V4.S4]
+	WORD $0x6e24dca6 // fmul v6, v5, v4
+	FMOVQ 32(R15), F4
+	WORD $0x4ea0d487 // fsub v7, v4, v0
+	WORD $0x6e20dce4 // fmul v4, v7, v0
+	WORD $0x6e24dcc7 // fmul v7, v6, v4
+	FMOVS F7, (R0)
+	WORD $0x6e20dca4 // fmul v4, v5, v0
+	FMOVS F4, (R2)
+	VLD1R (R6), [V0.S4]
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x6e24dc60 // fmul v0, v3, v4
+	FMOVQ 32(R15), F2
+	WORD $0x4ea1d444 // fsub v4, v2, v1
+	WORD $0x6e21dc82 // fmul v2, v4, v1
+	WORD $0x6e22dc04 // fmul v4, v0, v2
+	FMOVS F4, (R1)
+	WORD $0x6e21dc60 // fmul v0, v3, v1
+	FMOVS F0, (R4)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	SUB $1, R14
 	B tail
 
 done:

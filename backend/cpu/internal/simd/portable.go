@@ -50,6 +50,10 @@ var portable = Kernels{
 	NormGrad:    normGrad,
 	Rotate:      rotate,
 	AdamW:       adamW,
+	LSTM:        lstm,
+	LSTMGrad:    lstmGrad,
+	GRU:         gru,
+	GRUGrad:     gruGrad,
 
 	TileRows:  portableRows,
 	TileCols:  portableCols,

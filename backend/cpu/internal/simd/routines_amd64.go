@@ -126,6 +126,18 @@ func avx2Rotate(y0, y1, x0, x1, cos, sin []float32)
 func avx2AdamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
 
 //go:noescape
+func avx2LSTM(input, forget, candidate, output, hidden, memory, before []float32)
+
+//go:noescape
+func avx2LSTMGrad(input, forget, candidate, output, dmemory, dhidden, memory, before, dbefore []float32)
+
+//go:noescape
+func avx2GRU(reset, update, candidate, hidden, input, recur, before []float32)
+
+//go:noescape
+func avx2GRUGrad(reset, update, recur, dinput, dhidden, candidate, before []float32)
+
+//go:noescape
 func avx2Tile1(t *Tile)
 
 //go:noescape
@@ -195,6 +207,10 @@ var avx2 = Kernels{
 	NormGrad:      avx2NormGrad,
 	Rotate:        avx2Rotate,
 	AdamW:         avx2AdamW,
+	LSTM:          avx2LSTM,
+	LSTMGrad:      avx2LSTMGrad,
+	GRU:           avx2GRU,
+	GRUGrad:       avx2GRUGrad,
 	TileRows:      6,
 	TileCols:      16,
 	Tiles: []func(*Tile){nil,
@@ -334,6 +350,18 @@ func avx512Rotate(y0, y1, x0, x1, cos, sin []float32)
 func avx512AdamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
 
 //go:noescape
+func avx512LSTM(input, forget, candidate, output, hidden, memory, before []float32)
+
+//go:noescape
+func avx512LSTMGrad(input, forget, candidate, output, dmemory, dhidden, memory, before, dbefore []float32)
+
+//go:noescape
+func avx512GRU(reset, update, candidate, hidden, input, recur, before []float32)
+
+//go:noescape
+func avx512GRUGrad(reset, update, recur, dinput, dhidden, candidate, before []float32)
+
+//go:noescape
 func avx512Tile1(t *Tile)
 
 //go:noescape
@@ -421,6 +449,10 @@ var avx512 = Kernels{
 	NormGrad:      avx512NormGrad,
 	Rotate:        avx512Rotate,
 	AdamW:         avx512AdamW,
+	LSTM:          avx512LSTM,
+	LSTMGrad:      avx512LSTMGrad,
+	GRU:           avx512GRU,
+	GRUGrad:       avx512GRUGrad,
 	TileRows:      12,
 	TileCols:      32,
 	Tiles: []func(*Tile){nil,

@@ -126,6 +126,18 @@ func neonRotate(y0, y1, x0, x1, cos, sin []float32)
 func neonAdamW(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
 
 //go:noescape
+func neonLSTM(input, forget, candidate, output, hidden, memory, before []float32)
+
+//go:noescape
+func neonLSTMGrad(input, forget, candidate, output, dmemory, dhidden, memory, before, dbefore []float32)
+
+//go:noescape
+func neonGRU(reset, update, candidate, hidden, input, recur, before []float32)
+
+//go:noescape
+func neonGRUGrad(reset, update, recur, dinput, dhidden, candidate, before []float32)
+
+//go:noescape
 func neonTile1(t *Tile)
 
 //go:noescape
@@ -195,6 +207,10 @@ var neon = Kernels{
 	NormGrad:      neonNormGrad,
 	Rotate:        neonRotate,
 	AdamW:         neonAdamW,
+	LSTM:          neonLSTM,
+	LSTMGrad:      neonLSTMGrad,
+	GRU:           neonGRU,
+	GRUGrad:       neonGRUGrad,
 	TileRows:      6,
 	TileCols:      16,
 	Tiles: []func(*Tile){nil,

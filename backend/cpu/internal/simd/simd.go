@@ -56,6 +56,14 @@ type Kernels struct {
 	// AdamW updates p, m and v in place. The rates are 1-β₁ and 1-β₂. Moments
 	// below 2⁻¹⁰⁰ and 2⁻¹²⁰ become 0, before they can be denormals.
 	AdamW func(p, m, v, grad []float32, scale, decay, rate1, beta2, rate2, step, debias, eps float32)
+	// LSTM activates the sums of four gates in place, and gives the state after the memory before.
+	LSTM func(input, forget, candidate, output, hidden, memory, before []float32)
+	// LSTMGrad replaces the gates by the gradients of their sums, and dmemory by that of the memory before, plus dbefore.
+	LSTMGrad func(input, forget, candidate, output, dmemory, dhidden, memory, before, dbefore []float32)
+	// GRU activates the sums of two gates in place, and gives the candidate, from its two shares, and the hidden vector.
+	GRU func(reset, update, candidate, hidden, input, recur, before []float32)
+	// GRUGrad replaces the gates by the gradients of their sums, recur by its own, and dhidden by that of before.
+	GRUGrad func(reset, update, recur, dinput, dhidden, candidate, before []float32)
 
 	// Tiles[r] multiplies r rows, up to TileRows, by panels of TileCols columns.
 	TileRows, TileCols int

@@ -48,13 +48,13 @@ func (a *neon) word(e encoding, registers ...int) {
 func fReg(i int) string { return fmt.Sprint("F", i) }
 func rReg(i int) string { return fmt.Sprint("R", i) }
 
-// constant loads from the table that R7 points to, which holds whole vectors.
+// constant loads from the table that R15 points to, which holds whole vectors.
 func (a *neon) constant(bits uint32, dst int) {
 	i := slices.Index(a.constants, bits)
 	if i < 0 {
 		i, a.constants = len(a.constants), append(a.constants, bits)
 	}
-	a.op("FMOVQ", at(16*i, "R7"), fReg(dst))
+	a.op("FMOVQ", at(16*i, "R15"), fReg(dst))
 }
 
 func (a *neon) data() {
@@ -67,15 +67,15 @@ func (a *neon) data() {
 	a.line("GLOBL constants<>(SB), RODATA|NOPTR, $%d", 16*len(a.constants))
 }
 
-// vector emits a loop in which R0 to R5 point into the slices and R6 counts the
+// vector emits a loop in which R0 and up point into the slices and R14 counts the
 // elements left. The last few are done one at a time, copied to every lane.
 func (a *neon) vector(name string, r *routine) {
 	a.line("TEXT ·%s(SB), NOSPLIT, $0-%d", name, r.frameSize())
 	for i := range r.slices {
 		a.op("MOVD", r.sliceArgument(i), rReg(i))
 	}
-	a.op("MOVD", r.slices[0]+"_len+8(FP)", "R6")
-	a.op("MOVD", "$constants<>(SB)", "R7")
+	a.op("MOVD", r.slices[0]+"_len+8(FP)", "R14")
+	a.op("MOVD", "$constants<>(SB)", "R15")
 	copies := r.copies()
 	totals := slices.DeleteFunc(slices.Clone(r.ops), func(op operation) bool { return op.code != opSum && op.code != opLargest })
 	for i := range len(totals) * copies {
@@ -83,7 +83,7 @@ func (a *neon) vector(name string, r *routine) {
 	}
 	loop := func(label, next string, elements int) {
 		a.label(label)
-		a.op("CMP", imm(elements), "R6")
+		a.op("CMP", imm(elements), "R14")
 		a.op("BLT", next)
 		for c := range max(elements/4, 1) {
 			a.body(r, c, elements == 1)
@@ -91,7 +91,7 @@ func (a *neon) vector(name string, r *routine) {
 		for i := range r.slices {
 			a.op("ADD", imm(4*elements), rReg(i))
 		}
-		a.op("SUB", imm(elements), "R6")
+		a.op("SUB", imm(elements), "R14")
 		a.op("B", label)
 	}
 	if copies > 1 {

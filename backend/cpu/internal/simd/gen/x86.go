@@ -60,7 +60,7 @@ func (x *x86) ret() {
 
 // In a vector loop, AX is the byte offset into every slice and CX counts the
 // elements left. On AVX2, Y15 masks the last, partial vector.
-var slicePointers = []string{"DI", "SI", "R8", "R9", "R10", "R11"}
+var slicePointers = []string{"DI", "SI", "R8", "R9", "R10", "R11", "R12", "R13", "BX"}
 
 const tailMask = "Y15"
 
