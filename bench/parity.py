@@ -4,7 +4,8 @@
     bench/parity.py [--model NAME] [--steps N] [--seq-len N] TEXT
 
 Compares the token ids of TEXT and of Go's net/http source, the loss and gradient
-norm of each step of a fine-tune on TEXT, and the logits and greedy text of the
+norm of each step of a fine-tune on TEXT (to PyTorch's float64, since its float32
+softmax is less exact than ours), and the logits and greedy text of the
 model that it writes. Then checks that peft, given a LoRA run's adapter, has the
 logits of its merged model. Needs Go, and torch, transformers, peft and pyyaml.
 """
@@ -45,7 +46,7 @@ def check_tokens(train: Path, model: str, text: Path) -> bool:
 def check_steps(train: Path, config_path: Path, run: Path) -> bool:
     output(train, "-config", config_path)
     ours = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    pairs = list(zip(ours, reference.train(reference.load_config(str(config_path), []), compiled=False), strict=True))
+    pairs = list(zip(ours, reference.train(reference.load_config(str(config_path), ["train.precision=f64"]), compiled=False), strict=True))
     gaps = {key: max(abs(a[key] / b[key] - 1) for a, b in pairs) for key in ("loss", "grad_norm")}
     return all([check(f"{key}, relative, worst of {len(pairs)} steps", gap, 1e-3) for key, gap in gaps.items()])
 

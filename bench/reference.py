@@ -133,6 +133,8 @@ def train(config: Config, compiled: bool, layout: str = "alone", frozen_bf16: bo
     torch.manual_seed(run.get("seed", 0))
     with torch.device(device):
         model = load_model(config["model"], frozen_bf16).to(device)
+    if run.get("precision") == "f64":  # which only this program takes
+        model = model.double()
     optimizer = make_optimizer(model, config["optimizer"])
     pairs = load_pairs(config, model.config.eos_token_id) if config["data"]["train"].endswith(".jsonl") else []
     windows = None if pairs else load_tokens(config).unfold(0, length + 1, length)

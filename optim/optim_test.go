@@ -82,3 +82,18 @@ func TestAccumulationWeighsUnequalBatches(t *testing.T) {
 	}
 	testutil.Close(t, "weights", run(1, 4, 2), run(7), 1e-6)
 }
+
+func TestHalfParametersKeepUpdatesBelowTheirLastPlace(t *testing.T) {
+	w := tensor.NewVariable(tensor.Ones(2).Cast(tensor.BFloat16))
+	optimizer := optim.NewSGD([]*tensor.Variable{w}, optim.SGDConfig{LR: 1.0 / (1 << 12)}) // a sixteenth of that
+	descend := func(steps int) {
+		for range steps {
+			testutil.Must(t, optimizer.Minimize(w.Value().Sum()))
+		}
+	}
+	descend(64)
+	testutil.Close(t, "the weights", w.Value(), tensor.Full(tensor.BFloat16, 1-1.0/64, 2), 0)
+	testutil.Must(t, w.Set(tensor.FromSlice([]float32{1 - 1.0/64, 0.75})))
+	descend(64)
+	testutil.Close(t, "the weights, after one was set", w.Value(), tensor.FromSlice([]float32{1 - 2.0/64, 0.75 - 1.0/64}), 0)
+}

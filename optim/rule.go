@@ -1,6 +1,9 @@
 package optim
 
-import "github.com/scree-ml/scree/tensor"
+import (
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/tensor"
+)
 
 // A Rule is an optimization algorithm.
 type Rule interface {
@@ -23,8 +26,31 @@ type Update struct {
 	grad, scale *tensor.Tensor
 }
 
-// Param returns the parameter's value.
-func (u *Update) Param() *tensor.Tensor { return u.param.Value().FullPrecision() }
+// master names the state that holds a parameter of a half type in full precision.
+// Without it, updates that are smaller than the half type's last place would be lost.
+const master = "master_weight"
+
+func (u *Update) isHalf() bool { return dtype.IsHalf(u.param.Value().DType()) }
+
+// Param returns the parameter's value. For one of a half type, that is the master
+// copy, wherever the parameter still is its rounding and so has not been set since.
+func (u *Update) Param() *tensor.Tensor {
+	value := u.param.Value()
+	if !u.isHalf() {
+		return value
+	}
+	exact := u.State(master)
+	return tensor.Where(exact.CastLike(value).Equal(value), exact, value.FullPrecision())
+}
+
+// apply returns the parameter's next value by its rule.
+func (u *Update) apply() *tensor.Tensor {
+	next := u.slot.rule.Update(u)
+	if next != nil && u.isHalf() {
+		u.SetState(master, next.CastLike(u.grad).Broadcast(u.grad.Shape()...))
+	}
+	return next
+}
 
 // Grad returns its gradient, after clipping.
 func (u *Update) Grad() *tensor.Tensor { return u.grad.Mul(u.scale.CastLike(u.grad)) }

@@ -44,7 +44,7 @@ func (s *step) descend(grads []*tensor.Tensor, factor float64) error {
 		switch p := s.params[i]; {
 		case grad == nil:
 		case s.owns(i):
-			next[i] = s.slots[i].rule.Update(&Update{step: s, slot: s.slots[i], param: p, grad: grad, scale: scale})
+			next[i] = (&Update{step: s, slot: s.slots[i], param: p, grad: grad, scale: scale}).apply()
 		default:
 			next[i] = p.Value()
 		}

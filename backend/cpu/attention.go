@@ -64,8 +64,8 @@ func (a *attention) multiply(w *pool.Worker, out, left gemm.Matrix, right gemm.P
 	block.Run(a.simd, w)
 }
 
-// padded rounds a number of keys up to whole panels, which are faster to compute.
-func (a *attention) padded(keys int) int { return (keys + a.simd.TileCols - 1) & -a.simd.TileCols }
+// padded rounds a number of keys up to whole vectors, which are faster to compute.
+func (a *attention) padded(keys int) int { return (keys + a.simd.Lanes - 1) & -a.simd.Lanes }
 
 // scoreStride avoids the powers of two, at which rows compete for cache sets.
 func (a *attention) scoreStride(keys int) int { return a.padded(keys) | 16 }

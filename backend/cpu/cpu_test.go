@@ -2,6 +2,7 @@ package cpu_test
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"strings"
@@ -95,4 +96,11 @@ func TestEnvironment(t *testing.T) {
 			t.Errorf("%s gave %q, want %q", setting, output, want)
 		}
 	}
+}
+
+func TestSoftmaxKeepsTheSmallTermsOfALargeVocabulary(t *testing.T) {
+	const classes, small = 1 << 17, -17 // e⁻¹⁷ is under half of the last place of 1
+	logits := tensor.Full(tensor.Float32, small, 1, classes-64).Pad(1, 64, 0, 0)
+	want := math.Log(64 + (classes-64)*math.Exp(small))
+	testutil.Close(t, "the loss", nn.CrossEntropy(logits, tensor.FromSlice([]int{0})), tensor.Scalar(want), 1e-6)
 }

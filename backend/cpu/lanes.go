@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
@@ -24,10 +25,14 @@ var storages = map[dtype.DType]storage{
 	dtype.Uint8:    {dtype.Int64, unary(convert[int64, uint8]), unary(convert[uint8, int64])},
 	dtype.Int32:    {dtype.Int64, unary(convert[int64, int32]), unary(convert[int32, int64])},
 	dtype.Int64:    {lane: dtype.Int64},
-	dtype.Float16:  {dtype.Float32, each(dtype.FromFloat16), each(dtype.ToFloat16)},
-	dtype.BFloat16: {dtype.Float32, unary(widenBFloat16), unary(narrowBFloat16)},
+	dtype.Float16:  halfStorage(simd.Halves[dtype.Float16]),
+	dtype.BFloat16: halfStorage(simd.Halves[dtype.BFloat16]),
 	dtype.Float32:  {lane: dtype.Float32},
 	dtype.Float64:  {lane: dtype.Float64},
+}
+
+func halfStorage(h *simd.Half) storage {
+	return storage{dtype.Float32, unary(h.Widen), unary(h.Narrow)}
 }
 
 func laneOf(d dtype.DType) dtype.DType { return storages[d].lane }
@@ -74,18 +79,6 @@ func widenBool(dst []uint32, x []uint8) {
 func narrowBool(dst []uint8, x []uint32) {
 	for i, bits := range x[:len(dst)] {
 		dst[i] = uint8((bits&0x7fffffff + 0x7fffffff) >> 31) // not ±0, without a branch
-	}
-}
-
-func widenBFloat16(dst []float32, x []uint16) {
-	for i, v := range x[:len(dst)] {
-		dst[i] = dtype.FromBFloat16(v)
-	}
-}
-
-func narrowBFloat16(dst []uint16, x []float32) {
-	for i, v := range x[:len(dst)] {
-		dst[i] = dtype.ToBFloat16(v)
 	}
 }
 

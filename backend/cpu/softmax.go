@@ -13,12 +13,15 @@ func lastAxis(o operand) int { return o.Shape[len(o.Shape)-1] }
 // logSumExp returns the largest element of x, and log Σexp(x - largest). It leaves
 // those exponentials in exps, which may be x.
 //
-// The sum is one float32 vector from end to end, as PyTorch's is. Summing in
-// blocks is nearer to float64, but over a large vocabulary the difference is
-// enough to part a fine-tune's gradient norm from PyTorch's by 1% in 20 steps.
+// It adds up short blocks in float64. One float32 sum would lose the many small terms
+// of a large vocabulary, which moves a fine-tune's gradient norm by 1% in 20 steps.
 func logSumExp(k *simd.Kernels, exps, x []float32) (largest float32, logSum float64) {
-	largest = k.Largest(x)
-	return largest, math.Log(float64(k.ExpSum(exps, x, largest, 1, 1)))
+	const block = 256
+	largest, sum := k.Largest(x), 0.0
+	for first := 0; first < len(x); first += block {
+		sum += float64(k.ExpSum(exps[first:min(first+block, len(x))], x[first:], largest, 1, 1))
+	}
+	return largest, math.Log(sum)
 }
 
 func softmax(r *run, op fused.Softmax, in, out operand) {

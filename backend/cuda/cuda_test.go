@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -255,6 +257,22 @@ func checkRun(t *testing.T, output string, golden goldenRun) {
 			got = append(got, record[key])
 		}
 		testutil.Close(t, key, tensor.FromSlice(got), tensor.FromSlice(want), 1e-5)
+	}
+}
+
+func TestAutoPrecisionIsBFloat16OnAGPUThatHasIt(t *testing.T) {
+	open(t, cuda.Config{BFloat16: true})
+	losses := func(precision string) (all []string) {
+		output := t.TempDir()
+		if _, log, status := command(t, parityArgs(t, "output="+output, "train.steps=3", "train.precision="+precision)...); status != 0 {
+			t.Fatal(log)
+		}
+		records, err := os.ReadFile(filepath.Join(output, "metrics.jsonl"))
+		testutil.Must(t, err)
+		return regexp.MustCompile(`"loss":[^,]*`).FindAllString(string(records), -1)
+	}
+	if auto := losses("auto"); !slices.Equal(auto, losses("bf16")) || slices.Equal(auto, losses("f32")) {
+		t.Errorf("auto gave %v", auto)
 	}
 }
 

@@ -31,7 +31,7 @@ type Config struct {
 	// BFloat16 trains in mixed precision, as PyTorch's autocast does: Float32 matmuls and
 	// attention run on tensor cores in bfloat16, and the activations between them are stored
 	// in it. Sums, weights, a residual stream and all that a program reads stay Float32.
-	// It needs compute capability 8.0.
+	// Below compute capability 8.0, the error of Open wraps [errors.ErrUnsupported].
 	BFloat16 bool
 	// TF32 lets Float32 matmuls round their operands to 11 bits, and so run on tensor cores
 	// from compute capability 8.0. BFloat16 leaves no such matmul.
@@ -146,7 +146,7 @@ func (d *device) identify() (handle int32, version int, err error) {
 	case major < 7:
 		err = fmt.Errorf("%v cannot be used: its compute capability is %d.%d, and 7.0 is needed", d, major, minor)
 	case major < 8 && d.BFloat16:
-		err = fmt.Errorf("%v cannot be used in bfloat16: its compute capability is %d.%d, and that needs 8.0; use float32 precision", d, major, minor)
+		err = fmt.Errorf("bfloat16 on %v: %w: it needs compute capability 8.0, not %d.%d; use float32 precision", d, errors.ErrUnsupported, major, minor)
 	}
 	return handle, int(driverVersion), err
 }

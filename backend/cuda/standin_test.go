@@ -154,7 +154,7 @@ func TestAT4TrainsInFloat32(t *testing.T) {
 	t.Setenv("STANDIN_MAJOR", "7")
 	t.Setenv("STANDIN_MINOR", "5")
 	output := t.TempDir()
-	if _, log, status := command(t, parityArgs(t, "train.device=cuda", "output="+output)...); status != 0 {
+	if _, log, status := command(t, parityArgs(t, "train.device=cuda", "train.precision=auto", "output="+output)...); status != 0 {
 		t.Fatal(log)
 	}
 	checkAgainstPyTorch(t, output)

@@ -58,7 +58,7 @@ func (c *Config) check() error {
 	k.count("train.grad_accum", c.Train.GradAccum, 1)
 	k.require(c.Train.ClipNorm >= 0, "train.clip_norm", "%v must not be negative", c.Train.ClipNorm)
 	k.choice("train.device", &c.Train.Device, "auto", "cpu", "cuda")
-	k.choice("train.precision", &c.Train.Precision, "f32", "tf32", "bf16")
+	k.choice("train.precision", &c.Train.Precision, "f32", "tf32", "bf16", "auto")
 	k.count("train.eval_every", c.Train.EvalEvery, 0)
 	k.count("train.eval_batches", c.Train.EvalBatches, 0)
 	k.count("train.save_every", c.Train.SaveEvery, 0)

@@ -69,7 +69,7 @@ func (n narrowing) byCols(w *pool.Worker, m Matrix) Matrix {
 // byRows narrows each row of m, into a row-major matrix whatever m is.
 func (n narrowing) byRows(w *pool.Worker, use pool.Use, m Matrix) Matrix {
 	const height = 256
-	stride := roundUp(n.depth, 16) | 16 // not a power of two, at which rows compete for cache sets
+	stride := spacedStride(n.depth)
 	out := Dense(pool.Scratch[float32](w, use, roundUp(m.Rows, 8)*stride), m.Rows, stride).Part(0, 0, m.Rows, n.depth)
 	if m.colMajor() && !m.rowMajor() {
 		bands, groups := pool.Ceil(m.Rows, height), pool.Ceil(n.depth, 8)

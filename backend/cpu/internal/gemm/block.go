@@ -63,14 +63,26 @@ func (b *Block) check(k *simd.Kernels) int {
 	return b.stripStride
 }
 
-// edge computes the last, partial panel of a strip by way of a whole tile.
+// edge computes the last, partial panel of a strip. If that is not whole vectors, it goes by way of spare memory.
 func (b *Block) edge(k *simd.Kernels, w *pool.Worker, tile *simd.Tile, row, rows int) {
-	whole := *tile
-	first := tile.Panels * k.TileCols
+	whole, first := *tile, tile.Panels*k.TileCols
+	cols, multiply := b.Out.Cols-first, k.Tiles[rows]
+	if narrow := (cols - 1) / k.Lanes; narrow < len(k.NarrowTiles) {
+		multiply = k.NarrowTiles[narrow][rows]
+	}
+	tile.Right, tile.Panels = &b.Right.Data[tile.Panels*b.Right.Stride], 1
+	if cols%k.Lanes == 0 {
+		tile.Out = &b.Out.Data[b.Out.index(row, first)]
+		if b.Addend.Data != nil {
+			tile.Addend = &b.Addend.Data[b.Addend.index(row, first)]
+		}
+		multiply(tile)
+		*tile = whole
+		return
+	}
 	spare := pool.Scratch[float32](w, pool.Edge, rows*k.TileCols)
-	tile.Right = &b.Right.Data[tile.Panels*b.Right.Stride]
-	tile.Panels, tile.Out, tile.OutStride, tile.Addend, tile.Accumulate = 1, &spare[0], k.TileCols, nil, false
-	k.Tiles[rows](tile)
+	tile.Out, tile.OutStride, tile.Addend, tile.Accumulate = &spare[0], k.TileCols, nil, false
+	multiply(tile)
 	*tile = whole
 	for r := range rows {
 		out := b.Out.Row(row + r)[first:]

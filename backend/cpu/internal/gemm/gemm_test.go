@@ -61,6 +61,24 @@ func TestBFloat16MatchesNaiveLoop(t *testing.T) {
 	}
 }
 
+func TestHalfOperandsMatchNaiveLoop(t *testing.T) {
+	k := simd.Levels()[0]
+	eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
+		narrow := func(m Matrix) Matrix {
+			m.Half, m.DType = make([]uint16, len(m.Data)), dtype.BFloat16
+			simd.Halves[m.DType].Narrow(m.Half, m.Data)
+			simd.Halves[m.DType].Widen(m.Data, m.Half)
+			m.Data = nil
+			return m
+		}
+		left, right := narrow(p.Left), narrow(p.Right)
+		if _, same := run(func(w *pool.Worker) { (&Product{Out: p.Out, Left: left, Right: right, Addend: p.Addend}).Run(k, w) }); !same {
+			t.Fatalf("%s: threads change the result", name)
+		}
+		compareToNaive(t, name, p)
+	})
+}
+
 func checkLevel(t *testing.T, k *simd.Kernels) {
 	eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
 		multiply := func(w *pool.Worker) { p.Run(k, w) }
@@ -92,6 +110,9 @@ func eachProduct(k *simd.Kernels, check func(name string, p *Product, run func(f
 	}
 	for rows := range k.TileRows {
 		sizes = append(sizes, [3]int{rows + 1, 2*k.TileCols + 1, 7})
+		for cols := k.Lanes; cols < k.TileCols; cols += k.Lanes {
+			sizes = append(sizes, [3]int{rows + 1, cols, 53}, [3]int{rows + 1, k.TileCols + cols - 1, 5})
+		}
 	}
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, size := range sizes {

@@ -5,6 +5,8 @@
 package gemm
 
 import (
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
@@ -53,6 +55,9 @@ func (m *Matrix) at(row, col int) float32 {
 	return m.Data[m.index(row, col)]
 }
 
+// byRows reports whether packLeft keeps the rows contiguous.
+func (m *Matrix) byRows() bool { return m.rowMajor() || m.Half != nil && m.ColStride == 1 }
+
 // rowMajor reports whether rows can be read as runs of float32s.
 func (m *Matrix) rowMajor() bool { return m.Data != nil && m.ColStride == 1 && m.RowStride >= 0 }
 
@@ -63,4 +68,24 @@ func (m *Matrix) check() {
 	rows, cols := (m.Rows-1)*m.RowStride, (m.Cols-1)*m.ColStride
 	_ = m.Data[m.Offset+min(rows, 0)+min(cols, 0)]
 	_ = m.Data[m.Offset+max(rows, 0)+max(cols, 0)]
+}
+
+// spacedStride starts rows on cache lines, and is no power of two, at which they would compete for cache sets.
+func spacedStride(cols int) int { return roundUp(cols, 16) | 16 }
+
+// widened returns m as float32s: in w's scratch memory, lying the same way, if it is of a half
+// type and has contiguous rows or columns. Packing reads other layouts element by element.
+func (m Matrix) widened(w *pool.Worker) Matrix {
+	switch {
+	case m.Half == nil || m.ColStride != 1 && m.RowStride != 1:
+		return m
+	case m.ColStride != 1:
+		return m.T().widened(w).T()
+	}
+	stride := spacedStride(m.Cols)
+	wide, half := Dense(pool.Scratch[float32](w, pool.Widened, m.Rows*stride), m.Rows, stride).Part(0, 0, m.Rows, m.Cols), simd.Halves[m.DType]
+	for row := range m.Rows {
+		half.Widen(wide.Row(row), m.Half[m.index(row, 0):])
+	}
+	return wide
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // Panels is a right operand cut into strips of TileCols columns, each dense, so
-// that the micro-kernel reads it as one stream. The last is padded with zeros.
+// that the micro-kernel reads it as one stream. The last is padded with zeros to whole vectors.
 type Panels struct {
 	Data   []float32
 	Stride int
@@ -32,18 +32,31 @@ func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
 	width := k.TileCols
 	packed := Panels{dst[:PanelsSize(k, b.Rows, b.Cols)], b.Rows * width}
 	doneRows, doneCols := 0, 0
-	clear(packed.Data[b.Cols/width*packed.Stride:])
+	if b.Cols%k.Lanes != 0 {
+		clear(packed.Data[b.Cols/width*packed.Stride:])
+	}
 	switch {
 	case b.Rows == 0:
-	case b.rowMajor() && b.Cols >= width:
+	case b.rowMajor() && (b.Cols >= 8 || !b.colMajor()):
 		b.check()
-		doneRows, doneCols = b.Rows, b.Cols/width*width
-		k.PackRight(packed.Data, b.Data[b.Offset:], b.Rows, b.RowStride, b.Cols/width, packed.Stride)
+		doneRows, doneCols = b.Rows, b.Cols
+		whole := b.Cols / width
+		if whole > 0 {
+			k.PackRight(packed.Data, b.Data[b.Offset:], b.Rows, b.RowStride, whole, packed.Stride)
+		}
+		for row := 0; row < b.Rows && whole*width < b.Cols; row++ {
+			copy(packed.Data[whole*packed.Stride+row*width:], b.Row(row)[whole*width:])
+		}
 	case b.colMajor() && b.Rows >= 8:
 		b.check()
 		doneRows, doneCols = b.Rows&^7, b.Cols&^7
-		for col := 0; col < doneCols; col += 8 {
-			k.Transpose(dst[col/width*packed.Stride+col%width:], b.Data[b.index(0, col):], width, b.ColStride, b.Rows/8)
+		for col := 0; col < doneCols; {
+			transpose, cols := k.Transpose, 8
+			if k.Transpose16 != nil && col+16 <= doneCols {
+				transpose, cols = k.Transpose16, 16
+			}
+			transpose(dst[col/width*packed.Stride+col%width:], b.Data[b.index(0, col):], width, b.ColStride, b.Rows/8)
+			col += cols
 		}
 	}
 	packRest(packed.Data, &b, width, doneRows, doneCols)
@@ -105,11 +118,11 @@ func PackWholeLeft(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix) {
 // packLeftBlocks packs one block of deep columns after another.
 func packLeftBlocks(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix, deep int) {
 	groups, padded := pool.Ceil(a.Rows, packRows), roundUp(a.Rows, k.TileRows)
-	w.Ranges(groups*pool.Ceil(a.Cols, deep), min(a.Rows, packRows)*min(a.Cols, deep), func(_ *pool.Worker, lo, hi int) {
+	w.Ranges(groups*pool.Ceil(a.Cols, deep), min(a.Rows, packRows)*min(a.Cols, deep), func(w *pool.Worker, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			row, depth := i%groups*packRows, i/groups*deep
 			part := a.Part(row, depth, packRows, deep)
-			packLeft(k, dst[depth*padded+row*part.Cols:], part)
+			packLeft(k, dst[depth*padded+row*part.Cols:], part.widened(w))
 		}
 	})
 }
@@ -120,11 +133,11 @@ func PackWholeRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) {
 	const width = 128
 	deep := blockDepth(b.Rows)
 	groups, padded := pool.Ceil(b.Cols, width), roundUp(b.Cols, k.TileCols)
-	w.Ranges(groups*pool.Ceil(b.Rows, deep), min(b.Rows, deep)*min(b.Cols, width), func(_ *pool.Worker, lo, hi int) {
+	w.Ranges(groups*pool.Ceil(b.Rows, deep), min(b.Rows, deep)*min(b.Cols, width), func(w *pool.Worker, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			col, depth := i%groups*width, i/groups*deep
 			part := b.Part(depth, col, deep, width)
-			PackRight(k, dst[depth*padded+col*part.Rows:], part)
+			PackRight(k, dst[depth*padded+col*part.Rows:], part.widened(w))
 		}
 	})
 }

@@ -16,7 +16,7 @@ var blockFloats = min(max(cpuid.CPU.Cache.L2, 256<<10), 1280<<10) / 2 / 4
 // leftPasses is how often a left operand may be read in place before packing it pays.
 var maxDepth, leftPasses = func() (int, int) {
 	if cpuid.CPU.Cache.L2 >= 1<<20 {
-		return 768, 6
+		return 768, 16
 	}
 	return 256, 2
 }()
@@ -101,7 +101,7 @@ func (p Product) runByRows(k *simd.Kernels, w *pool.Worker) {
 			s := slab{row: bands[i].row, depth: first, left: p.Left.Part(bands[i].row, first, bands[i].rows, deep)}
 			if !s.left.rowMajor() {
 				s.packed = pool.Scratch[float32](w, pool.Left, LeftSize(k, s.left.Rows, s.left.Cols))
-				packLeft(k, s.packed, s.left)
+				packLeft(k, s.packed, s.left.widened(w))
 			}
 			for col := 0; col < cols; col += width {
 				block := p.block(k, w, &s, s.left, 0, 0, col, width)
@@ -140,14 +140,14 @@ func (p *Product) block(k *simd.Kernels, w *pool.Worker, s *slab, left Matrix, r
 	if s.packed != nil {
 		b.Left = Dense(s.packed[depth*roundUp(s.left.Rows, k.TileRows)+row*deep:], left.Rows, deep)
 		b.stripStride = k.TileRows * deep
-		if !left.rowMajor() {
+		if !left.byRows() {
 			b.Left.RowStride, b.Left.ColStride = 1, k.TileRows
 		}
 	}
 	if p.PackedRight != nil {
 		b.Right = Panels{p.PackedRight[first*roundUp(p.Out.Cols, k.TileCols)+col*deep:], deep * k.TileCols}
 	} else {
-		b.Right = PackRight(k, pool.Scratch[float32](w, pool.Right, deep*cols), p.Right.Part(first, col, deep, cols))
+		b.Right = PackRight(k, pool.Scratch[float32](w, pool.Right, deep*cols), p.Right.Part(first, col, deep, cols).widened(w))
 	}
 	return b
 }

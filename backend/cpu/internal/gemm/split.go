@@ -15,11 +15,11 @@ type task struct{ row, rows, col, cols int }
 // operand, so rows are divided only when the columns alone make too few. Tasks
 // shrink towards the end, so that threads of unequal speed finish together.
 func split(k *simd.Kernels, threads, rows, cols, depth, maxCols int) []task {
-	const tasksPerThread, leastRows = 8, 48
+	const tasksPerThread, colsPerThread, leastRows = 8, 256, 48
 	panels, widest := pool.Ceil(cols, k.TileCols), max(maxCols/k.TileCols, 1)
 	bands := 1
 	if threads > 1 {
-		bands = max(min(pool.Ceil(tasksPerThread*threads, panels), rows/leastRows), 1)
+		bands = max(min(pool.Ceil(min(tasksPerThread*k.TileCols, colsPerThread)*threads, panels*k.TileCols), rows/leastRows), 1)
 	}
 	height := roundUp(pool.Ceil(rows, bands), k.TileRows)
 	narrowest := pool.Ceil(minShare, max(min(height, rows), 8)*k.TileCols*depth)

@@ -81,6 +81,7 @@ const (
 	Left       Use = iota // a matmul's packed left operand
 	Right                 // its packed right operand
 	Edge                  // its partial tiles
+	Widened               // a block of a half type, as float32
 	NarrowLeft            // its operands as bfloat16
 	NarrowRight
 	Registers // an elementwise program's tiles

@@ -4312,8 +4312,8 @@ tail:
 done:
 	RET
 
-// func neonTile1(t *Tile)
-TEXT ·neonTile1(SB), NOSPLIT, $0-8
+// func neonTile1x16(t *Tile)
+TEXT ·neonTile1x16(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R6
 	MOVD Tile_LeftRowStride(R6), R7
 	LSL $2, R7
@@ -4379,8 +4379,8 @@ store:
 	BGT panel
 	RET
 
-// func neonTile2(t *Tile)
-TEXT ·neonTile2(SB), NOSPLIT, $0-8
+// func neonTile2x16(t *Tile)
+TEXT ·neonTile2x16(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R6
 	MOVD Tile_LeftRowStride(R6), R7
 	LSL $2, R7
@@ -4470,8 +4470,8 @@ store:
 	BGT panel
 	RET
 
-// func neonTile3(t *Tile)
-TEXT ·neonTile3(SB), NOSPLIT, $0-8
+// func neonTile3x16(t *Tile)
+TEXT ·neonTile3x16(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R6
 	MOVD Tile_LeftRowStride(R6), R7
 	LSL $2, R7
@@ -4585,8 +4585,8 @@ store:
 	BGT panel
 	RET
 
-// func neonTile4(t *Tile)
-TEXT ·neonTile4(SB), NOSPLIT, $0-8
+// func neonTile4x16(t *Tile)
+TEXT ·neonTile4x16(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R6
 	MOVD Tile_LeftRowStride(R6), R7
 	LSL $2, R7
@@ -4724,8 +4724,8 @@ store:
 	BGT panel
 	RET
 
-// func neonTile5(t *Tile)
-TEXT ·neonTile5(SB), NOSPLIT, $0-8
+// func neonTile5x16(t *Tile)
+TEXT ·neonTile5x16(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R6
 	MOVD Tile_LeftRowStride(R6), R7
 	LSL $2, R7
@@ -4887,8 +4887,8 @@ store:
 	BGT panel
 	RET
 
-// func neonTile6(t *Tile)
-TEXT ·neonTile6(SB), NOSPLIT, $0-8
+// func neonTile6x16(t *Tile)
+TEXT ·neonTile6x16(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R6
 	MOVD Tile_LeftRowStride(R6), R7
 	LSL $2, R7

@@ -20,6 +20,7 @@ func (k *Kernels) Pairs() []*Kernels {
 
 func (k Kernels) withTiles(name string, tiles []func(*Tile)) *Kernels {
 	k.Name, k.Tiles, k.TileRows = name, tiles, len(tiles)-1
+	k.Lanes, k.NarrowTiles, k.PackLeft = k.TileCols, nil, nil
 	return &k
 }
 

@@ -10,20 +10,22 @@ func nativePairs(k *Kernels) (sets []*Kernels) {
 	if k != &avx512 {
 		return nil
 	}
+	narrower := *k
+	narrower.TileCols, narrower.PackRight = pairCols, avx512PairPackRight
 	if cpu.X86.HasAMXTile && cpu.X86.HasAMXBF16 && permitAMX() {
 		tiles := []func(*Tile){nil}
 		for rows := 1; rows <= 2*amxRows; rows++ {
 			tiles = append(tiles, amxTile(rows))
 		}
-		sets = append(sets, k.withTiles("amx", tiles))
+		sets = append(sets, narrower.withTiles("amx", tiles))
 	}
 	if cpu.X86.HasAVX512BF16 {
-		sets = append(sets, k.withTiles("avx512-bf16", avx512PairTiles))
+		sets = append(sets, narrower.withTiles("avx512-bf16", avx512PairTiles))
 	}
 	return sets
 }
 
-const amxRows = 16
+const amxRows, pairCols = 16, 32
 
 // amxTile gives each of the eight tiles its rows, of 64 bytes.
 func amxTile(rows int) func(*Tile) {
@@ -41,7 +43,7 @@ func amxTile(rows int) func(*Tile) {
 	return func(t *Tile) {
 		multiply(t, &config)
 		for row := 0; row < rows && t.Addend != nil; row++ {
-			out := unsafe.Slice(element(t.Out, row*t.OutStride), t.Panels*avx512.TileCols)
+			out := unsafe.Slice(element(t.Out, row*t.OutStride), t.Panels*pairCols)
 			avx512Add(out, out, unsafe.Slice(element(t.Addend, row*t.AddendStride), len(out)))
 		}
 	}

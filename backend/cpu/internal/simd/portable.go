@@ -57,6 +57,7 @@ var portable = Kernels{
 
 	TileRows:  portableRows,
 	TileCols:  portableCols,
+	Lanes:     portableCols,
 	Tiles:     []func(*Tile){nil, portableTile(1, rowTimesPanel), portableTile(2, rowTimesPanel)},
 	PackLeft:  portablePack(portableRows),
 	PackRight: portablePack(portableCols),

@@ -138,22 +138,40 @@ func avx2GRU(reset, update, candidate, hidden, input, recur, before []float32)
 func avx2GRUGrad(reset, update, recur, dinput, dhidden, candidate, before []float32)
 
 //go:noescape
-func avx2Tile1(t *Tile)
+func avx2Tile1x16(t *Tile)
 
 //go:noescape
-func avx2Tile2(t *Tile)
+func avx2Tile2x16(t *Tile)
 
 //go:noescape
-func avx2Tile3(t *Tile)
+func avx2Tile3x16(t *Tile)
 
 //go:noescape
-func avx2Tile4(t *Tile)
+func avx2Tile4x16(t *Tile)
 
 //go:noescape
-func avx2Tile5(t *Tile)
+func avx2Tile5x16(t *Tile)
 
 //go:noescape
-func avx2Tile6(t *Tile)
+func avx2Tile6x16(t *Tile)
+
+//go:noescape
+func avx2Tile1x8(t *Tile)
+
+//go:noescape
+func avx2Tile2x8(t *Tile)
+
+//go:noescape
+func avx2Tile3x8(t *Tile)
+
+//go:noescape
+func avx2Tile4x8(t *Tile)
+
+//go:noescape
+func avx2Tile5x8(t *Tile)
+
+//go:noescape
+func avx2Tile6x8(t *Tile)
 
 //go:noescape
 func avx2PackLeft(dst, src []float32, rows, stride, panels, panelStride int)
@@ -213,13 +231,10 @@ var avx2 = Kernels{
 	GRUGrad:       avx2GRUGrad,
 	TileRows:      6,
 	TileCols:      16,
-	Tiles: []func(*Tile){nil,
-		avx2Tile1,
-		avx2Tile2,
-		avx2Tile3,
-		avx2Tile4,
-		avx2Tile5,
-		avx2Tile6,
+	Lanes:         8,
+	Tiles:         []func(*Tile){nil, avx2Tile1x16, avx2Tile2x16, avx2Tile3x16, avx2Tile4x16, avx2Tile5x16, avx2Tile6x16},
+	NarrowTiles: [][]func(*Tile){
+		{nil, avx2Tile1x8, avx2Tile2x8, avx2Tile3x8, avx2Tile4x8, avx2Tile5x8, avx2Tile6x8},
 	},
 	PackLeft:  avx2PackLeft,
 	PackRight: avx2PackRight,
@@ -362,40 +377,76 @@ func avx512GRU(reset, update, candidate, hidden, input, recur, before []float32)
 func avx512GRUGrad(reset, update, recur, dinput, dhidden, candidate, before []float32)
 
 //go:noescape
-func avx512Tile1(t *Tile)
+func avx512Tile1x64(t *Tile)
 
 //go:noescape
-func avx512Tile2(t *Tile)
+func avx512Tile2x64(t *Tile)
 
 //go:noescape
-func avx512Tile3(t *Tile)
+func avx512Tile3x64(t *Tile)
 
 //go:noescape
-func avx512Tile4(t *Tile)
+func avx512Tile4x64(t *Tile)
 
 //go:noescape
-func avx512Tile5(t *Tile)
+func avx512Tile5x64(t *Tile)
 
 //go:noescape
-func avx512Tile6(t *Tile)
+func avx512Tile6x64(t *Tile)
 
 //go:noescape
-func avx512Tile7(t *Tile)
+func avx512Tile1x16(t *Tile)
 
 //go:noescape
-func avx512Tile8(t *Tile)
+func avx512Tile2x16(t *Tile)
 
 //go:noescape
-func avx512Tile9(t *Tile)
+func avx512Tile3x16(t *Tile)
 
 //go:noescape
-func avx512Tile10(t *Tile)
+func avx512Tile4x16(t *Tile)
 
 //go:noescape
-func avx512Tile11(t *Tile)
+func avx512Tile5x16(t *Tile)
 
 //go:noescape
-func avx512Tile12(t *Tile)
+func avx512Tile6x16(t *Tile)
+
+//go:noescape
+func avx512Tile1x32(t *Tile)
+
+//go:noescape
+func avx512Tile2x32(t *Tile)
+
+//go:noescape
+func avx512Tile3x32(t *Tile)
+
+//go:noescape
+func avx512Tile4x32(t *Tile)
+
+//go:noescape
+func avx512Tile5x32(t *Tile)
+
+//go:noescape
+func avx512Tile6x32(t *Tile)
+
+//go:noescape
+func avx512Tile1x48(t *Tile)
+
+//go:noescape
+func avx512Tile2x48(t *Tile)
+
+//go:noescape
+func avx512Tile3x48(t *Tile)
+
+//go:noescape
+func avx512Tile4x48(t *Tile)
+
+//go:noescape
+func avx512Tile5x48(t *Tile)
+
+//go:noescape
+func avx512Tile6x48(t *Tile)
 
 //go:noescape
 func avx512PackLeft(dst, src []float32, rows, stride, panels, panelStride int)
@@ -405,6 +456,9 @@ func avx512PackRight(dst, src []float32, rows, stride, panels, panelStride int)
 
 //go:noescape
 func avx512Transpose(dst, src []float32, dstStride, srcStride, blocks int)
+
+//go:noescape
+func avx512Transpose16(dst, src []float32, dstStride, srcStride, blocks int)
 
 var avx512 = Kernels{
 	Name:          "avx512",
@@ -453,26 +507,35 @@ var avx512 = Kernels{
 	LSTMGrad:      avx512LSTMGrad,
 	GRU:           avx512GRU,
 	GRUGrad:       avx512GRUGrad,
-	TileRows:      12,
-	TileCols:      32,
-	Tiles: []func(*Tile){nil,
-		avx512Tile1,
-		avx512Tile2,
-		avx512Tile3,
-		avx512Tile4,
-		avx512Tile5,
-		avx512Tile6,
-		avx512Tile7,
-		avx512Tile8,
-		avx512Tile9,
-		avx512Tile10,
-		avx512Tile11,
-		avx512Tile12,
+	TileRows:      6,
+	TileCols:      64,
+	Lanes:         16,
+	Tiles:         []func(*Tile){nil, avx512Tile1x64, avx512Tile2x64, avx512Tile3x64, avx512Tile4x64, avx512Tile5x64, avx512Tile6x64},
+	NarrowTiles: [][]func(*Tile){
+		{nil, avx512Tile1x16, avx512Tile2x16, avx512Tile3x16, avx512Tile4x16, avx512Tile5x16, avx512Tile6x16},
+		{nil, avx512Tile1x32, avx512Tile2x32, avx512Tile3x32, avx512Tile4x32, avx512Tile5x32, avx512Tile6x32},
+		{nil, avx512Tile1x48, avx512Tile2x48, avx512Tile3x48, avx512Tile4x48, avx512Tile5x48, avx512Tile6x48},
 	},
-	PackLeft:  avx512PackLeft,
-	PackRight: avx512PackRight,
-	Transpose: avx512Transpose,
+	PackLeft:    avx512PackLeft,
+	PackRight:   avx512PackRight,
+	Transpose:   avx512Transpose,
+	Transpose16: avx512Transpose16,
 }
+
+//go:noescape
+func widenFloat16(dst []float32, x []uint16)
+
+//go:noescape
+func narrowFloat16(dst []uint16, x []float32)
+
+//go:noescape
+func widenBFloat16(dst []float32, x []uint16)
+
+//go:noescape
+func narrowBFloat16(dst []uint16, x []float32)
+
+//go:noescape
+func avx512PairPackRight(dst, src []float32, rows, stride, panels, panelStride int)
 
 //go:noescape
 func avx512PairTile1(t *Tile)

@@ -138,22 +138,22 @@ func neonGRU(reset, update, candidate, hidden, input, recur, before []float32)
 func neonGRUGrad(reset, update, recur, dinput, dhidden, candidate, before []float32)
 
 //go:noescape
-func neonTile1(t *Tile)
+func neonTile1x16(t *Tile)
 
 //go:noescape
-func neonTile2(t *Tile)
+func neonTile2x16(t *Tile)
 
 //go:noescape
-func neonTile3(t *Tile)
+func neonTile3x16(t *Tile)
 
 //go:noescape
-func neonTile4(t *Tile)
+func neonTile4x16(t *Tile)
 
 //go:noescape
-func neonTile5(t *Tile)
+func neonTile5x16(t *Tile)
 
 //go:noescape
-func neonTile6(t *Tile)
+func neonTile6x16(t *Tile)
 
 //go:noescape
 func neonPackLeft(dst, src []float32, rows, stride, panels, panelStride int)
@@ -213,15 +213,10 @@ var neon = Kernels{
 	GRUGrad:       neonGRUGrad,
 	TileRows:      6,
 	TileCols:      16,
-	Tiles: []func(*Tile){nil,
-		neonTile1,
-		neonTile2,
-		neonTile3,
-		neonTile4,
-		neonTile5,
-		neonTile6,
-	},
-	PackLeft:  neonPackLeft,
-	PackRight: neonPackRight,
-	Transpose: neonTranspose,
+	Lanes:         16,
+	Tiles:         []func(*Tile){nil, neonTile1x16, neonTile2x16, neonTile3x16, neonTile4x16, neonTile5x16, neonTile6x16},
+	NarrowTiles:   [][]func(*Tile){},
+	PackLeft:      neonPackLeft,
+	PackRight:     neonPackRight,
+	Transpose:     neonTranspose,
 }

@@ -68,11 +68,15 @@ type Kernels struct {
 	// Tiles[r] multiplies r rows, up to TileRows, by panels of TileCols columns.
 	TileRows, TileCols int
 	Tiles              []func(*Tile)
+	// NarrowTiles[v] is Tiles for only the first (v+1)·Lanes columns of one panel.
+	Lanes       int
+	NarrowTiles [][]func(*Tile)
 	// PackLeft and PackRight cut rows, stride apart, into dense panels that are
 	// TileRows and TileCols wide and panelStride apart. Both counts are positive.
 	PackLeft, PackRight func(dst, src []float32, rows, stride, panels, panelStride int)
 	// Transpose turns 8 rows of 8·blocks elements into as many rows of 8.
-	Transpose func(dst, src []float32, dstStride, srcStride, blocks int)
+	// Transpose16 takes 16, and so writes whole cache lines. Only sets with wide panels have it.
+	Transpose, Transpose16 func(dst, src []float32, dstStride, srcStride, blocks int)
 }
 
 // A Tile is the arguments of a micro-kernel, which computes

@@ -77,6 +77,32 @@ func TestBFloat16RoundsToNearestEven(t *testing.T) {
 	}
 }
 
+func TestHalvesMatchTheirScalarTwins(t *testing.T) {
+	var halves []uint16
+	var floats []float32
+	for high := range uint32(1 << 16) {
+		halves = append(halves, uint16(high))
+		for _, low := range []uint32{0, 0xfff, 0x1000, 0x1001, 0x3000, 0x7fff, 0x8000, 0x8001} {
+			floats = append(floats, math.Float32frombits(high<<16|low))
+		}
+	}
+	for d, h := range Halves {
+		wide, narrow := make([]float32, len(halves)-3), make([]uint16, len(floats)-3)
+		h.Widen(wide, halves)
+		h.Narrow(narrow, floats)
+		for i, got := range wide {
+			if want := h.from(halves[i]); math.Float32bits(got) != math.Float32bits(want) {
+				t.Fatalf("%v %#x widens to %v, want %v", d, halves[i], got, want)
+			}
+		}
+		for i, got := range narrow {
+			if want := h.to(floats[i]); got != want {
+				t.Fatalf("%v narrows to %v %#x, want %#x", floats[i], d, got, want)
+			}
+		}
+	}
+}
+
 func TestAdamWLeavesNoDenormals(t *testing.T) {
 	for _, k := range Levels() {
 		p, m, v := []float32{1}, []float32{1}, []float32{1}

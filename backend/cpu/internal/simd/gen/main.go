@@ -40,19 +40,21 @@ func at(offset int, base string) string {
 type instructionSet interface {
 	fmt.Stringer
 	line(format string, args ...any)
-	tileSize() (rows, cols int)
+	tileSize() (rows, cols, lanes int) // narrower tiles come in steps of lanes
 
 	vector(name string, r *routine)
-	tile(name string, rows int)
+	tile(name string, rows, cols int)
 	pack(name string, width int)
-	transpose(name string)
+	transpose(name string, rows int)
 	data()
 }
 
 func main() {
-	writeDeclarations("amd64", emit("amd64", "avx2", avx2())+emit("amd64", "avx512", avx512())+emitBFloat16())
+	writeDeclarations("amd64", emit("amd64", "avx2", avx2())+emit("amd64", "avx512", avx512())+emitHalves()+emitBFloat16())
 	writeDeclarations("arm64", emit("arm64", "neon", new(neon)))
 }
+
+const packParams = "(dst, src []float32, rows, stride, panels, panelStride int)"
 
 // emit writes a set's assembly, and returns its Go declarations.
 func emit(arch, setName string, set instructionSet) string {
@@ -65,18 +67,27 @@ func emit(arch, setName string, set instructionSet) string {
 	for _, r := range vectorRoutines() {
 		set.vector(field(r.name, r.signature()), r)
 	}
-	tileRows, tileCols := set.tileSize()
-	table.line("TileRows: %d,\nTileCols: %d,\nTiles: []func(*Tile){nil,", tileRows, tileCols)
-	for rows := 1; rows <= tileRows; rows++ {
-		name := declare(set, &decls, fmt.Sprint(setName, "Tile", rows), "(t *Tile)")
-		table.line("%s,", name)
-		set.tile(name, rows)
+	tileRows, tileCols, lanes := set.tileSize()
+	tiles := func(cols int) (list string) {
+		for rows := 1; rows <= tileRows; rows++ {
+			name := declare(set, &decls, fmt.Sprint(setName, "Tile", rows, "x", cols), "(t *Tile)")
+			set.tile(name, rows, cols)
+			list += ", " + name
+		}
+		return "{nil" + list + "}"
+	}
+	table.line("TileRows: %d,\nTileCols: %d,\nLanes: %d,\nTiles: []func(*Tile)%s,\nNarrowTiles: [][]func(*Tile){", tileRows, tileCols, lanes, tiles(tileCols))
+	for cols := lanes; cols < tileCols; cols += lanes {
+		table.line("%s,", tiles(cols))
 	}
 	table.line("},")
-	const packParams = "(dst, src []float32, rows, stride, panels, panelStride int)"
 	set.pack(field("PackLeft", packParams), tileRows)
 	set.pack(field("PackRight", packParams), tileCols)
-	set.transpose(field("Transpose", "(dst, src []float32, dstStride, srcStride, blocks int)"))
+	const transposeParams = "(dst, src []float32, dstStride, srcStride, blocks int)"
+	set.transpose(field("Transpose", transposeParams), 8)
+	if tileCols > 16 {
+		set.transpose(field("Transpose16", transposeParams), 16)
+	}
 	set.data()
 	write(setName+"_"+arch+".s", []byte(set.String()))
 	return fmt.Sprintf("%svar %s = Kernels{\nName: %q,\n%s}\n\n", &decls, setName, setName, &table)

@@ -2,7 +2,7 @@ package main
 
 import "fmt"
 
-func (a *neon) tileSize() (rows, cols int) { return 6, 16 }
+func (a *neon) tileSize() (rows, cols, lanes int) { return 6, 16, 16 }
 
 // four names four consecutive vector registers.
 func four(first int) string {
@@ -17,7 +17,7 @@ func four(first int) string {
 //	R11         the byte offset of that panel's columns in Out and Addend
 //	R12         the panels left
 //	V0 to V23   the sums, V24 to V27 the right row, and V28 to V31 left elements
-func (a *neon) tile(name string, rows int) {
+func (a *neon) tile(name string, rows, _ int) {
 	eachRow := func(field string, do func(row int)) {
 		a.op("MOVD", "Tile_"+field+"(R6)", "R14")
 		a.op("MOVD", "Tile_"+field+"Stride(R6)", "R15")
@@ -111,7 +111,7 @@ func (a *neon) pack(name string, width int) {
 }
 
 // transpose takes four columns of all eight rows at a time, as two 4×4 blocks.
-func (a *neon) transpose(name string) {
+func (a *neon) transpose(name string, _ int) {
 	lanes := func(kind string, registers ...int) (names []string) {
 		for _, register := range registers {
 			names = append(names, fmt.Sprintf("V%d.%s", register, kind))

@@ -9,14 +9,15 @@ import (
 // An x86 is the assembly file of one instruction set.
 type x86 struct {
 	file
-	lanes     int
-	registers int
-	tileRows  int
-	constants []uint32
+	lanes       int
+	registers   int
+	tileRows    int
+	tileVectors int // in a row of a whole tile
+	constants   []uint32
 }
 
-func avx2() *x86   { return &x86{lanes: 8, registers: 16, tileRows: 6} }
-func avx512() *x86 { return &x86{lanes: 16, registers: 32, tileRows: 12} }
+func avx2() *x86   { return &x86{lanes: 8, registers: 16, tileRows: 6, tileVectors: 2} }
+func avx512() *x86 { return &x86{lanes: 16, registers: 32, tileRows: 6, tileVectors: 4} }
 
 // wide is true of AVX-512, which has mask registers.
 func (x *x86) wide() bool { return x.lanes == 16 }

@@ -101,10 +101,12 @@ func (x *x86) amxTile(name string, halves int) {
 // emitBFloat16 writes the micro-kernels for pairs, and returns their Go declarations.
 func emitBFloat16() string {
 	x, decls, table := avx512(), new(file), "nil"
+	x.tileRows, x.tileVectors = 12, 2 // AMX's tiles are that wide too
 	x.line("%s", asmHeader)
+	x.pack(declare(x, decls, "avx512PairPackRight", packParams), x.tileVectors*x.lanes)
 	for rows := 1; rows <= x.tileRows; rows++ {
 		name := fmt.Sprint("avx512PairTile", rows)
-		x.tileWith(declare(x, decls, name, "(t *Tile)"), rows, x.dotPairs)
+		x.tileWith(declare(x, decls, name, "(t *Tile)"), rows, x.tileVectors, x.dotPairs)
 		table += ", " + name
 	}
 	for halves := 1; halves <= 2; halves++ {

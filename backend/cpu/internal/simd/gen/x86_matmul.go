@@ -2,14 +2,15 @@ package main
 
 import "fmt"
 
-// A tile is two vectors wide, and as many rows high as the registers allow.
-func (x *x86) tileSize() (rows, cols int) { return x.tileRows, 2 * x.lanes }
+// A tile fills the registers. With AVX-512 it is wide and not tall, because each row costs a
+// broadcast and an address: 6×64 runs a tenth faster than 12×32 on Ice Lake, and as fast on Zen 4.
+func (x *x86) tileSize() (rows, cols, lanes int) { return x.tileRows, x.tileVectors * x.lanes, x.lanes }
 
-func (x *x86) tile(name string, rows int) {
-	x.tileWith(name, rows, func(sum, a, b int) { x.op("VFMADD231PS", x.reg(b), x.reg(a), x.reg(sum)) })
+func (x *x86) tile(name string, rows, cols int) {
+	x.tileWith(name, rows, cols/x.lanes, func(sum, a, b int) { x.op("VFMADD231PS", x.reg(b), x.reg(a), x.reg(sum)) })
 }
 
-// tileWith emits the micro-kernel for the given number of rows. Its registers are:
+// tileWith emits the micro-kernel for the given rows, and the first vectors of each panel. Its registers are:
 //
 //	DI       the Tile
 //	SI, R13  rows 0 and 6 of the left operand; R8, R9 and R10 hold 1, 3 and 5
@@ -18,24 +19,26 @@ func (x *x86) tile(name string, rows int) {
 //	R12      the byte offset of the current panel's columns in Out and Addend
 //	R14      the number of the current panel
 //	AX       what is fetched ahead; DX is the row of Out to fetch, until CX is down to R15
-func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
-	sum := func(row, half int) string { return x.reg(2*row + half) }
-	right, left := []int{x.registers - 1, x.registers - 2}, []int{x.registers - 3, x.registers - 4}
-	rowBytes := 2 * x.bytes()
+func (x *x86) tileWith(name string, rows, vectors int, multiplyAdd func(sum, a, b int)) {
+	sum := func(row, vector int) string { return x.reg(vectors*row + vector) }
+	right := func(vector int) int { return x.registers - 1 - vector }
+	left := func(row int) int { return x.registers - 1 - x.tileVectors - row%2 }
+	rowBytes := x.tileVectors * x.bytes()
 	// eachRow walks AX down the current panel's rows of Out or Addend.
-	eachRow := func(field string, do func(row, half int, place string)) {
+	eachRow := func(field string, do func(row, vector int, place string)) {
 		x.op("MOVQ", "Tile_"+field+"(DI)", "AX")
 		x.op("MOVQ", "Tile_"+field+"Stride(DI)", "DX")
 		x.op("ADDQ", "R12", "AX")
 		for row := range rows {
-			do(row, 0, "(AX)")
-			do(row, 1, at(x.bytes(), "AX"))
+			for vector := range vectors {
+				do(row, vector, at(vector*x.bytes(), "AX"))
+			}
 			if row < rows-1 {
 				x.op("LEAQ", "(AX)(DX*4)", "AX")
 			}
 		}
 	}
-	add := func(row, half int, place string) { x.op("VADDPS", place, sum(row, half), sum(row, half)) }
+	add := func(row, vector int, place string) { x.op("VADDPS", place, sum(row, vector), sum(row, vector)) }
 	// A known step between the left operand's columns saves an addition for each.
 	steps := func(count, step int) {
 		advance := func(by string) {
@@ -44,16 +47,18 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 			}
 		}
 		for k := range count {
-			x.op("VMOVUPS", at(k*rowBytes, "BX"), x.reg(right[0]))
-			x.op("VMOVUPS", at(k*rowBytes+x.bytes(), "BX"), x.reg(right[1]))
-			for line := 0; line < rowBytes && (x.wide() || rows < x.tileRows); line += 64 {
+			for vector := range vectors {
+				x.op("VMOVUPS", at(k*rowBytes+vector*x.bytes(), "BX"), x.reg(right(vector)))
+			}
+			for line := 0; line < vectors*x.bytes() && rows != 6; line += 64 { // six rows leave the hardware time to do it
 				x.op("PREFETCHT0", at((k+prefetchRows)*rowBytes+line, "BX"))
 			}
 			for row := range rows {
 				base := at(4*k*step, []string{"SI", "R13"}[row/6])
-				x.op("VBROADCASTSS", base+[]string{"", "(R8*1)", "(R8*2)", "(R9*1)", "(R8*4)", "(R10*1)"}[row%6], x.reg(left[row%2]))
-				multiplyAdd(2*row, left[row%2], right[0])
-				multiplyAdd(2*row+1, left[row%2], right[1])
+				x.op("VBROADCASTSS", base+[]string{"", "(R8*1)", "(R8*2)", "(R9*1)", "(R8*4)", "(R10*1)"}[row%6], x.reg(left(row)))
+				for vector := range vectors {
+					multiplyAdd(vectors*row+vector, left(row), right(vector))
+				}
 			}
 			if step == 0 {
 				advance("R11")
@@ -79,11 +84,10 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 		x.op("JGE", label)
 	}
 	fetchRow := func(base string) {
-		x.op("PREFETCHT0", at(0, base))
-		x.op("PREFETCHT0", at(rowBytes-4, base))
-		if x.wide() { // an unaligned row touches three cache lines
-			x.op("PREFETCHT0", at(x.bytes(), base))
+		for line := 0; line < vectors*x.bytes(); line += 64 {
+			x.op("PREFETCHT0", at(line, base))
 		}
+		x.op("PREFETCHT0", at(vectors*x.bytes()-4, base)) // an unaligned row touches one more cache line
 	}
 	// Fetching a wide tile of Out all at once takes more fill buffers than there are, and
 	// stalls. So a deep product fetches a row after every few steps.
@@ -122,15 +126,15 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 		x.op("CMPQ", "Tile_Depth(DI)", imm(stepsPerRow*rows))
 		x.op("JGE", "fetched")
 	}
-	eachRow("Out", func(_, half int, _ string) {
-		if half == 0 {
+	eachRow("Out", func(_, vector int, _ string) {
+		if vector == 0 {
 			fetchRow("AX")
 		}
 	})
 	if gradual {
 		x.label("fetched")
 	}
-	for i := range 2 * rows {
+	for i := range vectors * rows {
 		x.op("VXORPS", x.reg(i), x.reg(i), x.reg(i))
 	}
 	x.op("MOVQ", "Tile_Left(DI)", "SI")
@@ -174,7 +178,7 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 	x.op("JEQ", "store")
 	eachRow("Addend", add)
 	x.label("store")
-	eachRow("Out", func(row, half int, place string) { x.op("VMOVUPS", sum(row, half), place) })
+	eachRow("Out", func(row, vector int, place string) { x.op("VMOVUPS", sum(row, vector), place) })
 
 	x.op("ADDQ", imm(rowBytes), "R12")
 	x.op("INCQ", "R14")
@@ -185,96 +189,3 @@ func (x *x86) tileWith(name string, rows int, multiplyAdd func(sum, a, b int)) {
 
 // prefetchRows is how far ahead rows are fetched, in the tile and in packing.
 const prefetchRows = 8
-
-// pack emits the routine that cuts rows into panels of the given width.
-func (x *x86) pack(name string, width int) {
-	x.line("TEXT ·%s(SB), NOSPLIT, $0-80", name)
-	x.op("MOVQ", "dst_base+0(FP)", "DI")
-	x.op("MOVQ", "src_base+24(FP)", "SI")
-	x.op("MOVQ", "rows+48(FP)", "CX")
-	x.op("MOVQ", "stride+56(FP)", "R8")
-	x.op("SHLQ", "$2", "R8")
-	x.op("MOVQ", "panelStride+72(FP)", "R9")
-
-	x.label("row")
-	x.op("MOVQ", "SI", "AX")
-	x.op("MOVQ", "DI", "BX")
-	x.op("MOVQ", "panels+64(FP)", "DX")
-	x.label("panel")
-	for line := 0; line < 4*width; line += 64 {
-		x.op("PREFETCHT0", fmt.Sprintf("%s(R8*%d)", at(line, "AX"), prefetchRows))
-	}
-	for done := 0; done < width; {
-		count := x.lanes
-		for count > width-done {
-			count /= 2
-		}
-		move, reg := "VMOVUPS", map[int]string{16: "Z0", 8: "Y0", 4: "X0", 2: "X0"}[count]
-		if count == 2 {
-			move = "VMOVQ"
-		}
-		x.op(move, at(4*done, "AX"), reg)
-		x.op(move, reg, at(4*done, "BX"))
-		done += count
-	}
-	x.op("ADDQ", imm(4*width), "AX")
-	x.op("LEAQ", "(BX)(R9*4)", "BX")
-	x.op("DECQ", "DX")
-	x.op("JGT", "panel")
-
-	x.op("ADDQ", "R8", "SI")
-	x.op("ADDQ", imm(4*width), "DI")
-	x.op("DECQ", "CX")
-	x.op("JGT", "row")
-	x.ret()
-}
-
-// transpose emits the routine that turns eight rows into eight columns, in
-// 8×8 blocks. Loads pair the 128-bit halves, so shuffles never cross them.
-func (x *x86) transpose(name string) {
-	row := func(i int, first, fifth, stride, stride3 string, offset int) string {
-		base := at(offset, []string{first, fifth}[i/4])
-		return base + []string{"", "(" + stride + "*1)", "(" + stride + "*2)", "(" + stride3 + "*1)"}[i%4]
-	}
-	y := func(i int) string { return fmt.Sprint("Y", i) }
-
-	x.line("TEXT ·%s(SB), NOSPLIT, $0-72", name)
-	x.op("MOVQ", "dst_base+0(FP)", "DI")
-	x.op("MOVQ", "src_base+24(FP)", "SI")
-	x.op("MOVQ", "dstStride+48(FP)", "R10")
-	x.op("MOVQ", "srcStride+56(FP)", "R8")
-	x.op("MOVQ", "blocks+64(FP)", "CX")
-	x.op("SHLQ", "$2", "R8")
-	x.op("SHLQ", "$2", "R10")
-	x.op("LEAQ", "(R8)(R8*2)", "R9")
-	x.op("LEAQ", "(R10)(R10*2)", "R11")
-
-	x.label("block")
-	x.op("LEAQ", "(SI)(R8*4)", "AX")
-	x.op("LEAQ", "(DI)(R10*4)", "BX")
-	// The next eight rows are wanted next. A block is half a cache line of each.
-	x.op("LEAQ", "(SI)(R8*8)", "R12")
-	x.op("LEAQ", "(AX)(R8*8)", "R13")
-	for i := range 8 {
-		x.op("PREFETCHT1", row(i, "R12", "R13", "R8", "R9", 0))
-	}
-	for half := range 2 {
-		for i := range 4 {
-			x.op("VMOVUPS", row(i, "SI", "AX", "R8", "R9", 16*half), fmt.Sprint("X", i))
-			x.op("VINSERTF128", "$1", row(i+4, "SI", "AX", "R8", "R9", 16*half), y(i), y(i))
-		}
-		x.op("VUNPCKLPS", y(1), y(0), y(4))
-		x.op("VUNPCKHPS", y(1), y(0), y(5))
-		x.op("VUNPCKLPS", y(3), y(2), y(6))
-		x.op("VUNPCKHPS", y(3), y(2), y(7))
-		for i := range 4 {
-			x.op([]string{"VUNPCKLPD", "VUNPCKHPD"}[i%2], y(6+i/2), y(4+i/2), y(i))
-			x.op("VMOVUPS", y(i), row(4*half+i, "DI", "BX", "R10", "R11", 0))
-		}
-	}
-	x.op("ADDQ", "$32", "SI")
-	x.op("LEAQ", "(DI)(R10*8)", "DI")
-	x.op("DECQ", "CX")
-	x.op("JGT", "block")
-	x.ret()
-}
