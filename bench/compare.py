@@ -24,6 +24,9 @@ LLAMA_1B: dict[str, object] = {
     | {"vocab_size": 128256, "tie_word_embeddings": True, "eos_token_id": 2},
 }
 LORA = {"rank": 16, "alpha": 32, "targets": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]}
+GPT2_BYTES = 4 * (12 * 12 * 768 * 768 + 50257 * 768)  # that one token multiplies
+EAGER: dict[str, list[str]] = {"eager": []}
+ONE_THREAD = {"GOMAXPROCS": "1", "OMP_NUM_THREADS": "1"}
 ONLY_AVX2 = {"SCREE_CPU": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
 # The inputs and outputs of GPT-2's four layers of a block, and of its head.
 BLOCK, HEAD, TOKENS = [(768, 2304), (768, 768), (768, 3072), (3072, 768)], (768, 50257), 1024
@@ -66,29 +69,33 @@ def scaling(bench: Bench, batch: int = 2, length: int = 256, layers: int = 2) ->
     return Row(partial(bench.train, large), "a tenth of it, scaled", {"small": expected})
 
 
-def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
+def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> dict[str, Row]:
+    def references(run: Run, ways: dict[str, list[str]]) -> dict[str, Side]:
+        return {f"{build}/{way}": partial(bench.reference, run, flags, python=python) for build, python in builds.items() for way, flags in ways.items()}
+
     def training(run: Run) -> Row:
-        peers: dict[str, Side] = {mode: partial(bench.reference, run, flags) for mode, flags in modes.items()}
-        return Row(partial(bench.train, run), "PyTorch", peers, partial(bench.reference, replace(run, steps=2), [], tuned=False))
+        return Row(partial(bench.train, run), "PyTorch", references(run, modes), partial(bench.reference, replace(run, steps=2), [], tuned=False))
 
     def uneven(against: str, layout: str) -> Row:
         run, flags = Run(SMOLLM2 | {"lora": LORA}, 8, 512, 6, pairs=True), ["-pairs", layout]
-        return Row(partial(bench.train, run), against, {layout: partial(bench.reference, run, flags)}, partial(bench.reference, run, flags, tuned=False))
+        return Row(partial(bench.train, run), against, references(run, {layout: flags}), partial(bench.reference, run, flags, tuned=False))
 
-    def on_gpu(run: Run, against: str, peers: dict[str, list[str]]) -> Row:
+    def on_gpu(run: Run, against: str, ways: dict[str, list[str]]) -> Row:
         run = replace(run, device="cuda", precision="bf16")
-        return Row(partial(bench.train, run), against, {mode: partial(bench.reference, run, flags) for mode, flags in peers.items()})
+        return Row(partial(bench.train, run), against, references(run, ways))
 
-    def work(*args: str) -> Row:
-        return Row(partial(bench.work, args), "PyTorch", {mode: partial(bench.torch_work, [*flags, *args]) for mode, flags in modes.items()})
+    def work(args: list[str], environment: dict[str, str] | None = None, ways: dict[str, list[str]] = modes) -> Row:
+        peers: dict[str, Side] = {
+            f"{build}/{way}": partial(bench.torch_work, [*flags, *args], environment, python) for build, python in builds.items() for way, flags in ways.items()
+        }
+        return Row(partial(bench.work, args, environment), "PyTorch", peers)
 
     def matmul(products: list[str], environment: dict[str, str]) -> Row:
-        args = ["matmul", *products]
-        return Row(partial(bench.work, args, environment), "its BLAS", {"blas": partial(bench.torch_work, args, environment)})
+        return replace(work(["matmul", *products], environment, EAGER), against="its BLAS")
 
     def peak(products: list[str]) -> Row:
         flops = sum(2 * math.prod(map(int, product[3:].split("x"))) for product in products)
-        return Row(partial(bench.work, ["matmul", *products]), "the FMA peak", {"peak": partial(bench.peak, flops)})
+        return Row(partial(bench.work, ["matmul", *products]), "the FMA peak", {"peak": partial(bench.limit, "peak", flops)})
 
     step, first = Run(GPT2, 4, 256, 4), Run(GPT2, 4, 64, 1, from_start=True)
     one_core = replace(step, processes=1)
@@ -102,15 +109,20 @@ def rows(bench: Bench, modes: dict[str, list[str]]) -> dict[str, Row]:
         "uneven-alone": uneven("peft, one at a time", "alone"),
         "uneven-scored": uneven("the same, scored logits only", "alone-scored"),
         "small-12x64": training(Run(new_gpt2(4, 128, 64), 12, 64, 100)),
-        "mlp": work("mlp"),
-        "mlp-gomlx": Row(partial(bench.work, ["mlp"]), "GoMLX", {"gomlx": bench.gomlx}),
-        "conv": work("conv"),
-        "generate": work("generate"),
+        "mlp": work(["mlp"]),
+        "conv": work(["conv"]),
+        "resnet": work(["resnet"]),
+        "depthwise": work(["depthwise"]),
+        "lstm-16x200x128": work(["lstm", "16x200x128"], ONE_THREAD, EAGER),
+        "lstm-8x2000x32": work(["lstm", "8x2000x32"], ONE_THREAD, EAGER),
+        "generate": work(["generate"]),
+        "generate-bandwidth": Row(partial(bench.work, ["generate"]), "reading the weights", {"read": partial(bench.limit, "bandwidth", 64 * GPT2_BYTES)}),
         "start": Row(partial(bench.train, first), "PyTorch", {"eager": partial(bench.reference, first, [])}),
         **{f"matmul-{name}": matmul(products, {}) for name, products in PRODUCTS.items()},
         **{f"peak-{name}": peak(products) for name, products in PRODUCTS.items()},
         "matmul-avx2": matmul(PRODUCTS["NN"] + PRODUCTS["NT"] + PRODUCTS["TN"], ONLY_AVX2),
         "bf16": Row(partial(bench.train, replace(step, precision="bf16")), "float32", {"f32": partial(bench.train, step)}),
+        "bf16-autocast": training(replace(step, precision="bf16")),
         "batch-x10": scaling(bench, batch=20),
         "length-x10": scaling(bench, length=2560),
         "depth-x10": scaling(bench, layers=20),
@@ -144,10 +156,12 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help="names of rows; by default, all of one process on the CPU")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--eager", action="store_true", help="leave out torch.compile, which takes minutes to start")
+    parser.add_argument("--openblas", metavar="PYTHON", help="also race the PyTorch of this interpreter, such as conda-forge's on OpenBLAS")
     parser.add_argument("--train", help="a built train command; by default one is built")
     args = parser.parse_args()
     with Bench(args.train) as bench:
-        known = rows(bench, {"eager": []} if args.eager else {"eager": [], "compiled": ["-compile"]})
+        builds = {"torch": sys.executable} | ({"openblas": args.openblas} if args.openblas else {})
+        known = rows(bench, EAGER if args.eager else EAGER | {"compiled": ["-compile"]}, builds)
         if unknown := set(args.rows) - set(known):
             parser.error(f"unknown rows {sorted(unknown)}; there are {', '.join(known)}")
         print("| Work | scree, ms | Against | Its ms | Speed-up | MiB, ours / its |\n|---|---|---|---|---|---|")

@@ -64,21 +64,19 @@ class Bench:
         launcher = ["mpirun", "--bind-to", "core", "-n", str(run.processes)] if run.processes else []
         return training([*launcher, self.program("cmd/train")], run, {})
 
-    def reference(self, run: Run, flags: list[str], tuned: bool = True) -> Result:
-        return training([sys.executable, str(ROOT / "bench" / "reference.py"), *flags], run, FAST_TORCH if tuned else {})
+    def reference(self, run: Run, flags: list[str], tuned: bool = True, python: str = sys.executable) -> Result:
+        return training([python, str(ROOT / "bench" / "reference.py"), *flags], run, FAST_TORCH if tuned else {})
 
     def work(self, args: Sequence[str], environment: Mapping[str, str] | None = None) -> Result:
         return Result(printed([self.program("bench/work"), "-seconds", "4", *args], environment or {}))
 
-    def torch_work(self, args: Sequence[str], environment: Mapping[str, str] | None = None) -> Result:
-        return Result(printed([sys.executable, str(ROOT / "bench" / "work.py"), "-seconds", "4", *args], FAST_TORCH | dict(environment or {})))
+    def torch_work(self, args: Sequence[str], environment: Mapping[str, str] | None = None, python: str = sys.executable) -> Result:
+        return Result(printed([python, str(ROOT / "bench" / "work.py"), "-seconds", "4", *args], FAST_TORCH | dict(environment or {})))
 
-    def gomlx(self) -> Result:
-        return Result(printed([self.program("bench/gomlx", ["env", "GOEXPERIMENT=simd", "go", "build"])], {}))
-
-    def peak(self, flops: int) -> Result:
-        program = self.program("bench/peak", ["cc", "-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "peak.c"])
-        return Result(flops / printed([program], {}) / 1e6)
+    def limit(self, name: str, amount: int) -> Result:
+        """The time that the machine needs for that many operations (peak), or to read that many bytes (bandwidth)."""
+        program = self.program(f"bench/{name}", ["cc", "-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", f"{name}.c"])
+        return Result(amount / printed([program], {}) / 1e6)
 
 
 def environment_with(extra: Mapping[str, str]) -> dict[str, str]:

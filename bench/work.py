@@ -49,6 +49,37 @@ def conv(_: list[str], compiled: bool) -> Work:
     return images(model, (64, 1, 28, 28), compiled)
 
 
+def normed(inputs: int, outputs: int, size: int, stride: int, groups: int = 1) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False), nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.main = nn.Sequential(normed(inputs, outputs, 3, outputs // inputs), nn.ReLU(inplace=True), normed(outputs, outputs, 3, 1))
+        self.shortcut = nn.Identity() if inputs == outputs else normed(inputs, outputs, 1, 2)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.main(x).add_(self.shortcut(x)).relu_()
+
+
+def classifier(body: list[nn.Module], width: int, compiled: bool) -> Work:
+    return images(nn.Sequential(*body, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 10)), (8, 3, 224, 224), compiled)
+
+
+def resnet(_: list[str], compiled: bool) -> Work:
+    blocks = itertools.starmap(Residual, itertools.pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512]))
+    return classifier([normed(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1), *blocks], 512, compiled)
+
+
+def depthwise(_: list[str], compiled: bool) -> Work:
+    body = [normed(3, 32, 3, 2), nn.ReLU(inplace=True)]
+    for inputs, outputs in itertools.pairwise([32, 64, 128, 128, 256, 256, *[512] * 6, 1024, 1024]):
+        stride = 2 if outputs > max(inputs, 64) else 1
+        body += [normed(inputs, inputs, 3, stride, inputs), nn.ReLU(inplace=True), normed(inputs, outputs, 1, 1), nn.ReLU(inplace=True)]
+    return classifier(body, 1024, compiled)
+
+
 class Recurrent(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -95,7 +126,7 @@ def repeat(run: Work, seconds: float) -> float:
 
 
 def main() -> None:
-    works = {work.__name__: work for work in (mlp, conv, lstm, generate, matmul)}
+    works = {work.__name__: work for work in (mlp, conv, resnet, depthwise, lstm, generate, matmul)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-seconds", type=float, default=2)
     parser.add_argument("-compile", action="store_true")

@@ -21,6 +21,8 @@ var fusedKernels = plan.Kernels[*run]{
 	plan.NewKernel(dtype.Float32, geluGrad),
 	plan.NewKernel(dtype.Float32, norm),
 	plan.NewKernel(dtype.Float32, normGrad),
+	plan.NewKernel(dtype.Float32, batchNorm).If(hasPlanes),
+	plan.NewKernel(dtype.Float32, batchNormGrad).If(hasPlanes),
 	plan.NewKernel(dtype.Float32, rotary),
 	plan.NewKernel(dtype.Float32, attentionForward),
 	plan.NewKernel(dtype.Float32, attentionBackward),

@@ -54,23 +54,23 @@ func (w *window) stretches(t *tap, firstRow, endRow int) (first stretch, count i
 	return first, count
 }
 
-// pad writes border at the places where a tap is on padding.
-func (w *window) pad(places []float32, t *tap, firstRow int, border float32) {
+// pad writes zeros at the places where a tap is on padding.
+func (w *window) pad(places []float32, t *tap, firstRow int) {
 	rows := len(places) / w.cols
 	above, below := min(max(t.firstRow-firstRow, 0), rows), min(max(t.endRow-firstRow, 0), rows)
-	fill(places[:above*w.cols], border)
-	fill(places[below*w.cols:], border)
+	clear(places[:above*w.cols])
+	clear(places[below*w.cols:])
 	for _, side := range [2][2]int{{0, t.firstCol}, {t.endCol, w.cols}} {
 		for col := side[0]; col < side[1]; col++ {
 			for at := col; at < len(places); at += w.cols {
-				places[at] = border
+				places[at] = 0
 			}
 		}
 	}
 }
 
 // unfold fills whole rows of places, from firstRow on, with what a tap reads.
-func (w *window) unfold(places, plane []float32, t *tap, firstRow int, border float32) {
+func (w *window) unfold(places, plane []float32, t *tap, firstRow int) {
 	s, count := w.stretches(t, firstRow, firstRow+len(places)/w.cols)
 	for ; count > 0; count, s.place, s.element = count-1, s.place+w.cols, s.element+t.rowStep {
 		if t.colStep == 1 {
@@ -79,12 +79,12 @@ func (w *window) unfold(places, plane []float32, t *tap, firstRow int, border fl
 			strided(places[s.place:][:s.count], plane, s.element, t.colStep)
 		}
 	}
-	w.pad(places, t, firstRow, border)
+	w.pad(places, t, firstRow)
 }
 
 // fold adds places to where unfold would have read them, and zeroes those that are padding.
 func (w *window) fold(k *simd.Kernels, plane, places []float32, t *tap, firstRow int) {
-	w.pad(places, t, firstRow, 0)
+	w.pad(places, t, firstRow)
 	s, count := w.stretches(t, firstRow, firstRow+len(places)/w.cols)
 	for ; count > 0; count, s.place, s.element = count-1, s.place+w.cols, s.element+t.rowStep {
 		from := places[s.place:][:s.count]

@@ -1,7 +1,7 @@
 // Command work repeats one piece of work and prints its median time, in
 // milliseconds. bench/work.py does the same in PyTorch.
 //
-//	work [-seconds S] [-profile] mlp | conv | lstm BATCHxSTEPSxWIDTH | generate | gpt2 | llama | matmul PRODUCT...
+//	work [-seconds S] [-profile] mlp | conv | resnet | depthwise | lstm BATCHxSTEPSxWIDTH | generate | gpt2 | llama | matmul PRODUCT...
 package main
 
 import (
@@ -20,7 +20,9 @@ import (
 // A work returns what is to be timed.
 type work func(args []string) (run func() error, err error)
 
-var works = map[string]work{"mlp": mlp, "conv": conv, "lstm": lstm, "generate": generate, "gpt2": gpt2Step, "llama": llamaStep, "matmul": matmul}
+var works = map[string]work{
+	"mlp": mlp, "conv": conv, "resnet": resnet, "depthwise": depthwise, "lstm": lstm, "generate": generate, "gpt2": gpt2Step, "llama": llamaStep, "matmul": matmul,
+}
 
 var (
 	seconds    = flag.Float64("seconds", 2, "how long to go on, after a warm-up")

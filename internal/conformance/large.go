@@ -47,6 +47,10 @@ func patchyMask() T {
 	return tensor.FromSlice(visible, 300, 300)
 }
 
+func conv2d(config tensor.ConvConfig) op {
+	return func(x ...T) T { return x[0].Conv2d(x[1], config) }
+}
+
 // recurrentCase runs two layers on an input and an initial state, and returns all that they give.
 func recurrentCase(gru bool, width int) op {
 	return func(x ...T) T {
@@ -98,7 +102,24 @@ var large = []largeCase{
 	{"conv", table["conv2d"], [][]int{{3, 20, 21, 19}, {7, 20, 3, 3}}},
 	{"conv-filters", table["conv2d-options"], [][]int{{5, 6, 9, 12}, {38, 3, 2, 3}}},
 	{"conv-options", table["conv2d-options"], [][]int{{70, 4, 9, 12}, {2, 2, 2, 3}}},
-	{"conv-wide-padding", func(x ...T) T { return x[0].Conv2d(x[1], tensor.ConvConfig{Padding: []int{5, 4}, Dilation: []int{4}}) }, [][]int{{1, 2, 3, 2}, {3, 2, 3, 3}}},
+	{"conv-wide-padding", conv2d(tensor.ConvConfig{Padding: []int{5, 4}, Dilation: []int{4}}), [][]int{{1, 2, 3, 2}, {3, 2, 3, 3}}},
+	{"conv-pixels", conv2d(tensor.ConvConfig{Padding: []int{1}}), [][]int{{2, 70, 23, 19}, {17, 70, 3, 3}}},
+	{"conv-pixels-small", conv2d(tensor.ConvConfig{Padding: []int{1}, Stride: []int{2}}), [][]int{{11, 100, 9, 12}, {20, 100, 3, 3}}},
+	{"conv-pixels-options", conv2d(tensor.ConvConfig{Padding: []int{9, 3}, Stride: []int{3, 1}, Dilation: []int{1, 2}}), [][]int{{2, 170, 20, 60}, {16, 170, 2, 2}}},
+	{"conv-pixels-shortcut", conv2d(tensor.ConvConfig{Stride: []int{2}}), [][]int{{2, 19, 9, 12}, {33, 19, 1, 1}}},
+	{"conv-pointwise", conv2d(tensor.ConvConfig{Groups: 2}), [][]int{{3, 360, 21, 19}, {22, 180, 1, 1}}},
+	{"conv-depthwise", conv2d(tensor.ConvConfig{Groups: 5, Padding: []int{1}}), [][]int{{3, 5, 21, 19}, {5, 1, 3, 3}}},
+	{"conv-depthwise-options", conv2d(tensor.ConvConfig{Groups: 5, Padding: []int{3, 1}, Stride: []int{2, 3}, Dilation: []int{3, 2}}), [][]int{{3, 5, 12, 19}, {5, 1, 2, 4}}},
+	{"batch-norm", func(x ...T) T {
+		layer := nn.NewBatchNorm(5)
+		layer.Weight = tensor.NewVariable(tensor.Arange(5).Sub(1.5))
+		nn.ToDType(layer, x[0].DType())
+		nn.ToDevice(layer, x[0].Device())
+		return layer.Forward(x[0].Add(3))
+	}, [][]int{{3, 5, 7, 9}}},
+	{"max-pool-unpadded", one(func(x T) T {
+		return x.MaxPool2d(tensor.PoolConfig{Size: []int{3, 2}, Stride: []int{2}, Padding: []int{1, 0}})
+	}), [][]int{{2, 3, 50, 61}}},
 	{"max-pool", one(func(x T) T {
 		return x.MaxPool2d(tensor.PoolConfig{Size: []int{3}, Stride: []int{1, 2}, Padding: []int{1}})
 	}), [][]int{{5, 9, 21, 18}}},

@@ -12,7 +12,8 @@ import (
 // A Kernel is a device's implementation of a fused operation. C is what the
 // device passes to all its kernels.
 type Kernel[C any] struct {
-	workspace func(inputs []graph.Type) int // or nil
+	workspace func(inputs []graph.Type) int  // or nil
+	suits     func(inputs []graph.Type) bool // or nil
 
 	op     reflect.Type
 	floats dtype.DType
@@ -34,13 +35,19 @@ func (k Kernel[C]) WithWorkspace(bytes func(inputs []graph.Type) int) Kernel[C] 
 	return k
 }
 
+// If returns k, for only the inputs that suit it.
+func (k Kernel[C]) If(suits func(inputs []graph.Type) bool) Kernel[C] {
+	k.suits = suits
+	return k
+}
+
 // Kernels is a device's table of them.
 type Kernels[C any] []Kernel[C]
 
 func (ks Kernels[C]) find(op fused.Op, inputs []graph.Type) *Kernel[C] {
 	for i, k := range ks {
 		refused := func(t graph.Type) bool { return t.DType.IsFloat() && t.DType != k.floats }
-		if k.op == reflect.TypeOf(op) && !slices.ContainsFunc(inputs, refused) {
+		if k.op == reflect.TypeOf(op) && !slices.ContainsFunc(inputs, refused) && (k.suits == nil || k.suits(inputs)) {
 			return &ks[i]
 		}
 	}

@@ -86,6 +86,7 @@ const (
 	NarrowRight
 	Registers // an elementwise program's tiles
 	Own       // whatever else one task needs
+	Reordered // a convolution's filters
 	Shared    // what a leader collects from its tasks
 	numUses
 )

@@ -3106,6 +3106,263 @@ tail:
 done:
 	RET
 
+// func neonCentered(dst, x []float32, mean, scale, shift float32)
+TEXT ·neonCentered(SB), NOSPLIT, $0-60
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVS mean+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVS scale+52(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS shift+56(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVQ F1, (R0)
+	FMOVQ 16(R1), F0
+	FMOVS mean+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVS scale+52(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS shift+56(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVQ F1, 16(R0)
+	FMOVQ 32(R1), F0
+	FMOVS mean+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVS scale+52(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS shift+56(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVQ F1, 32(R0)
+	FMOVQ 48(R1), F0
+	FMOVS mean+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVS scale+52(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS shift+56(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R1), F0
+	FMOVS mean+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVS scale+52(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS shift+56(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVQ F1, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R1), [V0.S4]
+	FMOVS mean+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVS scale+52(FP), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS shift+56(FP), F1
+	VDUP V1.S[0], V1.S4
+	WORD $0x4e20cc41 // fmla v1, v2, v0
+	FMOVS F1, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonCenteredSums(x, dy []float32, mean float32) (float32, float32)
+TEXT ·neonCenteredSums(SB), NOSPLIT, $0-64
+	MOVD x_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD x_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 288(R15), F0
+	FMOVQ 288(R15), F1
+	FMOVQ 288(R15), F2
+	FMOVQ 288(R15), F3
+	FMOVQ 288(R15), F4
+	FMOVQ 288(R15), F5
+	FMOVQ 288(R15), F6
+	FMOVQ 288(R15), F7
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F8
+	WORD $0x4e28d400 // fadd v0, v0, v8
+	FMOVQ (R0), F9
+	FMOVS mean+48(FP), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaad52b // fsub v11, v9, v10
+	WORD $0x6e2bdd09 // fmul v9, v8, v11
+	WORD $0x4e29d484 // fadd v4, v4, v9
+	FMOVQ 16(R1), F8
+	WORD $0x4e28d421 // fadd v1, v1, v8
+	FMOVQ 16(R0), F9
+	FMOVS mean+48(FP), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaad52b // fsub v11, v9, v10
+	WORD $0x6e2bdd09 // fmul v9, v8, v11
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	FMOVQ 32(R1), F8
+	WORD $0x4e28d442 // fadd v2, v2, v8
+	FMOVQ 32(R0), F9
+	FMOVS mean+48(FP), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaad52b // fsub v11, v9, v10
+	WORD $0x6e2bdd09 // fmul v9, v8, v11
+	WORD $0x4e29d4c6 // fadd v6, v6, v9
+	FMOVQ 48(R1), F8
+	WORD $0x4e28d463 // fadd v3, v3, v8
+	FMOVQ 48(R0), F9
+	FMOVS mean+48(FP), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaad52b // fsub v11, v9, v10
+	WORD $0x6e2bdd09 // fmul v9, v8, v11
+	WORD $0x4e29d4e7 // fadd v7, v7, v9
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R1), F8
+	WORD $0x4e28d400 // fadd v0, v0, v8
+	FMOVQ (R0), F9
+	FMOVS mean+48(FP), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaad52b // fsub v11, v9, v10
+	WORD $0x6e2bdd09 // fmul v9, v8, v11
+	WORD $0x4e29d484 // fadd v4, v4, v9
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R1), [V8.S4]
+	FMOVS F8, F9
+	WORD $0x4e29d400 // fadd v0, v0, v9
+	VLD1R (R0), [V9.S4]
+	FMOVS mean+48(FP), F10
+	VDUP V10.S[0], V10.S4
+	WORD $0x4eaad52b // fsub v11, v9, v10
+	WORD $0x6e2bdd09 // fmul v9, v8, v11
+	FMOVS F9, F8
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	ADD $4, R0
+	ADD $4, R1
+	SUB $1, R14
+	B tail
+
+done:
+	WORD $0x4e21d400 // fadd v0, v0, v1
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	WORD $0x4e23d400 // fadd v0, v0, v3
+	WORD $0x6e20d400 // faddp v0, v0, v0
+	WORD $0x6e20d400 // faddp v0, v0, v0
+	FMOVS F0, ret+56(FP)
+	WORD $0x4e25d484 // fadd v4, v4, v5
+	WORD $0x4e26d484 // fadd v4, v4, v6
+	WORD $0x4e27d484 // fadd v4, v4, v7
+	WORD $0x6e24d484 // faddp v4, v4, v4
+	WORD $0x6e24d484 // faddp v4, v4, v4
+	FMOVS F4, ret1+60(FP)
+	RET
+
+// func neonCenteredGrad(dst, x, dy []float32, mean, offset, slope, scale float32)
+TEXT ·neonCenteredGrad(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dy_base+48(FP), R2
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R2), F0
+	FMOVQ (R1), F1
+	FMOVS mean+72(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	FMOVS slope+80(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS offset+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc62 // fmla v2, v3, v1
+	WORD $0x4ea2d401 // fsub v1, v0, v2
+	FMOVS scale+84(FP), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dc22 // fmul v2, v1, v0
+	FMOVQ F2, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R2), [V0.S4]
+	VLD1R (R1), [V1.S4]
+	FMOVS mean+72(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4ea2d423 // fsub v3, v1, v2
+	FMOVS slope+80(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS offset+76(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e21cc62 // fmla v2, v3, v1
+	WORD $0x4ea2d401 // fsub v1, v0, v2
+	FMOVS scale+84(FP), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dc22 // fmul v2, v1, v0
+	FMOVS F2, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
 // func neonRotate(y0, y1, x0, x1, cos, sin []float32)
 TEXT ·neonRotate(SB), NOSPLIT, $0-144
 	MOVD y0_base+0(FP), R0

@@ -41,19 +41,22 @@ var portable = Kernels{
 	Dot:        func(x, y []float32) float32 { return total(len(x), func(i int) float32 { return x[i] * y[i] }) },
 	SumSquares: sumSquares,
 
-	ExpSum:      expSum,
-	SoftmaxGrad: softmaxGrad,
-	GELU:        each(func(x float64) float64 { return x * geluGate(x) }),
-	GELUGrad:    pairs(geluGrad),
-	Norm:        norm,
-	NormSums:    normSums,
-	NormGrad:    normGrad,
-	Rotate:      rotate,
-	AdamW:       adamW,
-	LSTM:        lstm,
-	LSTMGrad:    lstmGrad,
-	GRU:         gru,
-	GRUGrad:     gruGrad,
+	ExpSum:       expSum,
+	SoftmaxGrad:  softmaxGrad,
+	GELU:         each(func(x float64) float64 { return x * geluGate(x) }),
+	GELUGrad:     pairs(geluGrad),
+	Norm:         norm,
+	NormSums:     normSums,
+	NormGrad:     normGrad,
+	Centered:     centered,
+	CenteredSums: centeredSums,
+	CenteredGrad: centeredGrad,
+	Rotate:       rotate,
+	AdamW:        adamW,
+	LSTM:         lstm,
+	LSTMGrad:     lstmGrad,
+	GRU:          gru,
+	GRUGrad:      gruGrad,
 
 	TileRows:  portableRows,
 	TileCols:  portableCols,
@@ -206,6 +209,26 @@ func normSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (floa
 func normGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32) {
 	for i := range dst {
 		dst[i] = (dy[i]*weight[i] - offset - (x[i]-mean)*rstd*slope) * rstd
+	}
+}
+
+func centered(dst, x []float32, mean, scale, shift float32) {
+	for i := range dst {
+		dst[i] = (x[i]-mean)*scale + shift
+	}
+}
+
+func centeredSums(x, dy []float32, mean float32) (float32, float32) {
+	var sum, dot float64
+	for i := range x {
+		sum, dot = sum+float64(dy[i]), dot+float64(dy[i]*(x[i]-mean))
+	}
+	return float32(sum), float32(dot)
+}
+
+func centeredGrad(dst, x, dy []float32, mean, offset, slope, scale float32) {
+	for i := range dst {
+		dst[i] = (dy[i] - offset - (x[i]-mean)*slope) * scale
 	}
 }
 

@@ -120,6 +120,15 @@ func avx2NormSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (
 func avx2NormGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
 
 //go:noescape
+func avx2Centered(dst, x []float32, mean, scale, shift float32)
+
+//go:noescape
+func avx2CenteredSums(x, dy []float32, mean float32) (float32, float32)
+
+//go:noescape
+func avx2CenteredGrad(dst, x, dy []float32, mean, offset, slope, scale float32)
+
+//go:noescape
 func avx2Rotate(y0, y1, x0, x1, cos, sin []float32)
 
 //go:noescape
@@ -223,6 +232,9 @@ var avx2 = Kernels{
 	Norm:          avx2Norm,
 	NormSums:      avx2NormSums,
 	NormGrad:      avx2NormGrad,
+	Centered:      avx2Centered,
+	CenteredSums:  avx2CenteredSums,
+	CenteredGrad:  avx2CenteredGrad,
 	Rotate:        avx2Rotate,
 	AdamW:         avx2AdamW,
 	LSTM:          avx2LSTM,
@@ -357,6 +369,15 @@ func avx512NormSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32)
 
 //go:noescape
 func avx512NormGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
+
+//go:noescape
+func avx512Centered(dst, x []float32, mean, scale, shift float32)
+
+//go:noescape
+func avx512CenteredSums(x, dy []float32, mean float32) (float32, float32)
+
+//go:noescape
+func avx512CenteredGrad(dst, x, dy []float32, mean, offset, slope, scale float32)
 
 //go:noescape
 func avx512Rotate(y0, y1, x0, x1, cos, sin []float32)
@@ -501,6 +522,9 @@ var avx512 = Kernels{
 	Norm:          avx512Norm,
 	NormSums:      avx512NormSums,
 	NormGrad:      avx512NormGrad,
+	Centered:      avx512Centered,
+	CenteredSums:  avx512CenteredSums,
+	CenteredGrad:  avx512CenteredGrad,
 	Rotate:        avx512Rotate,
 	AdamW:         avx512AdamW,
 	LSTM:          avx512LSTM,

@@ -120,6 +120,15 @@ func neonNormSums(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (
 func neonNormGrad(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
 
 //go:noescape
+func neonCentered(dst, x []float32, mean, scale, shift float32)
+
+//go:noescape
+func neonCenteredSums(x, dy []float32, mean float32) (float32, float32)
+
+//go:noescape
+func neonCenteredGrad(dst, x, dy []float32, mean, offset, slope, scale float32)
+
+//go:noescape
 func neonRotate(y0, y1, x0, x1, cos, sin []float32)
 
 //go:noescape
@@ -205,6 +214,9 @@ var neon = Kernels{
 	Norm:          neonNorm,
 	NormSums:      neonNormSums,
 	NormGrad:      neonNormGrad,
+	Centered:      neonCentered,
+	CenteredSums:  neonCenteredSums,
+	CenteredGrad:  neonCenteredGrad,
 	Rotate:        neonRotate,
 	AdamW:         neonAdamW,
 	LSTM:          neonLSTM,

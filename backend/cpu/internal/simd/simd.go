@@ -51,6 +51,11 @@ type Kernels struct {
 	NormSums func(dweight, dbias, x, weight, dy []float32, mean, rstd float32) (float32, float32)
 	// NormGrad is (dy·weight - offset - u·slope)·rstd.
 	NormGrad func(dst, x, weight, dy []float32, mean, rstd, offset, slope float32)
+	// These serve a batch norm's channel. For c = x-mean, Centered is c·scale + shift,
+	// CenteredSums returns Σdy and Σdy·c, and CenteredGrad is (dy - offset - c·slope)·scale.
+	Centered     func(dst, x []float32, mean, scale, shift float32)
+	CenteredSums func(x, dy []float32, mean float32) (float32, float32)
+	CenteredGrad func(dst, x, dy []float32, mean, offset, slope, scale float32)
 	// Rotate turns each point (x0, x1) by an angle.
 	Rotate func(y0, y1, x0, x1, cos, sin []float32)
 	// AdamW updates p, m and v in place. The rates are 1-β₁ and 1-β₂. Moments

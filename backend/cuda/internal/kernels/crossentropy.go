@@ -1,17 +1,21 @@
 package kernels
 
 import (
+	"slices"
+
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
-const (
-	maxClasses = 1 << 30
-	// chunkBytes bounds the logits that the fused head holds at once.
-	chunkBytes = 512 << 20
-)
+// chunkBytes bounds the logits that the fused head holds at once.
+const chunkBytes = 512 << 20
+
+// countsInInts reports whether the number of classes, as that of any axis, leaves room in the kernels' ints.
+func countsInInts(inputs []graph.Type) bool {
+	return !slices.ContainsFunc(inputs, func(t graph.Type) bool { return len(t.Shape) > 0 && slices.Max(t.Shape) > 1<<30 })
+}
 
 func (b *builder) crossEntropy(op fused.CrossEntropy, in fused.CrossEntropyIn[operand], out fused.CrossEntropyOut[operand]) {
 	b.checkIndices(op.Name(), in.Targets, in.Logits.Shape, len(in.Logits.Shape)-1, &op.Ignored)

@@ -46,32 +46,24 @@ type operand = plan.Operand
 // The elementwise operations, AdamW and GELU among them, need none: each one's
 // definition fuses into one kernel.
 var fusedKernels = plan.Kernels[*builder]{
-	plan.NewKernel(dtype.Float32, (*builder).norm),
-	plan.NewKernel(dtype.Float32, (*builder).normGrad),
+	plan.NewKernel(dtype.Float32, (*builder).norm).If(fitsRegisters),
+	plan.NewKernel(dtype.Float32, (*builder).normGrad).If(fitsRegisters),
 	plan.NewKernel(dtype.Float32, (*builder).rotary),
-	plan.NewKernel(dtype.Float32, (*builder).crossEntropy),
-	plan.NewKernel(dtype.Float32, (*builder).crossEntropyGrad),
-	plan.NewKernel(dtype.Float32, (*builder).linearCrossEntropy),
+	plan.NewKernel(dtype.Float32, (*builder).crossEntropy).If(countsInInts),
+	plan.NewKernel(dtype.Float32, (*builder).crossEntropyGrad).If(countsInInts),
+	plan.NewKernel(dtype.Float32, (*builder).linearCrossEntropy).If(countsInInts),
 	plan.NewKernel(dtype.Float32, (*builder).attention),
 	plan.NewKernel(dtype.Float32, (*builder).attentionGrad),
 }
 
 // Kernel implements [plan.Target].
 func (g GPU) Kernel(op fused.Op, inputs []graph.Type) (workspace int, ok bool) {
-	if _, ok = fusedKernels.Kernel(op, inputs); !ok {
-		return 0, false
-	}
+	workspace, ok = fusedKernels.Kernel(op, inputs)
 	switch op.(type) {
 	case fused.Attention, fused.AttentionGrad:
-		ok = g.attentionFits(inputs)
-	case fused.Norm, fused.NormGrad:
-		ok = lastOf(inputs[0].Shape) <= maxNormWidth
-	case fused.CrossEntropy, fused.CrossEntropyGrad:
-		ok = lastOf(inputs[0].Shape) <= maxClasses
-	case fused.LinearCrossEntropy:
-		ok = fused.Named[fused.LinearCrossEntropyIn[graph.Type]](inputs).Weight.Shape[0] <= maxClasses
+		ok = ok && g.attentionFits(inputs)
 	}
-	return 0, ok
+	return workspace, ok
 }
 
 // AddsInPlace implements [plan.Target].

@@ -5,13 +5,14 @@ import (
 
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
 )
 
-const (
-	maxNormWidth   = 1 << 14 // wider rows would not fit a block's registers
-	maxNormThreads = 512
-)
+const maxNormThreads = 512
+
+// fitsRegisters reports whether a block can hold a row of the first input.
+func fitsRegisters(inputs []graph.Type) bool { return lastOf(inputs[0].Shape) <= 1<<14 }
 
 // spread returns the threads of a block that holds a row of vectors, and how many
 // each holds: no more than it should, if there can be enough threads.

@@ -117,9 +117,8 @@ func (r *routine) geluGate(x, x2 value) value {
 	return r.choose(r.num(-negligible), less, z, r.num(0), gate)
 }
 
-func (r *routine) normalized() value {
-	return r.mul(r.sub(r.get("x"), r.get("mean")), r.get("rstd"))
-}
+func (r *routine) centered() value   { return r.sub(r.get("x"), r.get("mean")) }
+func (r *routine) normalized() value { return r.mul(r.centered(), r.get("rstd")) }
 
 func fused() []*routine {
 	return []*routine{
@@ -156,6 +155,17 @@ func fused() []*routine {
 		newRoutine("NormGrad", "dst x weight dy", "mean rstd offset slope", func(r *routine) {
 			along := r.fma(r.normalized(), r.get("slope"), r.get("offset"))
 			r.set("dst", r.mul(r.sub(r.mul(r.get("dy"), r.get("weight")), along), r.get("rstd")))
+		}),
+		newRoutine("Centered", "dst x", "mean scale shift", func(r *routine) {
+			r.set("dst", r.fma(r.centered(), r.get("scale"), r.get("shift")))
+		}),
+		newRoutine("CenteredSums", "x dy", "mean", func(r *routine) {
+			dy := r.get("dy")
+			r.total(opSum, dy)
+			r.total(opSum, r.mul(dy, r.centered()))
+		}),
+		newRoutine("CenteredGrad", "dst x dy", "mean offset slope scale", func(r *routine) {
+			r.set("dst", r.mul(r.sub(r.get("dy"), r.fma(r.centered(), r.get("slope"), r.get("offset"))), r.get("scale")))
 		}),
 		newRoutine("Rotate", "y0 y1 x0 x1 cos sin", "", func(r *routine) {
 			x0, x1, cos, sin := r.get("x0"), r.get("x1"), r.get("cos"), r.get("sin")
