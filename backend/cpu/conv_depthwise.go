@@ -86,8 +86,9 @@ func (c *depthwise) forward(y, x, weight []float32) {
 		c.split(phases, x[plane*c.plane:], runs)
 		w, at := weight[channel*c.inner:][:c.inner], c.starts
 		k.Affine(result, phases[at[0]:], w[0], 0)
-		for w, at = w[1:], at[1:]; len(w) >= 4; w, at = w[4:], at[4:] {
-			k.AddScaled4(result, phases[at[0]:], phases[at[1]:], phases[at[2]:], phases[at[3]:], w[0], w[1], w[2], w[3])
+		for w, at = w[1:], at[1:]; len(w) >= 8; w, at = w[8:], at[8:] {
+			x := func(t int) []float32 { return phases[at[t]:] }
+			k.AddScaled8(result, x(0), x(1), x(2), x(3), x(4), x(5), x(6), x(7), w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7])
 		}
 		for t := range w {
 			k.AddScaled(result, phases[at[t]:], w[t])

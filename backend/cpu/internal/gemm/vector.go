@@ -26,11 +26,7 @@ func (p *Product) IsVector() bool {
 func (p *Product) runVector(k *simd.Kernels, w *pool.Worker) {
 	out, x := p.Out.Row(0), p.Left.Row(0)
 	if columns := p.Right.T(); columns.rowMajor() {
-		w.Ranges(len(out), len(x), func(_ *pool.Worker, lo, hi int) {
-			for col := lo; col < hi; col++ {
-				out[col] = k.Dot(x, columns.Row(col))
-			}
-		})
+		dotRows(k, w, out, x, columns)
 	} else {
 		weighRows(k, w, out, x, p.Right)
 	}
@@ -45,22 +41,43 @@ func (p *Product) runVector(k *simd.Kernels, w *pool.Worker) {
 	}
 }
 
-// weighRows sets out to Σ x[i]·m[i]. Threads take bands of rows, which are long
-// runs of memory, and each band has a sum of its own.
+// Both ways take bands of this many rows, and read a band as eight long runs of memory at once.
+const bandRows = 64
+
+// dotRows sets out[i] to x·m[i].
+func dotRows(k *simd.Kernels, w *pool.Worker, out, x []float32, m Matrix) {
+	w.Ranges(pool.Ceil(m.Rows, bandRows), bandRows*len(x), func(_ *pool.Worker, lo, hi int) {
+		for band := lo; band < hi; band++ {
+			part, dots := m.Part(band*bandRows, 0, bandRows, m.Cols), out[band*bandRows:]
+			n := part.Rows / 8
+			for i := range n {
+				row := func(run int) []float32 { return part.Row(i + run*n) }
+				d := dots[i:]
+				d[0], d[n], d[2*n], d[3*n], d[4*n], d[5*n], d[6*n], d[7*n] = k.Dot8(x, row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7))
+			}
+			for i := 8 * n; i < part.Rows; i++ {
+				dots[i] = k.Dot(x, part.Row(i))
+			}
+		}
+	})
+}
+
+// weighRows sets out to Σ x[i]·m[i]. Each band has a sum of its own.
 func weighRows(k *simd.Kernels, w *pool.Worker, out, x []float32, m Matrix) {
-	const height, width = 64, 4096
+	const height, width = bandRows, 4096
 	bands, strips := pool.Ceil(len(x), height), pool.Ceil(len(out), width)
 	sums := Dense(pool.Scratch[float32](w, pool.Left, bands*len(out)), bands, len(out))
 	w.Ranges(bands*strips, min(len(x), height)*min(len(out), width), func(_ *pool.Worker, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			band, col := i/strips, i%strips*width
 			part, weights := m.Part(band*height, col, height, width), x[band*height:]
-			sum, row := sums.Row(band)[col:][:part.Cols], 0
-			for clear(sum); row+4 <= part.Rows; row += 4 {
-				k.AddScaled4(sum, part.Row(row), part.Row(row+1), part.Row(row+2), part.Row(row+3),
-					weights[row], weights[row+1], weights[row+2], weights[row+3])
+			sum, n := sums.Row(band)[col:][:part.Cols], part.Rows/8
+			clear(sum)
+			for first := range n {
+				row, s := func(run int) []float32 { return part.Row(first + run*n) }, weights[first:]
+				k.AddScaled8(sum, row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7), s[0], s[n], s[2*n], s[3*n], s[4*n], s[5*n], s[6*n], s[7*n])
 			}
-			for ; row < part.Rows; row++ {
+			for row := 8 * n; row < part.Rows; row++ {
 				k.AddScaled(sum, part.Row(row), weights[row])
 			}
 		}

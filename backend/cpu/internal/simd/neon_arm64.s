@@ -1895,13 +1895,17 @@ tail:
 done:
 	RET
 
-// func neonAddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
-TEXT ·neonAddScaled4(SB), NOSPLIT, $0-136
+// func neonAddScaled8(dst, x0, x1, x2, x3, x4, x5, x6, x7 []float32, s0, s1, s2, s3, s4, s5, s6, s7 float32)
+TEXT ·neonAddScaled8(SB), NOSPLIT, $0-248
 	MOVD dst_base+0(FP), R0
 	MOVD x0_base+24(FP), R1
 	MOVD x1_base+48(FP), R2
 	MOVD x2_base+72(FP), R3
 	MOVD x3_base+96(FP), R4
+	MOVD x4_base+120(FP), R5
+	MOVD x5_base+144(FP), R6
+	MOVD x6_base+168(FP), R7
+	MOVD x7_base+192(FP), R8
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
@@ -1910,19 +1914,35 @@ one:
 	BLT tail
 	FMOVQ (R0), F0
 	FMOVQ (R1), F1
-	FMOVS s0+120(FP), F2
+	FMOVS s0+216(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	FMOVQ (R2), F1
-	FMOVS s1+124(FP), F2
+	FMOVS s1+220(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	FMOVQ (R3), F1
-	FMOVS s2+128(FP), F2
+	FMOVS s2+224(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	FMOVQ (R4), F1
-	FMOVS s3+132(FP), F2
+	FMOVS s3+228(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ (R5), F1
+	FMOVS s4+232(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ (R6), F1
+	FMOVS s5+236(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ (R7), F1
+	FMOVS s6+240(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ (R8), F1
+	FMOVS s7+244(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	FMOVQ F0, (R0)
@@ -1931,6 +1951,10 @@ one:
 	ADD $16, R2
 	ADD $16, R3
 	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
 	SUB $4, R14
 	B one
 
@@ -1939,19 +1963,35 @@ tail:
 	BLT done
 	VLD1R (R0), [V0.S4]
 	VLD1R (R1), [V1.S4]
-	FMOVS s0+120(FP), F2
+	FMOVS s0+216(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	VLD1R (R2), [V1.S4]
-	FMOVS s1+124(FP), F2
+	FMOVS s1+220(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	VLD1R (R3), [V1.S4]
-	FMOVS s2+128(FP), F2
+	FMOVS s2+224(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	VLD1R (R4), [V1.S4]
-	FMOVS s3+132(FP), F2
+	FMOVS s3+228(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	VLD1R (R5), [V1.S4]
+	FMOVS s4+232(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	VLD1R (R6), [V1.S4]
+	FMOVS s5+236(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	VLD1R (R7), [V1.S4]
+	FMOVS s6+240(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	VLD1R (R8), [V1.S4]
+	FMOVS s7+244(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e22cc20 // fmla v0, v1, v2
 	FMOVS F0, (R0)
@@ -1960,6 +2000,10 @@ tail:
 	ADD $4, R2
 	ADD $4, R3
 	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
 	SUB $1, R14
 	B tail
 
@@ -2164,7 +2208,7 @@ tail:
 done:
 	RET
 
-// func neonSum(x []float32) float32
+// func neonSum(x []float32) (float32)
 TEXT ·neonSum(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R14
@@ -2217,7 +2261,7 @@ done:
 	FMOVS F0, ret+24(FP)
 	RET
 
-// func neonLargest(x []float32) float32
+// func neonLargest(x []float32) (float32)
 TEXT ·neonLargest(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R14
@@ -2269,7 +2313,7 @@ done:
 	FMOVS F0, ret+24(FP)
 	RET
 
-// func neonDot(x, y []float32) float32
+// func neonDot(x, y []float32) (float32)
 TEXT ·neonDot(SB), NOSPLIT, $0-52
 	MOVD x_base+0(FP), R0
 	MOVD y_base+24(FP), R1
@@ -2338,7 +2382,144 @@ done:
 	FMOVS F0, ret+48(FP)
 	RET
 
-// func neonSumSquares(x []float32, center float32) float32
+// func neonDot8(x, y0, y1, y2, y3, y4, y5, y6, y7 []float32) (float32, float32, float32, float32, float32, float32, float32, float32)
+TEXT ·neonDot8(SB), NOSPLIT, $0-248
+	MOVD x_base+0(FP), R0
+	MOVD y0_base+24(FP), R1
+	MOVD y1_base+48(FP), R2
+	MOVD y2_base+72(FP), R3
+	MOVD y3_base+96(FP), R4
+	MOVD y4_base+120(FP), R5
+	MOVD y5_base+144(FP), R6
+	MOVD y6_base+168(FP), R7
+	MOVD y7_base+192(FP), R8
+	MOVD x_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+	FMOVQ 288(R15), F0
+	FMOVQ 288(R15), F1
+	FMOVQ 288(R15), F2
+	FMOVQ 288(R15), F3
+	FMOVQ 288(R15), F4
+	FMOVQ 288(R15), F5
+	FMOVQ 288(R15), F6
+	FMOVQ 288(R15), F7
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R0), F8
+	FMOVQ (R1), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad400 // fadd v0, v0, v10
+	FMOVQ (R2), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad421 // fadd v1, v1, v10
+	FMOVQ (R3), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad442 // fadd v2, v2, v10
+	FMOVQ (R4), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad463 // fadd v3, v3, v10
+	FMOVQ (R5), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad484 // fadd v4, v4, v10
+	FMOVQ (R6), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad4a5 // fadd v5, v5, v10
+	FMOVQ (R7), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	FMOVQ (R8), F9
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	WORD $0x4e2ad4e7 // fadd v7, v7, v10
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R0), [V8.S4]
+	VLD1R (R1), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F9
+	WORD $0x4e29d400 // fadd v0, v0, v9
+	VLD1R (R2), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F9
+	WORD $0x4e29d421 // fadd v1, v1, v9
+	VLD1R (R3), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F9
+	WORD $0x4e29d442 // fadd v2, v2, v9
+	VLD1R (R4), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F9
+	WORD $0x4e29d463 // fadd v3, v3, v9
+	VLD1R (R5), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F9
+	WORD $0x4e29d484 // fadd v4, v4, v9
+	VLD1R (R6), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F9
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	VLD1R (R7), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F9
+	WORD $0x4e29d4c6 // fadd v6, v6, v9
+	VLD1R (R8), [V9.S4]
+	WORD $0x6e29dd0a // fmul v10, v8, v9
+	FMOVS F10, F8
+	WORD $0x4e28d4e7 // fadd v7, v7, v8
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	SUB $1, R14
+	B tail
+
+done:
+	WORD $0x6e20d400 // faddp v0, v0, v0
+	WORD $0x6e20d400 // faddp v0, v0, v0
+	FMOVS F0, ret+216(FP)
+	WORD $0x6e21d421 // faddp v1, v1, v1
+	WORD $0x6e21d421 // faddp v1, v1, v1
+	FMOVS F1, ret1+220(FP)
+	WORD $0x6e22d442 // faddp v2, v2, v2
+	WORD $0x6e22d442 // faddp v2, v2, v2
+	FMOVS F2, ret2+224(FP)
+	WORD $0x6e23d463 // faddp v3, v3, v3
+	WORD $0x6e23d463 // faddp v3, v3, v3
+	FMOVS F3, ret3+228(FP)
+	WORD $0x6e24d484 // faddp v4, v4, v4
+	WORD $0x6e24d484 // faddp v4, v4, v4
+	FMOVS F4, ret4+232(FP)
+	WORD $0x6e25d4a5 // faddp v5, v5, v5
+	WORD $0x6e25d4a5 // faddp v5, v5, v5
+	FMOVS F5, ret5+236(FP)
+	WORD $0x6e26d4c6 // faddp v6, v6, v6
+	WORD $0x6e26d4c6 // faddp v6, v6, v6
+	FMOVS F6, ret6+240(FP)
+	WORD $0x6e27d4e7 // faddp v7, v7, v7
+	WORD $0x6e27d4e7 // faddp v7, v7, v7
+	FMOVS F7, ret7+244(FP)
+	RET
+
+// func neonSumSquares(x []float32, center float32) (float32)
 TEXT ·neonSumSquares(SB), NOSPLIT, $0-36
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R14
@@ -2415,7 +2596,7 @@ done:
 	FMOVS F0, ret+32(FP)
 	RET
 
-// func neonExpSum(dst, x []float32, center, scale, factor float32) float32
+// func neonExpSum(dst, x []float32, center, scale, factor float32) (float32)
 TEXT ·neonExpSum(SB), NOSPLIT, $0-68
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1

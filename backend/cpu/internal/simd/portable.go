@@ -31,14 +31,15 @@ var portable = Kernels{
 	Affine:    affine,
 	AddScaled: addScaled,
 
-	AddScaled4:    addScaled4,
+	AddScaled8:    addScaled8,
+	Dot8:          dot8,
 	KeepGreater:   keepGreater,
 	RoundBFloat16: roundBFloat16,
 	PairBFloat16:  pairs(pairBFloat16),
 
 	Sum:        func(x []float32) float32 { return total(len(x), func(i int) float32 { return x[i] }) },
 	Largest:    largest,
-	Dot:        func(x, y []float32) float32 { return total(len(x), func(i int) float32 { return x[i] * y[i] }) },
+	Dot:        dot,
 	SumSquares: sumSquares,
 
 	ExpSum:       expSum,
@@ -125,10 +126,16 @@ func addScaled(dst, x []float32, scale float32) {
 	}
 }
 
-func addScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32) {
+func addScaled8(dst, x0, x1, x2, x3, x4, x5, x6, x7 []float32, s0, s1, s2, s3, s4, s5, s6, s7 float32) {
 	for i := range dst {
-		dst[i] = dst[i] + x0[i]*s0 + x1[i]*s1 + x2[i]*s2 + x3[i]*s3
+		dst[i] = dst[i] + x0[i]*s0 + x1[i]*s1 + x2[i]*s2 + x3[i]*s3 + x4[i]*s4 + x5[i]*s5 + x6[i]*s6 + x7[i]*s7
 	}
+}
+
+func dot(x, y []float32) float32 { return total(len(x), func(i int) float32 { return x[i] * y[i] }) }
+
+func dot8(x, y0, y1, y2, y3, y4, y5, y6, y7 []float32) (d0, d1, d2, d3, d4, d5, d6, d7 float32) {
+	return dot(x, y0), dot(x, y1), dot(x, y2), dot(x, y3), dot(x, y4), dot(x, y5), dot(x, y6), dot(x, y7)
 }
 
 func keepGreater(best, which, x []float32, index float32) {

@@ -75,7 +75,7 @@ func avx2Affine(dst, x []float32, scale, shift float32)
 func avx2AddScaled(dst, x []float32, scale float32)
 
 //go:noescape
-func avx2AddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+func avx2AddScaled8(dst, x0, x1, x2, x3, x4, x5, x6, x7 []float32, s0, s1, s2, s3, s4, s5, s6, s7 float32)
 
 //go:noescape
 func avx2KeepGreater(best, which, x []float32, index float32)
@@ -94,6 +94,9 @@ func avx2Largest(x []float32) float32
 
 //go:noescape
 func avx2Dot(x, y []float32) float32
+
+//go:noescape
+func avx2Dot8(x, y0, y1, y2, y3, y4, y5, y6, y7 []float32) (float32, float32, float32, float32, float32, float32, float32, float32)
 
 //go:noescape
 func avx2SumSquares(x []float32, center float32) float32
@@ -217,13 +220,14 @@ var avx2 = Kernels{
 	Where:         avx2Where,
 	Affine:        avx2Affine,
 	AddScaled:     avx2AddScaled,
-	AddScaled4:    avx2AddScaled4,
+	AddScaled8:    avx2AddScaled8,
 	KeepGreater:   avx2KeepGreater,
 	RoundBFloat16: avx2RoundBFloat16,
 	PairBFloat16:  avx2PairBFloat16,
 	Sum:           avx2Sum,
 	Largest:       avx2Largest,
 	Dot:           avx2Dot,
+	Dot8:          avx2Dot8,
 	SumSquares:    avx2SumSquares,
 	ExpSum:        avx2ExpSum,
 	SoftmaxGrad:   avx2SoftmaxGrad,
@@ -326,7 +330,7 @@ func avx512Affine(dst, x []float32, scale, shift float32)
 func avx512AddScaled(dst, x []float32, scale float32)
 
 //go:noescape
-func avx512AddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+func avx512AddScaled8(dst, x0, x1, x2, x3, x4, x5, x6, x7 []float32, s0, s1, s2, s3, s4, s5, s6, s7 float32)
 
 //go:noescape
 func avx512KeepGreater(best, which, x []float32, index float32)
@@ -345,6 +349,9 @@ func avx512Largest(x []float32) float32
 
 //go:noescape
 func avx512Dot(x, y []float32) float32
+
+//go:noescape
+func avx512Dot8(x, y0, y1, y2, y3, y4, y5, y6, y7 []float32) (float32, float32, float32, float32, float32, float32, float32, float32)
 
 //go:noescape
 func avx512SumSquares(x []float32, center float32) float32
@@ -507,13 +514,14 @@ var avx512 = Kernels{
 	Where:         avx512Where,
 	Affine:        avx512Affine,
 	AddScaled:     avx512AddScaled,
-	AddScaled4:    avx512AddScaled4,
+	AddScaled8:    avx512AddScaled8,
 	KeepGreater:   avx512KeepGreater,
 	RoundBFloat16: avx512RoundBFloat16,
 	PairBFloat16:  avx512PairBFloat16,
 	Sum:           avx512Sum,
 	Largest:       avx512Largest,
 	Dot:           avx512Dot,
+	Dot8:          avx512Dot8,
 	SumSquares:    avx512SumSquares,
 	ExpSum:        avx512ExpSum,
 	SoftmaxGrad:   avx512SoftmaxGrad,

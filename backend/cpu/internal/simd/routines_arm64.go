@@ -75,7 +75,7 @@ func neonAffine(dst, x []float32, scale, shift float32)
 func neonAddScaled(dst, x []float32, scale float32)
 
 //go:noescape
-func neonAddScaled4(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+func neonAddScaled8(dst, x0, x1, x2, x3, x4, x5, x6, x7 []float32, s0, s1, s2, s3, s4, s5, s6, s7 float32)
 
 //go:noescape
 func neonKeepGreater(best, which, x []float32, index float32)
@@ -94,6 +94,9 @@ func neonLargest(x []float32) float32
 
 //go:noescape
 func neonDot(x, y []float32) float32
+
+//go:noescape
+func neonDot8(x, y0, y1, y2, y3, y4, y5, y6, y7 []float32) (float32, float32, float32, float32, float32, float32, float32, float32)
 
 //go:noescape
 func neonSumSquares(x []float32, center float32) float32
@@ -199,13 +202,14 @@ var neon = Kernels{
 	Where:         neonWhere,
 	Affine:        neonAffine,
 	AddScaled:     neonAddScaled,
-	AddScaled4:    neonAddScaled4,
+	AddScaled8:    neonAddScaled8,
 	KeepGreater:   neonKeepGreater,
 	RoundBFloat16: neonRoundBFloat16,
 	PairBFloat16:  neonPairBFloat16,
 	Sum:           neonSum,
 	Largest:       neonLargest,
 	Dot:           neonDot,
+	Dot8:          neonDot8,
 	SumSquares:    neonSumSquares,
 	ExpSum:        neonExpSum,
 	SoftmaxGrad:   neonSoftmaxGrad,

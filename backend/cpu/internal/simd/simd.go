@@ -22,8 +22,8 @@ type Kernels struct {
 	Affine func(dst, x []float32, scale, shift float32)
 	// AddScaled adds x·scale to dst.
 	AddScaled func(dst, x []float32, scale float32)
-	// AddScaled4 is four of those in one pass.
-	AddScaled4 func(dst, x0, x1, x2, x3 []float32, s0, s1, s2, s3 float32)
+	// AddScaled8 is eight of those in one pass. A core reads memory a third faster from eight places than from one.
+	AddScaled8 func(dst, x0, x1, x2, x3, x4, x5, x6, x7 []float32, s0, s1, s2, s3, s4, s5, s6, s7 float32)
 	// KeepGreater sets best to x, and which to index, where x is greater or NaN.
 	KeepGreater func(best, which, x []float32, index float32)
 	// RoundBFloat16 rounds to the nearest bfloat16, and PairBFloat16 puts two of
@@ -34,6 +34,7 @@ type Kernels struct {
 	// Largest passes over NaN.
 	Sum, Largest func(x []float32) float32
 	Dot          func(x, y []float32) float32
+	Dot8         func(x, y0, y1, y2, y3, y4, y5, y6, y7 []float32) (d0, d1, d2, d3, d4, d5, d6, d7 float32)
 	// SumSquares is Σ(x-center)².
 	SumSquares func(x []float32, center float32) float32
 

@@ -82,7 +82,10 @@ func (r *routine) signature() string {
 	if len(r.scalars) > 0 {
 		s += ", " + strings.Join(r.scalars, ", ") + " float32"
 	}
-	return s + ")" + []string{"", " float32", " (float32, float32)"}[r.totals]
+	if r.totals == 0 {
+		return s + ")"
+	}
+	return s + ") (" + strings.Repeat("float32, ", r.totals-1) + "float32)"
 }
 
 // These give the places of arguments and results in Go's stack calling convention.
@@ -96,7 +99,7 @@ func (r *routine) scalarArgument(i int) string {
 }
 
 func (r *routine) result(i int) string {
-	return fmt.Sprintf("%s+%d(FP)", []string{"ret", "ret1"}[i], r.frameSize()-4*(r.totals-i))
+	return fmt.Sprintf("%s+%d(FP)", strings.TrimSuffix(fmt.Sprint("ret", i), "0"), r.frameSize()-4*(r.totals-i))
 }
 
 func (r *routine) frameSize() int {

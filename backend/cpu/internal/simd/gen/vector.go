@@ -58,9 +58,9 @@ func arithmetic() []*routine {
 		newRoutine("AddScaled", "dst x", "scale", func(r *routine) {
 			r.set("dst", r.fma(r.get("x"), r.get("scale"), r.get("dst")))
 		}),
-		newRoutine("AddScaled4", "dst x0 x1 x2 x3", "s0 s1 s2 s3", func(r *routine) {
+		newRoutine("AddScaled8", "dst x0 x1 x2 x3 x4 x5 x6 x7", "s0 s1 s2 s3 s4 s5 s6 s7", func(r *routine) {
 			sum := r.get("dst")
-			for _, i := range "0123" {
+			for _, i := range "01234567" {
 				sum = r.fma(r.get("x"+string(i)), r.get("s"+string(i)), sum)
 			}
 			r.set("dst", sum)
@@ -90,6 +90,12 @@ func statistics() []*routine {
 		newRoutine("Sum", "x", "", func(r *routine) { r.total(opSum, r.get("x")) }),
 		newRoutine("Largest", "x", "", func(r *routine) { r.total(opLargest, r.get("x")) }),
 		newRoutine("Dot", "x y", "", func(r *routine) { r.total(opSum, r.mul(r.get("x"), r.get("y"))) }),
+		newRoutine("Dot8", "x y0 y1 y2 y3 y4 y5 y6 y7", "", func(r *routine) {
+			x := r.get("x")
+			for _, i := range "01234567" {
+				r.total(opSum, r.mul(x, r.get("y"+string(i))))
+			}
+		}),
 		newRoutine("SumSquares", "x", "center", func(r *routine) {
 			d := r.sub(r.get("x"), r.get("center"))
 			r.total(opSum, r.mul(d, d))
