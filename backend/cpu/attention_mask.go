@@ -14,6 +14,8 @@ type span struct{ first, end int }
 
 func (s span) len() int { return s.end - s.first }
 
+func (s span) has(i int) bool { return s.first <= i && i < s.end }
+
 // within returns the part of s that lies in bounds, which may be empty.
 func (s span) within(bounds span) span {
 	first := min(max(s.first, bounds.first), bounds.end)

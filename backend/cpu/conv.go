@@ -30,6 +30,8 @@ func newConvolver(r *run, op fused.Conv, x, weight operand) convolver {
 	switch {
 	case c.channels == 1 && c.filters == 1:
 		return newDepthwise(c)
+	case c.suitsWinograd():
+		return newWinograd(c)
 	case c.groups == 1 && c.filters >= 16 && !c.isPointwise() && (run >= 64 || run >= 16 && op.Stride[1] > 1):
 		return newByPixels(c)
 	}
@@ -71,9 +73,9 @@ func (c *convolution) each(count int, task func(w *pool.Worker, i int)) {
 // inParts sums a weight's gradient over parts of some pieces, which do not depend on the threads,
 // and then over the parts. Each part has tasks that write different elements of its sum.
 func (c *convolution) inParts(total []float32, pieces, tasks int, add func(w *pool.Worker, sum []float32, task, piece int, first bool)) {
-	const maxParts, maxPartials = 64, 1 << 19
+	const maxParts, maxPartials = 64, 3 << 20
 	size := len(total)
-	parts := 1 << (bits.Len(uint(max(min(pieces, maxParts, maxPartials/size), 1))) - 1) // which threads can share evenly
+	parts := 1 << (bits.Len(uint(max(min(pieces/2, maxParts, maxPartials/size), 1))) - 1) // which threads can share evenly
 	partials := total
 	if parts > 1 {
 		partials = pool.Scratch[float32](c.Worker, pool.Shared, parts*size)

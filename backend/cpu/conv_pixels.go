@@ -23,10 +23,14 @@ type piece struct {
 func newByPixels(sizes convolution) *byPixels {
 	// A piece's windows should stay in cache, and be enough to repay reading the filters.
 	const cached, leastPlaces = 1 << 16, 192
-	c, places := &byPixels{convolution: sizes}, max(cached/sizes.inner, leastPlaces)
-	c.bands = pool.Ceil(c.rows, pool.Ceil(places, c.cols))
-	c.bandRows, c.together = pool.Ceil(c.rows, c.bands), max(places/(c.rows*c.cols), 1)
-	c.bands, c.together = pool.Ceil(c.rows, c.bandRows), pool.Ceil(c.batch, pool.Ceil(c.batch, c.together))
+	return cutIntoPieces(sizes, max(cached/sizes.inner, leastPlaces), 1)
+}
+
+// cutIntoPieces gives each about that many places, in bands whose heights are multiples of unit.
+func cutIntoPieces(sizes convolution, places, unit int) *byPixels {
+	c := &byPixels{convolution: sizes}
+	c.bandRows = pool.Ceil(c.rows, pool.Ceil(c.rows, pool.Ceil(places, c.cols))*unit) * unit
+	c.bands, c.together = pool.Ceil(c.rows, c.bandRows), pool.Ceil(c.batch, pool.Ceil(c.batch, pool.Ceil(places, c.rows*c.cols)))
 	return c
 }
 

@@ -173,12 +173,6 @@ func plainMatmul[T lane](s *plan.Step) kernel {
 	}
 }
 
-func strided[T any](dst, src []T, start, stride int) {
-	for i := range dst {
-		dst[i] = src[start+i*stride]
-	}
-}
-
 func dot[T lane](x, y []T) T {
 	var s0, s1, s2, s3 T
 	for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {

@@ -84,6 +84,20 @@ func transfer[T any](packed, memory []T, l *layout.Layout, start int, store bool
 	}
 }
 
+func strided[T any](dst, src []T, start, stride int) {
+	done := 0
+	if stride == 2 && len(dst) > 0 { // as in most convolutions; pairs need no bounds checks
+		done = min(len(dst), (len(src)-start)/2)
+		firsts, pairs := dst[:done], dtype.View[[2]T](dtype.Bytes(src[start:]))[:done]
+		for i := range firsts {
+			firsts[i] = pairs[i][0]
+		}
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = src[start+i*stride]
+	}
+}
+
 func fill[T any](dst []T, v T) {
 	done := min(len(dst), 16)
 	for i := range dst[:done] {

@@ -89,9 +89,9 @@ func (d *device) describe(desc *nvidia.Handle, p kernels.Product) nvidia.Result 
 	if result == 0 && p.B.Transposed {
 		result = nvidia.Set(blas.SetDesc, *desc, nvidia.DescTransposeB, int32(nvidia.Transposed))
 	}
-	if result == 0 && p.Bias { // any aligned address serves for choosing an algorithm
+	if result == 0 && p.Bias { // the choice of an algorithm goes by how this address is aligned
 		result = cmp.Or(nvidia.Set(blas.SetDesc, *desc, nvidia.DescEpilogue, uint32(nvidia.EpilogueBias)),
-			nvidia.Set(blas.SetDesc, *desc, nvidia.DescBias, uint64(blas.workspace.address)))
+			nvidia.Set(blas.SetDesc, *desc, nvidia.DescBias, uint64(blas.workspace.address+kernels.Alignment)))
 	}
 	return result
 }

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sync/errgroup"
@@ -176,6 +177,25 @@ func TestProcessesMatchPyTorchOverNCCL(t *testing.T) {
 			checkAgainstPyTorch(t, output)
 		}
 	})
+}
+
+func TestAKilledRunResumes(t *testing.T) {
+	open(t, cuda.Config{})
+	output := t.TempDir()
+	args := parityArgs(t, "output="+output, "train.device=cuda", "train.save_every=2")
+	killed := exec.CommandContext(t.Context(), os.Args[0], args...)
+	killed.Env = append(os.Environ(), asCommand+"=1")
+	testutil.Must(t, killed.Start())
+	for deadline := time.Now().Add(5 * time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if records, _ := os.ReadFile(filepath.Join(output, "metrics.jsonl")); strings.Count(string(records), "\n") >= 3 {
+			break
+		}
+	}
+	_, _ = killed.Process.Kill(), killed.Wait() // a fast GPU may have finished
+	if _, log, status := command(t, append(args, "-resume")...); status != 0 || !strings.Contains(log, "resuming after step") {
+		t.Fatalf("got status %d and %q", status, log)
+	}
+	checkAgainstPyTorch(t, output)
 }
 
 func TestKernelsAreCachedOnDisk(t *testing.T) {

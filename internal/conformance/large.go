@@ -107,6 +107,8 @@ var large = []largeCase{
 	{"conv-pixels-small", conv2d(tensor.ConvConfig{Padding: []int{1}, Stride: []int{2}}), [][]int{{11, 100, 9, 12}, {20, 100, 3, 3}}},
 	{"conv-pixels-options", conv2d(tensor.ConvConfig{Padding: []int{9, 3}, Stride: []int{3, 1}, Dilation: []int{1, 2}}), [][]int{{2, 170, 20, 60}, {16, 170, 2, 2}}},
 	{"conv-pixels-shortcut", conv2d(tensor.ConvConfig{Stride: []int{2}}), [][]int{{2, 19, 9, 12}, {33, 19, 1, 1}}},
+	{"conv-winograd", conv2d(tensor.ConvConfig{Padding: []int{1}}), [][]int{{2, 35, 27, 21}, {33, 35, 3, 3}}},
+	{"conv-winograd-small", conv2d(tensor.ConvConfig{Padding: []int{0, 2}}), [][]int{{23, 32, 9, 5}, {32, 32, 3, 3}}},
 	{"conv-pointwise", conv2d(tensor.ConvConfig{Groups: 2}), [][]int{{3, 360, 21, 19}, {22, 180, 1, 1}}},
 	{"conv-depthwise", conv2d(tensor.ConvConfig{Groups: 5, Padding: []int{1}}), [][]int{{3, 5, 21, 19}, {5, 1, 3, 3}}},
 	{"conv-depthwise-options", conv2d(tensor.ConvConfig{Groups: 5, Padding: []int{3, 1}, Stride: []int{2, 3}, Dilation: []int{3, 2}}), [][]int{{3, 5, 12, 19}, {5, 1, 2, 4}}},

@@ -66,6 +66,10 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 		}
 	case p.PackedLeft != nil:
 		p.runSlab(k, w, slab{left: p.Left, packed: p.PackedLeft})
+	case p.isTallAndTransposed():
+		turned := Product{Out: Dense(pool.Scratch[float32](w, pool.Turned, rows*cols), cols, rows), Left: p.Right.T(), Right: p.Left.T()}
+		turned.runMatrix(k, w)
+		Transpose(k, w, p.Out, turned.Out)
 	case rows >= cols && rows >= packRows && PanelsSize(k, depth, cols) <= 3*blockFloats:
 		p.runByRows(k, w)
 	case p.Left.rowMajor() && (cols <= leftPasses*blockCols(depth) || rows <= k.TileRows):
@@ -83,6 +87,14 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 			}
 		}
 	}
+}
+
+// isTallAndTransposed reports whether the product is better made as its transpose, as with the weight's gradient
+// of a layer with few inputs. Packing a transposed left operand is slow, and few columns do not repay it.
+func (p *Product) isTallAndTransposed() bool {
+	const few = 256
+	plain := p.PackedRight == nil && p.Addend.Data == nil && !p.Accumulate
+	return plain && !p.Left.rowMajor() && p.Left.colMajor() && p.Right.rowMajor() && p.Out.Cols <= few && min(p.Out.Rows, p.Left.Cols) >= 2*p.Out.Cols
 }
 
 // runByRows serves a right operand that is small enough for each thread to keep.

@@ -7,7 +7,11 @@ import (
 
 // Transpose stores the transpose of src in dst, on w's threads. Both have contiguous rows.
 func Transpose(k *simd.Kernels, w *pool.Worker, dst, src Matrix) {
-	const band = 64 // columns of src, so that their rows of dst stay in cache
+	// The matrix with the longer rows is walked 16 of them at a time, which the hardware can fetch ahead.
+	band := 16 // columns of src
+	if src.Cols > src.Rows {
+		band = 512
+	}
 	if src.Rows == 0 || src.Cols == 0 {
 		return
 	}

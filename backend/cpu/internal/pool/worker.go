@@ -81,6 +81,7 @@ const (
 	Left       Use = iota // a matmul's packed left operand
 	Right                 // its packed right operand
 	Edge                  // its partial tiles
+	Turned                // its result, transposed
 	Widened               // a block of a half type, as float32
 	NarrowLeft            // its operands as bfloat16
 	NarrowRight

@@ -4488,6 +4488,277 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2WinogradInput(m0, m1, m2, m3, d0, d1, d2, d3 []float32)
+TEXT ·avx2WinogradInput(SB), NOSPLIT, $0-192
+	MOVQ m0_base+0(FP), DI
+	MOVQ m1_base+24(FP), SI
+	MOVQ m2_base+48(FP), R8
+	MOVQ m3_base+72(FP), R9
+	MOVQ d0_base+96(FP), R10
+	MOVQ d1_base+120(FP), R11
+	MOVQ d2_base+144(FP), R12
+	MOVQ d3_base+168(FP), R13
+	MOVQ m0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $8
+	JLT tail
+	VMOVUPS (R10)(AX*1), Y0
+	VMOVUPS (R11)(AX*1), Y1
+	VMOVUPS (R12)(AX*1), Y2
+	VMOVUPS (R13)(AX*1), Y3
+	VSUBPS Y2, Y0, Y4
+	VADDPS Y2, Y1, Y0
+	VSUBPS Y1, Y2, Y5
+	VSUBPS Y3, Y1, Y2
+	VMOVUPS Y4, (DI)(AX*1)
+	VMOVUPS Y0, (SI)(AX*1)
+	VMOVUPS Y5, (R8)(AX*1)
+	VMOVUPS Y2, (R9)(AX*1)
+	ADDQ $32, AX
+	SUBQ $8, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	LEAQ tailMasks<>+32(SB), DX
+	NEGQ CX
+	VMOVUPS (DX)(CX*4), Y15
+	VMASKMOVPS (R10)(AX*1), Y15, Y0
+	VMASKMOVPS (R11)(AX*1), Y15, Y1
+	VMASKMOVPS (R12)(AX*1), Y15, Y2
+	VMASKMOVPS (R13)(AX*1), Y15, Y3
+	VSUBPS Y2, Y0, Y4
+	VADDPS Y2, Y1, Y0
+	VSUBPS Y1, Y2, Y5
+	VSUBPS Y3, Y1, Y2
+	VMASKMOVPS Y4, Y15, (DI)(AX*1)
+	VMASKMOVPS Y0, Y15, (SI)(AX*1)
+	VMASKMOVPS Y5, Y15, (R8)(AX*1)
+	VMASKMOVPS Y2, Y15, (R9)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2WinogradFilter(m0, m1, m2, m3, g0, g1, g2 []float32)
+TEXT ·avx2WinogradFilter(SB), NOSPLIT, $0-168
+	MOVQ m0_base+0(FP), DI
+	MOVQ m1_base+24(FP), SI
+	MOVQ m2_base+48(FP), R8
+	MOVQ m3_base+72(FP), R9
+	MOVQ g0_base+96(FP), R10
+	MOVQ g1_base+120(FP), R11
+	MOVQ g2_base+144(FP), R12
+	MOVQ m0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $8
+	JLT tail
+	VMOVUPS (R10)(AX*1), Y0
+	VMOVUPS (R11)(AX*1), Y1
+	VMOVUPS (R12)(AX*1), Y2
+	VADDPS Y2, Y0, Y3
+	VADDPS Y1, Y3, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VMULPS Y5, Y4, Y6
+	VSUBPS Y1, Y3, Y4
+	VBROADCASTSS constants<>+48(SB), Y1
+	VMULPS Y1, Y4, Y3
+	VMOVUPS Y0, (DI)(AX*1)
+	VMOVUPS Y6, (SI)(AX*1)
+	VMOVUPS Y3, (R8)(AX*1)
+	VMOVUPS Y2, (R9)(AX*1)
+	ADDQ $32, AX
+	SUBQ $8, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	LEAQ tailMasks<>+32(SB), DX
+	NEGQ CX
+	VMOVUPS (DX)(CX*4), Y15
+	VMASKMOVPS (R10)(AX*1), Y15, Y0
+	VMASKMOVPS (R11)(AX*1), Y15, Y1
+	VMASKMOVPS (R12)(AX*1), Y15, Y2
+	VADDPS Y2, Y0, Y3
+	VADDPS Y1, Y3, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VMULPS Y5, Y4, Y6
+	VSUBPS Y1, Y3, Y4
+	VBROADCASTSS constants<>+48(SB), Y1
+	VMULPS Y1, Y4, Y3
+	VMASKMOVPS Y0, Y15, (DI)(AX*1)
+	VMASKMOVPS Y6, Y15, (SI)(AX*1)
+	VMASKMOVPS Y3, Y15, (R8)(AX*1)
+	VMASKMOVPS Y2, Y15, (R9)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2WinogradFilterGrad(m0, m1, m2, m3, g0, g1, g2 []float32)
+TEXT ·avx2WinogradFilterGrad(SB), NOSPLIT, $0-168
+	MOVQ m0_base+0(FP), DI
+	MOVQ m1_base+24(FP), SI
+	MOVQ m2_base+48(FP), R8
+	MOVQ m3_base+72(FP), R9
+	MOVQ g0_base+96(FP), R10
+	MOVQ g1_base+120(FP), R11
+	MOVQ g2_base+144(FP), R12
+	MOVQ m0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $8
+	JLT tail
+	VMOVUPS (DI)(AX*1), Y0
+	VMOVUPS (SI)(AX*1), Y1
+	VMOVUPS (R8)(AX*1), Y2
+	VMOVUPS (R9)(AX*1), Y3
+	VADDPS Y2, Y1, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VMULPS Y5, Y4, Y6
+	VADDPS Y6, Y0, Y4
+	VSUBPS Y2, Y1, Y0
+	VBROADCASTSS constants<>+48(SB), Y1
+	VMULPS Y1, Y0, Y2
+	VADDPS Y3, Y6, Y0
+	VMOVUPS Y4, (R10)(AX*1)
+	VMOVUPS Y2, (R11)(AX*1)
+	VMOVUPS Y0, (R12)(AX*1)
+	ADDQ $32, AX
+	SUBQ $8, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	LEAQ tailMasks<>+32(SB), DX
+	NEGQ CX
+	VMOVUPS (DX)(CX*4), Y15
+	VMASKMOVPS (DI)(AX*1), Y15, Y0
+	VMASKMOVPS (SI)(AX*1), Y15, Y1
+	VMASKMOVPS (R8)(AX*1), Y15, Y2
+	VMASKMOVPS (R9)(AX*1), Y15, Y3
+	VADDPS Y2, Y1, Y4
+	VBROADCASTSS constants<>+48(SB), Y5
+	VMULPS Y5, Y4, Y6
+	VADDPS Y6, Y0, Y4
+	VSUBPS Y2, Y1, Y0
+	VBROADCASTSS constants<>+48(SB), Y1
+	VMULPS Y1, Y0, Y2
+	VADDPS Y3, Y6, Y0
+	VMASKMOVPS Y4, Y15, (R10)(AX*1)
+	VMASKMOVPS Y2, Y15, (R11)(AX*1)
+	VMASKMOVPS Y0, Y15, (R12)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2WinogradOutput(y0, y1, m0, m1, m2, m3 []float32)
+TEXT ·avx2WinogradOutput(SB), NOSPLIT, $0-144
+	MOVQ y0_base+0(FP), DI
+	MOVQ y1_base+24(FP), SI
+	MOVQ m0_base+48(FP), R8
+	MOVQ m1_base+72(FP), R9
+	MOVQ m2_base+96(FP), R10
+	MOVQ m3_base+120(FP), R11
+	MOVQ y0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $8
+	JLT tail
+	VMOVUPS (R8)(AX*1), Y0
+	VMOVUPS (R9)(AX*1), Y1
+	VMOVUPS (R10)(AX*1), Y2
+	VMOVUPS (R11)(AX*1), Y3
+	VADDPS Y1, Y0, Y4
+	VADDPS Y2, Y4, Y0
+	VSUBPS Y2, Y1, Y4
+	VSUBPS Y3, Y4, Y1
+	VMOVUPS Y0, (DI)(AX*1)
+	VMOVUPS Y1, (SI)(AX*1)
+	ADDQ $32, AX
+	SUBQ $8, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	LEAQ tailMasks<>+32(SB), DX
+	NEGQ CX
+	VMOVUPS (DX)(CX*4), Y15
+	VMASKMOVPS (R8)(AX*1), Y15, Y0
+	VMASKMOVPS (R9)(AX*1), Y15, Y1
+	VMASKMOVPS (R10)(AX*1), Y15, Y2
+	VMASKMOVPS (R11)(AX*1), Y15, Y3
+	VADDPS Y1, Y0, Y4
+	VADDPS Y2, Y4, Y0
+	VSUBPS Y2, Y1, Y4
+	VSUBPS Y3, Y4, Y1
+	VMASKMOVPS Y0, Y15, (DI)(AX*1)
+	VMASKMOVPS Y1, Y15, (SI)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2WinogradOutputGrad(y0, y1, m0, m1, m2, m3 []float32)
+TEXT ·avx2WinogradOutputGrad(SB), NOSPLIT, $0-144
+	MOVQ y0_base+0(FP), DI
+	MOVQ y1_base+24(FP), SI
+	MOVQ m0_base+48(FP), R8
+	MOVQ m1_base+72(FP), R9
+	MOVQ m2_base+96(FP), R10
+	MOVQ m3_base+120(FP), R11
+	MOVQ y0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $8
+	JLT tail
+	VMOVUPS (DI)(AX*1), Y0
+	VMOVUPS (SI)(AX*1), Y1
+	VADDPS Y1, Y0, Y2
+	VSUBPS Y1, Y0, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS Y1, Y4, Y5
+	VMOVUPS Y0, (R8)(AX*1)
+	VMOVUPS Y2, (R9)(AX*1)
+	VMOVUPS Y3, (R10)(AX*1)
+	VMOVUPS Y5, (R11)(AX*1)
+	ADDQ $32, AX
+	SUBQ $8, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	LEAQ tailMasks<>+32(SB), DX
+	NEGQ CX
+	VMOVUPS (DX)(CX*4), Y15
+	VMASKMOVPS (DI)(AX*1), Y15, Y0
+	VMASKMOVPS (SI)(AX*1), Y15, Y1
+	VADDPS Y1, Y0, Y2
+	VSUBPS Y1, Y0, Y3
+	VBROADCASTSS constants<>+72(SB), Y4
+	VSUBPS Y1, Y4, Y5
+	VMASKMOVPS Y0, Y15, (R8)(AX*1)
+	VMASKMOVPS Y2, Y15, (R9)(AX*1)
+	VMASKMOVPS Y3, Y15, (R10)(AX*1)
+	VMASKMOVPS Y5, Y15, (R11)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2Tile1x16(t *Tile)
 TEXT ·avx2Tile1x16(SB), NOSPLIT, $0-8
 	MOVQ t+0(FP), DI

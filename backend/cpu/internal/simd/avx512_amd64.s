@@ -4554,6 +4554,282 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512WinogradInput(m0, m1, m2, m3, d0, d1, d2, d3 []float32)
+TEXT ·avx512WinogradInput(SB), NOSPLIT, $0-192
+	MOVQ m0_base+0(FP), DI
+	MOVQ m1_base+24(FP), SI
+	MOVQ m2_base+48(FP), R8
+	MOVQ m3_base+72(FP), R9
+	MOVQ d0_base+96(FP), R10
+	MOVQ d1_base+120(FP), R11
+	MOVQ d2_base+144(FP), R12
+	MOVQ d3_base+168(FP), R13
+	MOVQ m0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $16
+	JLT tail
+	VMOVUPS (R10)(AX*1), Z0
+	VMOVUPS (R11)(AX*1), Z1
+	VMOVUPS (R12)(AX*1), Z2
+	VMOVUPS (R13)(AX*1), Z3
+	VSUBPS Z2, Z0, Z4
+	VADDPS Z2, Z1, Z0
+	VSUBPS Z1, Z2, Z5
+	VSUBPS Z3, Z1, Z2
+	VMOVUPS Z4, (DI)(AX*1)
+	VMOVUPS Z0, (SI)(AX*1)
+	VMOVUPS Z5, (R8)(AX*1)
+	VMOVUPS Z2, (R9)(AX*1)
+	ADDQ $64, AX
+	SUBQ $16, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	MOVL $1, DX
+	SHLL CX, DX
+	DECL DX
+	KMOVW DX, K1
+	VMOVUPS.Z (R10)(AX*1), K1, Z0
+	VMOVUPS.Z (R11)(AX*1), K1, Z1
+	VMOVUPS.Z (R12)(AX*1), K1, Z2
+	VMOVUPS.Z (R13)(AX*1), K1, Z3
+	VSUBPS Z2, Z0, Z4
+	VADDPS Z2, Z1, Z0
+	VSUBPS Z1, Z2, Z5
+	VSUBPS Z3, Z1, Z2
+	VMOVUPS Z4, K1, (DI)(AX*1)
+	VMOVUPS Z0, K1, (SI)(AX*1)
+	VMOVUPS Z5, K1, (R8)(AX*1)
+	VMOVUPS Z2, K1, (R9)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512WinogradFilter(m0, m1, m2, m3, g0, g1, g2 []float32)
+TEXT ·avx512WinogradFilter(SB), NOSPLIT, $0-168
+	MOVQ m0_base+0(FP), DI
+	MOVQ m1_base+24(FP), SI
+	MOVQ m2_base+48(FP), R8
+	MOVQ m3_base+72(FP), R9
+	MOVQ g0_base+96(FP), R10
+	MOVQ g1_base+120(FP), R11
+	MOVQ g2_base+144(FP), R12
+	MOVQ m0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $16
+	JLT tail
+	VMOVUPS (R10)(AX*1), Z0
+	VMOVUPS (R11)(AX*1), Z1
+	VMOVUPS (R12)(AX*1), Z2
+	VADDPS Z2, Z0, Z3
+	VADDPS Z1, Z3, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VMULPS Z5, Z4, Z6
+	VSUBPS Z1, Z3, Z4
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMULPS Z1, Z4, Z3
+	VMOVUPS Z0, (DI)(AX*1)
+	VMOVUPS Z6, (SI)(AX*1)
+	VMOVUPS Z3, (R8)(AX*1)
+	VMOVUPS Z2, (R9)(AX*1)
+	ADDQ $64, AX
+	SUBQ $16, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	MOVL $1, DX
+	SHLL CX, DX
+	DECL DX
+	KMOVW DX, K1
+	VMOVUPS.Z (R10)(AX*1), K1, Z0
+	VMOVUPS.Z (R11)(AX*1), K1, Z1
+	VMOVUPS.Z (R12)(AX*1), K1, Z2
+	VADDPS Z2, Z0, Z3
+	VADDPS Z1, Z3, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VMULPS Z5, Z4, Z6
+	VSUBPS Z1, Z3, Z4
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMULPS Z1, Z4, Z3
+	VMOVUPS Z0, K1, (DI)(AX*1)
+	VMOVUPS Z6, K1, (SI)(AX*1)
+	VMOVUPS Z3, K1, (R8)(AX*1)
+	VMOVUPS Z2, K1, (R9)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512WinogradFilterGrad(m0, m1, m2, m3, g0, g1, g2 []float32)
+TEXT ·avx512WinogradFilterGrad(SB), NOSPLIT, $0-168
+	MOVQ m0_base+0(FP), DI
+	MOVQ m1_base+24(FP), SI
+	MOVQ m2_base+48(FP), R8
+	MOVQ m3_base+72(FP), R9
+	MOVQ g0_base+96(FP), R10
+	MOVQ g1_base+120(FP), R11
+	MOVQ g2_base+144(FP), R12
+	MOVQ m0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $16
+	JLT tail
+	VMOVUPS (DI)(AX*1), Z0
+	VMOVUPS (SI)(AX*1), Z1
+	VMOVUPS (R8)(AX*1), Z2
+	VMOVUPS (R9)(AX*1), Z3
+	VADDPS Z2, Z1, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VMULPS Z5, Z4, Z6
+	VADDPS Z6, Z0, Z4
+	VSUBPS Z2, Z1, Z0
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMULPS Z1, Z0, Z2
+	VADDPS Z3, Z6, Z0
+	VMOVUPS Z4, (R10)(AX*1)
+	VMOVUPS Z2, (R11)(AX*1)
+	VMOVUPS Z0, (R12)(AX*1)
+	ADDQ $64, AX
+	SUBQ $16, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	MOVL $1, DX
+	SHLL CX, DX
+	DECL DX
+	KMOVW DX, K1
+	VMOVUPS.Z (DI)(AX*1), K1, Z0
+	VMOVUPS.Z (SI)(AX*1), K1, Z1
+	VMOVUPS.Z (R8)(AX*1), K1, Z2
+	VMOVUPS.Z (R9)(AX*1), K1, Z3
+	VADDPS Z2, Z1, Z4
+	VBROADCASTSS constants<>+48(SB), Z5
+	VMULPS Z5, Z4, Z6
+	VADDPS Z6, Z0, Z4
+	VSUBPS Z2, Z1, Z0
+	VBROADCASTSS constants<>+48(SB), Z1
+	VMULPS Z1, Z0, Z2
+	VADDPS Z3, Z6, Z0
+	VMOVUPS Z4, K1, (R10)(AX*1)
+	VMOVUPS Z2, K1, (R11)(AX*1)
+	VMOVUPS Z0, K1, (R12)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512WinogradOutput(y0, y1, m0, m1, m2, m3 []float32)
+TEXT ·avx512WinogradOutput(SB), NOSPLIT, $0-144
+	MOVQ y0_base+0(FP), DI
+	MOVQ y1_base+24(FP), SI
+	MOVQ m0_base+48(FP), R8
+	MOVQ m1_base+72(FP), R9
+	MOVQ m2_base+96(FP), R10
+	MOVQ m3_base+120(FP), R11
+	MOVQ y0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $16
+	JLT tail
+	VMOVUPS (R8)(AX*1), Z0
+	VMOVUPS (R9)(AX*1), Z1
+	VMOVUPS (R10)(AX*1), Z2
+	VMOVUPS (R11)(AX*1), Z3
+	VADDPS Z1, Z0, Z4
+	VADDPS Z2, Z4, Z0
+	VSUBPS Z2, Z1, Z4
+	VSUBPS Z3, Z4, Z1
+	VMOVUPS Z0, (DI)(AX*1)
+	VMOVUPS Z1, (SI)(AX*1)
+	ADDQ $64, AX
+	SUBQ $16, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	MOVL $1, DX
+	SHLL CX, DX
+	DECL DX
+	KMOVW DX, K1
+	VMOVUPS.Z (R8)(AX*1), K1, Z0
+	VMOVUPS.Z (R9)(AX*1), K1, Z1
+	VMOVUPS.Z (R10)(AX*1), K1, Z2
+	VMOVUPS.Z (R11)(AX*1), K1, Z3
+	VADDPS Z1, Z0, Z4
+	VADDPS Z2, Z4, Z0
+	VSUBPS Z2, Z1, Z4
+	VSUBPS Z3, Z4, Z1
+	VMOVUPS Z0, K1, (DI)(AX*1)
+	VMOVUPS Z1, K1, (SI)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512WinogradOutputGrad(y0, y1, m0, m1, m2, m3 []float32)
+TEXT ·avx512WinogradOutputGrad(SB), NOSPLIT, $0-144
+	MOVQ y0_base+0(FP), DI
+	MOVQ y1_base+24(FP), SI
+	MOVQ m0_base+48(FP), R8
+	MOVQ m1_base+72(FP), R9
+	MOVQ m2_base+96(FP), R10
+	MOVQ m3_base+120(FP), R11
+	MOVQ y0_len+8(FP), CX
+	XORQ AX, AX
+
+one:
+	CMPQ CX, $16
+	JLT tail
+	VMOVUPS (DI)(AX*1), Z0
+	VMOVUPS (SI)(AX*1), Z1
+	VADDPS Z1, Z0, Z2
+	VSUBPS Z1, Z0, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VSUBPS Z1, Z4, Z5
+	VMOVUPS Z0, (R8)(AX*1)
+	VMOVUPS Z2, (R9)(AX*1)
+	VMOVUPS Z3, (R10)(AX*1)
+	VMOVUPS Z5, (R11)(AX*1)
+	ADDQ $64, AX
+	SUBQ $16, CX
+	JMP one
+
+tail:
+	TESTQ CX, CX
+	JEQ done
+	MOVL $1, DX
+	SHLL CX, DX
+	DECL DX
+	KMOVW DX, K1
+	VMOVUPS.Z (DI)(AX*1), K1, Z0
+	VMOVUPS.Z (SI)(AX*1), K1, Z1
+	VADDPS Z1, Z0, Z2
+	VSUBPS Z1, Z0, Z3
+	VBROADCASTSS constants<>+72(SB), Z4
+	VSUBPS Z1, Z4, Z5
+	VMOVUPS Z0, K1, (R8)(AX*1)
+	VMOVUPS Z2, K1, (R9)(AX*1)
+	VMOVUPS Z3, K1, (R10)(AX*1)
+	VMOVUPS Z5, K1, (R11)(AX*1)
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512Tile1x64(t *Tile)
 TEXT ·avx512Tile1x64(SB), NOSPLIT, $0-8
 	MOVQ t+0(FP), DI

@@ -4750,6 +4750,330 @@ tail:
 done:
 	RET
 
+// func neonWinogradInput(m0, m1, m2, m3, d0, d1, d2, d3 []float32)
+TEXT ·neonWinogradInput(SB), NOSPLIT, $0-192
+	MOVD m0_base+0(FP), R0
+	MOVD m1_base+24(FP), R1
+	MOVD m2_base+48(FP), R2
+	MOVD m3_base+72(FP), R3
+	MOVD d0_base+96(FP), R4
+	MOVD d1_base+120(FP), R5
+	MOVD d2_base+144(FP), R6
+	MOVD d3_base+168(FP), R7
+	MOVD m0_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R4), F0
+	FMOVQ (R5), F1
+	FMOVQ (R6), F2
+	FMOVQ (R7), F3
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x4e22d420 // fadd v0, v1, v2
+	WORD $0x4ea1d445 // fsub v5, v2, v1
+	WORD $0x4ea3d422 // fsub v2, v1, v3
+	FMOVQ F4, (R0)
+	FMOVQ F0, (R1)
+	FMOVQ F5, (R2)
+	FMOVQ F2, (R3)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R4), [V0.S4]
+	VLD1R (R5), [V1.S4]
+	VLD1R (R6), [V2.S4]
+	VLD1R (R7), [V3.S4]
+	WORD $0x4ea2d404 // fsub v4, v0, v2
+	WORD $0x4e22d420 // fadd v0, v1, v2
+	WORD $0x4ea1d445 // fsub v5, v2, v1
+	WORD $0x4ea3d422 // fsub v2, v1, v3
+	FMOVS F4, (R0)
+	FMOVS F0, (R1)
+	FMOVS F5, (R2)
+	FMOVS F2, (R3)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	ADD $4, R7
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonWinogradFilter(m0, m1, m2, m3, g0, g1, g2 []float32)
+TEXT ·neonWinogradFilter(SB), NOSPLIT, $0-168
+	MOVD m0_base+0(FP), R0
+	MOVD m1_base+24(FP), R1
+	MOVD m2_base+48(FP), R2
+	MOVD m3_base+72(FP), R3
+	MOVD g0_base+96(FP), R4
+	MOVD g1_base+120(FP), R5
+	MOVD g2_base+144(FP), R6
+	MOVD m0_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R4), F0
+	FMOVQ (R5), F1
+	FMOVQ (R6), F2
+	WORD $0x4e22d403 // fadd v3, v0, v2
+	WORD $0x4e21d464 // fadd v4, v3, v1
+	FMOVQ 192(R15), F5
+	WORD $0x6e25dc86 // fmul v6, v4, v5
+	WORD $0x4ea1d464 // fsub v4, v3, v1
+	FMOVQ 192(R15), F1
+	WORD $0x6e21dc83 // fmul v3, v4, v1
+	FMOVQ F0, (R0)
+	FMOVQ F6, (R1)
+	FMOVQ F3, (R2)
+	FMOVQ F2, (R3)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R4), [V0.S4]
+	VLD1R (R5), [V1.S4]
+	VLD1R (R6), [V2.S4]
+	WORD $0x4e22d403 // fadd v3, v0, v2
+	WORD $0x4e21d464 // fadd v4, v3, v1
+	FMOVQ 192(R15), F5
+	WORD $0x6e25dc86 // fmul v6, v4, v5
+	WORD $0x4ea1d464 // fsub v4, v3, v1
+	FMOVQ 192(R15), F1
+	WORD $0x6e21dc83 // fmul v3, v4, v1
+	FMOVS F0, (R0)
+	FMOVS F6, (R1)
+	FMOVS F3, (R2)
+	FMOVS F2, (R3)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonWinogradFilterGrad(m0, m1, m2, m3, g0, g1, g2 []float32)
+TEXT ·neonWinogradFilterGrad(SB), NOSPLIT, $0-168
+	MOVD m0_base+0(FP), R0
+	MOVD m1_base+24(FP), R1
+	MOVD m2_base+48(FP), R2
+	MOVD m3_base+72(FP), R3
+	MOVD g0_base+96(FP), R4
+	MOVD g1_base+120(FP), R5
+	MOVD g2_base+144(FP), R6
+	MOVD m0_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R0), F0
+	FMOVQ (R1), F1
+	FMOVQ (R2), F2
+	FMOVQ (R3), F3
+	WORD $0x4e22d424 // fadd v4, v1, v2
+	FMOVQ 192(R15), F5
+	WORD $0x6e25dc86 // fmul v6, v4, v5
+	WORD $0x4e26d404 // fadd v4, v0, v6
+	WORD $0x4ea2d420 // fsub v0, v1, v2
+	FMOVQ 192(R15), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	WORD $0x4e23d4c0 // fadd v0, v6, v3
+	FMOVQ F4, (R4)
+	FMOVQ F2, (R5)
+	FMOVQ F0, (R6)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R0), [V0.S4]
+	VLD1R (R1), [V1.S4]
+	VLD1R (R2), [V2.S4]
+	VLD1R (R3), [V3.S4]
+	WORD $0x4e22d424 // fadd v4, v1, v2
+	FMOVQ 192(R15), F5
+	WORD $0x6e25dc86 // fmul v6, v4, v5
+	WORD $0x4e26d404 // fadd v4, v0, v6
+	WORD $0x4ea2d420 // fsub v0, v1, v2
+	FMOVQ 192(R15), F1
+	WORD $0x6e21dc02 // fmul v2, v0, v1
+	WORD $0x4e23d4c0 // fadd v0, v6, v3
+	FMOVS F4, (R4)
+	FMOVS F2, (R5)
+	FMOVS F0, (R6)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	ADD $4, R6
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonWinogradOutput(y0, y1, m0, m1, m2, m3 []float32)
+TEXT ·neonWinogradOutput(SB), NOSPLIT, $0-144
+	MOVD y0_base+0(FP), R0
+	MOVD y1_base+24(FP), R1
+	MOVD m0_base+48(FP), R2
+	MOVD m1_base+72(FP), R3
+	MOVD m2_base+96(FP), R4
+	MOVD m3_base+120(FP), R5
+	MOVD y0_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R2), F0
+	FMOVQ (R3), F1
+	FMOVQ (R4), F2
+	FMOVQ (R5), F3
+	WORD $0x4e21d404 // fadd v4, v0, v1
+	WORD $0x4e22d480 // fadd v0, v4, v2
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4ea3d481 // fsub v1, v4, v3
+	FMOVQ F0, (R0)
+	FMOVQ F1, (R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R2), [V0.S4]
+	VLD1R (R3), [V1.S4]
+	VLD1R (R4), [V2.S4]
+	VLD1R (R5), [V3.S4]
+	WORD $0x4e21d404 // fadd v4, v0, v1
+	WORD $0x4e22d480 // fadd v0, v4, v2
+	WORD $0x4ea2d424 // fsub v4, v1, v2
+	WORD $0x4ea3d481 // fsub v1, v4, v3
+	FMOVS F0, (R0)
+	FMOVS F1, (R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonWinogradOutputGrad(y0, y1, m0, m1, m2, m3 []float32)
+TEXT ·neonWinogradOutputGrad(SB), NOSPLIT, $0-144
+	MOVD y0_base+0(FP), R0
+	MOVD y1_base+24(FP), R1
+	MOVD m0_base+48(FP), R2
+	MOVD m1_base+72(FP), R3
+	MOVD m2_base+96(FP), R4
+	MOVD m3_base+120(FP), R5
+	MOVD y0_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R0), F0
+	FMOVQ (R1), F1
+	WORD $0x4e21d402 // fadd v2, v0, v1
+	WORD $0x4ea1d403 // fsub v3, v0, v1
+	FMOVQ 288(R15), F4
+	WORD $0x4ea1d485 // fsub v5, v4, v1
+	FMOVQ F0, (R2)
+	FMOVQ F2, (R3)
+	FMOVQ F3, (R4)
+	FMOVQ F5, (R5)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R0), [V0.S4]
+	VLD1R (R1), [V1.S4]
+	WORD $0x4e21d402 // fadd v2, v0, v1
+	WORD $0x4ea1d403 // fsub v3, v0, v1
+	FMOVQ 288(R15), F4
+	WORD $0x4ea1d485 // fsub v5, v4, v1
+	FMOVS F0, (R2)
+	FMOVS F2, (R3)
+	FMOVS F3, (R4)
+	FMOVS F5, (R5)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R5
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
 // func neonTile1x16(t *Tile)
 TEXT ·neonTile1x16(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R6

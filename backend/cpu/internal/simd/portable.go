@@ -59,6 +59,12 @@ var portable = Kernels{
 	GRU:          gru,
 	GRUGrad:      gruGrad,
 
+	WinogradInput:      winogradInput,
+	WinogradFilter:     winogradFilter,
+	WinogradFilterGrad: winogradFilterGrad,
+	WinogradOutput:     winogradOutput,
+	WinogradOutputGrad: winogradOutputGrad,
+
 	TileRows:  portableRows,
 	TileCols:  portableCols,
 	Lanes:     portableCols,

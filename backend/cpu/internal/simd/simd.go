@@ -70,6 +70,11 @@ type Kernels struct {
 	GRU func(reset, update, candidate, hidden, input, recur, before []float32)
 	// GRUGrad replaces the gates by the gradients of their sums, recur by its own, and dhidden by that of before.
 	GRUGrad func(reset, update, recur, dinput, dhidden, candidate, before []float32)
+	// These are the transforms of Winograd's F(2, 3), along one axis: from four inputs or three taps to four
+	// points, and from those to two results. A Grad is the transpose, which goes the other way.
+	WinogradInput                      func(m0, m1, m2, m3, d0, d1, d2, d3 []float32)
+	WinogradFilter, WinogradFilterGrad func(m0, m1, m2, m3, g0, g1, g2 []float32)
+	WinogradOutput, WinogradOutputGrad func(y0, y1, m0, m1, m2, m3 []float32)
 
 	// Tiles[r] multiplies r rows, up to TileRows, by panels of TileCols columns.
 	TileRows, TileCols int

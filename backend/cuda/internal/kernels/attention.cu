@@ -109,11 +109,12 @@ template <bool KEYS> struct Own {
 
     // Turns dot products into scores, which are -Inf where they are not seen. Most tiles are seen whole.
     __device__ void score(Part<TILE>& dots, Part<TILE>& slopes) const {
-      if (RAW && !MASKED && other >= own.spans[1].first && other + TILE <= own.spans[0].end) return;
-      EACH_HELD(TILE, n, e) {
+      bool whole = RAW && !MASKED && other >= own.spans[1].first && other + TILE <= own.spans[0].end;
+      if (!whole) EACH_HELD(TILE, n, e) {
         slopes.at[n][e] = 1;
         dots.at[n][e] = sees(n, e) ? own.p.score(dots.at[n][e], number(n, e), slopes.at[n][e]) : NEGATIVE_INF;
       }
+      __syncwarp();  // the tensor cores' instructions need the warp together
     }
   };
 };

@@ -7,7 +7,7 @@ import (
 
 // vectorRoutines lists the loops. Package simd documents each.
 func vectorRoutines() []*routine {
-	return slices.Concat(arithmetic(), statistics(), fused(), recurrent())
+	return slices.Concat(arithmetic(), statistics(), fused(), recurrent(), winograd())
 }
 
 func unary(name string, f func(r *routine, x value) value) *routine {
