@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -35,14 +37,30 @@ func ExampleOpen() {
 	// Output: [0 1 4 9]
 }
 
+// open fails the test if the device passes over an attention kernel, which would hide its faults.
 func open(t *testing.T, config cuda.Config) backend.Device {
+	t.Helper()
+	device, logged := openLogged(t, config)
+	t.Cleanup(func() {
+		if strings.Contains(logged.String(), "failed its check") {
+			t.Error(logged)
+		}
+	})
+	return device
+}
+
+// openLogged also returns what package log is given until the test ends.
+func openLogged(t *testing.T, config cuda.Config) (backend.Device, *strings.Builder) {
 	t.Helper()
 	device, err := cuda.Open(config)
 	if errors.Is(err, cuda.ErrNoGPU) && os.Getenv("SCREE_TEST_GPU") == "" {
 		t.Skip(err)
 	}
 	testutil.Must(t, err)
-	return device
+	logged, before := new(strings.Builder), log.Writer()
+	log.SetOutput(io.MultiWriter(logged, t.Output()))
+	t.Cleanup(func() { log.SetOutput(before) })
+	return device, logged
 }
 
 func TestConformance(t *testing.T) { conformance.Run(t, open(t, cuda.Config{})) }
@@ -119,10 +137,11 @@ func TestTF32RoundsProducts(t *testing.T) {
 func TestInputsNeedNoAlignment(t *testing.T) {
 	data := tensor.NewRNG(1).Normal(2000).Clone()
 	onGPU := data.To(open(t, cuda.Config{})).Clone()
-	for start := range 6 { // the later ones are replayed
+	for start := 1; start < 7; start++ { // the later ones are replayed
 		f := func(data *tensor.Tensor) *tensor.Tensor {
-			x, bias := data.Narrow(0, start, 1024).Reshape(32, 32), data.Narrow(0, 1100+start, 32)
-			return x.LayerNorm(bias, bias, 1e-5).Mul(x).MatMul(x).Add(bias).Tanh().Softmax(-1)
+			x, bias := data.Narrow(0, start, 1024).Add(data.Sin().Narrow(0, 3, 1024)).Reshape(32, 32), data.Narrow(0, 1100+start, 32)
+			within := bias.Exp().Pad(0, 1, 0, 0).Narrow(0, 1, 32) // the plan itself puts this one off
+			return x.LayerNorm(bias, within, 1e-5).Mul(x).MatMul(x).Add(bias).Tanh().MatMul(x).Add(within).Softmax(-1)
 		}
 		testutil.Close(t, fmt.Sprint("from ", start), f(onGPU), f(data), 1e-4)
 	}

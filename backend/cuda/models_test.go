@@ -117,6 +117,23 @@ func TestModelsTrainAsOnTheCPU(t *testing.T) {
 	}
 }
 
+func TestValidationUnderOverlapSeesItsOwnStep(t *testing.T) {
+	validate := func(device backend.Device) *tensor.Tensor {
+		var losses []float64
+		loop, _ := recipe(encoder).loop(t, device)
+		loop.EvalEvery, loop.Validation = 3, func(yield func(int, error) bool) { yield(100, nil) }
+		loop.OnStep = func(m train.Metrics) error {
+			if m.ValLoss != nil {
+				losses = append(losses, *m.ValLoss)
+			}
+			return nil
+		}
+		testutil.Must(t, loop.Run(t.Context()))
+		return tensor.FromSlice(losses)
+	}
+	testutil.Close(t, "validation losses", validate(open(t, cuda.Config{})), validate(cpu.Default()), 1e-5)
+}
+
 func TestAnInterruptedRunResumesToTheSameBits(t *testing.T) {
 	gpu, folder := open(t, cuda.Config{BFloat16: true}), t.TempDir()
 	var series []float64

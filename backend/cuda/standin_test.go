@@ -5,7 +5,6 @@ package cuda_test
 import (
 	"cmp"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -119,33 +118,24 @@ func TestAGeneratedTokenIsOneGraph(t *testing.T) {
 	}
 }
 
-// logOf returns what package log is given during f.
-func logOf(f func()) string {
-	var text strings.Builder
-	defer log.SetOutput(log.Writer())
-	log.SetOutput(&text)
-	f()
-	return text.String()
-}
-
 func TestAWrongAttentionKernelIsPassedOver(t *testing.T) {
 	needStandIn(t)
 	t.Setenv("STANDIN_WRONG_TENSOR_CORES", "1")
 	q := tensor.NewRNG(1).Normal(1, 1, 9, 16).Clone()
 	attend := func(q *tensor.Tensor) *tensor.Tensor { return tensor.Attention(q, q, q, tensor.AttentionConfig{}) }
-	logged := logOf(func() {
-		testutil.Close(t, "attention", attend(q.To(open(t, cuda.Config{BFloat16: true}))), attend(q), 0.02)
-	})
-	if !strings.Contains(logged, "failed its check") {
+	gpu, logged := openLogged(t, cuda.Config{BFloat16: true})
+	testutil.Close(t, "attention", attend(q.To(gpu)), attend(q), 0.02)
+	if !strings.Contains(logged.String(), "failed its check") {
 		t.Errorf("the log has %q", logged)
 	}
 }
 
 func TestAProductThatCuBLASLtRefusesIsLogged(t *testing.T) {
 	needStandIn(t)
-	x := tensor.Ones(13, 17).Cast(tensor.Float16).To(open(t, cuda.Config{}))
-	logged := logOf(func() { testutil.Close(t, "the product", x.MatMul(x.T()), tensor.Full(tensor.Float16, 17, 13, 13), 0) })
-	if !strings.Contains(logged, "no algorithm for some float16 matmuls") {
+	gpu, logged := openLogged(t, cuda.Config{})
+	x := tensor.Ones(13, 17).Cast(tensor.Float16).To(gpu)
+	testutil.Close(t, "the product", x.MatMul(x.T()), tensor.Full(tensor.Float16, 17, 13, 13), 0)
+	if !strings.Contains(logged.String(), "no algorithm for some float16 matmuls") {
 		t.Errorf("the log has %q", logged)
 	}
 }

@@ -98,6 +98,16 @@ var large = []largeCase{
 	{"linear-cross-entropy", func(x ...T) T {
 		return x[0].Mul(0.2).LinearCrossEntropy(x[1], x[2], tensor.Arange(70).Mul(9).Maximum(180), 180)
 	}, [][]int{{70, 33}, {701, 33}, {701}}},
+	{"linear-cross-entropy-chunks", func(x ...T) T {
+		return x[0].Mul(0.2).LinearCrossEntropy(x[1], x[2], tensor.Arange(530).Mul(15), 150)
+	}, [][]int{{530, 8}, {8003, 8}, {8003}}},
+	{"attention-twice", func(x ...T) T { // the last keys of each are seen by no query
+		parts := x[0].Tanh().Chunk(-1, 6)
+		attend := func(qkv []T) T {
+			return tensor.Attention(nn.SplitHeads(qkv[0], 2), nn.SplitHeads(qkv[1], 2), nn.SplitHeads(qkv[2], 2), tensor.AttentionConfig{Causal: true, Offset: -3})
+		}
+		return attend(parts[:3]).Mul(attend(parts[3:]))
+	}, [][]int{{2, 20, 96}}},
 	{"thin-product", func(x ...T) T { return x[0].MatMul(x[1]).Add(x[2].MatMul(x[3])) }, [][]int{{50, 70}, {70, 45}, {50, 16}, {16, 45}}},
 	{"conv", table["conv2d"], [][]int{{3, 20, 21, 19}, {7, 20, 3, 3}}},
 	{"conv-filters", table["conv2d-options"], [][]int{{5, 6, 9, 12}, {38, 3, 2, 3}}},

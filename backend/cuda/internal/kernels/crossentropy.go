@@ -9,8 +9,8 @@ import (
 	"github.com/scree-ml/scree/internal/plan"
 )
 
-// chunkBytes bounds the logits that the fused head holds at once.
-const chunkBytes = 512 << 20
+// chunkBytes bounds the logits that the fused head holds at once. A larger GPU needs more to be kept busy.
+func (g GPU) chunkBytes() int { return g.Multiprocessors << 22 }
 
 // countsInInts reports whether the number of classes, as that of any axis, leaves room in the kernels' ints.
 func countsInInts(inputs []graph.Type) bool {
@@ -44,7 +44,7 @@ func (b *builder) overRows(name string, ignored int, logits, targets operand, gr
 func (b *builder) linearCrossEntropy(op fused.LinearCrossEntropy, in fused.LinearCrossEntropyIn[operand], out fused.LinearCrossEntropyOut[operand]) {
 	rows, classes, d := in.Hidden.Shape[0], in.Weight.Shape[0], in.Hidden.DType
 	b.checkIndices(op.Name(), in.Targets, []int{rows, classes}, 1, &op.Ignored)
-	chunk := ceil(rows, ceil(rows*classes*d.Size(), chunkBytes))
+	chunk := ceil(rows, ceil(rows*classes*d.Size(), b.gpu.chunkBytes()))
 	chunk = min(roundUp(chunk, perAccess(dtype.BFloat16)), rows)
 	buffer, losses := b.paddedScratch(d, chunk, classes), b.scratch(dtype.Float32, rows)
 	var bias, dbiases operand
