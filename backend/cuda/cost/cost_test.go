@@ -81,12 +81,6 @@ func TestHotKernelsKeepToRegistersAndWideAccesses(t *testing.T) {
 				testutil.Must(t, os.WriteFile(path, binary, 0o666))
 				code, err := exec.CommandContext(t.Context(), disassembler, "--print-code", path).Output()
 				testutil.Must(t, err)
-				if dir := os.Getenv("DUMP"); dir != "" {
-					base := fmt.Sprintf("%s/%d-%s-%d", dir, architecture, kernel.Name, len(binary))
-					os.WriteFile(base+".sass", code, 0o666)
-					os.WriteFile(base+".cubin", binary, 0o666)
-					os.WriteFile(base+".cu", []byte(kernel.Source()), 0o666)
-				}
 				checkCode(t, kernel, architecture, code)
 			})
 		}

@@ -46,7 +46,7 @@ func (r *rehearsal) Compile(p *plan.Plan) (engine.Program, error) {
 			r.memory += slot.Bytes
 		}
 	}
-	return nothing{}, nil
+	return new(nothing), nil
 }
 
 type nothing struct{}

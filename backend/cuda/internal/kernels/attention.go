@@ -1,7 +1,6 @@
 package kernels
 
 import (
-	"os"
 	"slices"
 
 	"github.com/scree-ml/scree/internal/dtype"
@@ -58,9 +57,6 @@ func (g GPU) tiling(kind attentionKind, q, v []int) tiling {
 	}
 	if g.BFloat16 && t.width == tile && g.TensorCores() == ByWarpGroup {
 		t.fits = [...]int{forward: 4, queryGrads: 3, keyAndValueGrads: 2, keyGrads: 3, valueGrads: 4}[kind]
-		if s := os.Getenv("TUNE"); s != "" {
-			t.groups, t.stages, t.fits = int(s[4*kind]-'0'), int(s[4*kind+1]-'0'), int(s[4*kind+2]-'0')
-		}
 	}
 	if t.sharedBytes() > g.SharedMemory {
 		t.stages = 1
@@ -153,7 +149,7 @@ func (b *builder) attentionGrad(op fused.AttentionGrad, in fused.AttentionGradIn
 	}
 	b.attend(queryGrads, fused.Attention(op), in.AttentionIn, []operand{in.Y, in.DY}, []operand{out.DQ}, out.DBias, in.LogSumExp, statistics, padded)
 	kinds := []attentionKind{keyAndValueGrads}
-	if max(lastOf(in.K.Shape), lastOf(in.V.Shape)) > tile || len(os.Getenv("TUNE")) > 12 {
+	if max(lastOf(in.K.Shape), lastOf(in.V.Shape)) > tile {
 		kinds = []attentionKind{keyGrads, valueGrads}
 	}
 	for _, kind := range kinds {
