@@ -5,12 +5,14 @@ import (
 
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
+	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/fused"
 )
 
 // Attention takes a block of queries at a time against the keys that they can
-// see, so it keeps no matrix of all scores and skips what is masked.
-const queryBlock = 48
+// see, so it keeps no matrix of all scores and skips what is masked. The block is the
+// inner dimension of the keys' gradients, so for pairs it is a whole number of their tiles.
+const queryBlock, pairQueryBlock = 48, 64
 
 // attention is what the forward and backward kernels share.
 type attention struct {
@@ -26,6 +28,8 @@ type attention struct {
 	softmaxScale      float32 // what adjustScores leaves for the exponential to multiply by
 	logSumExp         []float32
 	sequences         []sequence
+	products          *simd.Kernels
+	block             int // how many queries
 }
 
 func newAttention(r *run, op fused.Attention, in fused.AttentionIn[operand], out fused.AttentionOut[operand]) *attention {
@@ -33,6 +37,9 @@ func newAttention(r *run, op fused.Attention, in fused.AttentionIn[operand], out
 	a := &attention{
 		run: r, Attention: op, in: in, out: out, heads: q[1], group: q[1] / k[1], queries: q[2], keys: k[2], width: q[3], valueWidth: in.V.Shape[3],
 		offset: int(dense[int64](r, in.Offset)[0]), softmaxScale: float32(op.Scale), logSumExp: r.floats(out.LogSumExp),
+	}
+	if a.products, a.block = r.device.products, queryBlock; a.products.Operands == simd.Pairs {
+		a.block = pairQueryBlock
 	}
 	if op.Dropout > 0 {
 		a.seed = dense[uint64](r, in.Seed)[0]
@@ -60,29 +67,38 @@ func (a *attention) rows(o operand, head int, positions span) gemm.Matrix {
 
 // multiply sets or adds to out the product of left with the start of right.
 func (a *attention) multiply(w *pool.Worker, out, left gemm.Matrix, right gemm.Panels, accumulate bool) {
-	block := gemm.Block{Out: out, Left: left, Right: right, Accumulate: accumulate}
-	block.Run(a.simd, w)
+	gemm.Multiply(a.products, w, out, left, right, accumulate)
+}
+
+// sumsFor returns where a block of results is computed before it is stored: in place, or in spare if it is of a half type.
+func sumsFor(results gemm.Matrix, spare []float32) gemm.Matrix {
+	if results.Half == nil {
+		return results
+	}
+	return gemm.Dense(spare, results.Rows, results.Cols)
 }
 
 // padded rounds a number of keys up to whole vectors, which are faster to compute.
-func (a *attention) padded(keys int) int { return (keys + a.simd.Lanes - 1) & -a.simd.Lanes }
+func (a *attention) padded(keys int) int { return (keys + a.products.Lanes - 1) & -a.products.Lanes }
 
 // scoreStride avoids the powers of two, at which rows compete for cache sets.
 func (a *attention) scoreStride(keys int) int { return a.padded(keys) | 16 }
 
-// block returns the queries of a sequence's block that starts at first.
-func (s *sequence) block(first int) span { return span{first, min(first+queryBlock, s.queries.end)} }
+// queriesFrom returns those of a sequence's block that starts at first.
+func (a *attention) queriesFrom(s *sequence, first int) span {
+	return span{first, min(first+a.block, s.queries.end)}
+}
 
 func attentionForward(r *run, op fused.Attention, in fused.AttentionIn[operand], out fused.AttentionOut[operand]) {
 	a := newAttention(r, op, in, out)
 	heads := len(a.sequences) * a.heads
-	parts := min(pool.Ceil(3*r.Threads(), heads), pool.Ceil(a.queries, queryBlock))
+	parts := min(pool.Ceil(3*r.Threads(), heads), pool.Ceil(a.queries, a.block))
 	r.Ranges(heads*parts, a.multiplyAdds()/(4*parts), func(w *pool.Worker, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			s, part := &a.sequences[i/parts/a.heads], i%parts
 			head := s.batch*a.heads + i/parts%a.heads
 			switch {
-			case part*queryBlock >= s.queries.len():
+			case part*a.block >= s.queries.len():
 			case s.queries.len() == 1:
 				a.forwardOne(w, s, head)
 			default:
@@ -125,22 +141,24 @@ func (a *attention) softmaxRow(runs []weightRun, spare []float32, head, query in
 
 // forward computes the blocks part, part+parts, and so on, of one head of a sequence.
 func (a *attention) forward(w *pool.Worker, s *sequence, head, part, parts int) {
-	k, count := a.simd, s.keys.len()
+	k, count := a.products, s.keys.len()
 	keySize, valueSize, stride := gemm.PanelsSize(k, a.width, count), gemm.PanelsSize(k, count, a.valueWidth), a.scoreStride(count)
-	scratch := newScratchArea(w, keySize, valueSize, queryBlock*stride, count)
-	keysT := gemm.PackRight(k, scratch.take(keySize), a.rows(a.in.K, head/a.group, s.keys).T())
-	values := gemm.PackRight(k, scratch.take(valueSize), a.rows(a.in.V, head/a.group, s.keys))
-	scores, spare := gemm.Dense(scratch.take(queryBlock*stride), queryBlock, stride), scratch.take(count)
+	scratch := newScratchArea(w, keySize, valueSize, a.block*stride, count, a.block*a.valueWidth)
+	keysT := gemm.PackRight(k, w, scratch.take(keySize), a.rows(a.in.K, head/a.group, s.keys).T())
+	values := gemm.PackRight(k, w, scratch.take(valueSize), a.rows(a.in.V, head/a.group, s.keys))
+	scores, spare := gemm.Dense(scratch.take(a.block*stride), a.block, stride), scratch.take(count)
+	spareY := scratch.take(a.block * a.valueWidth)
 
 	runs, weightRuns := make([]span, 0, 4), make([]weightRun, 0, 4)
-	for first := s.queries.first + part*queryBlock; first < s.queries.end; first += parts * queryBlock {
-		queries := s.block(first)
-		q, y := a.rows(a.in.Q, head, queries), a.rows(a.out.Y, head, queries)
+	for first := s.queries.first + part*a.block; first < s.queries.end; first += parts * a.block {
+		queries := a.queriesFrom(s, first)
+		q, stored := a.rows(a.in.Q, head, queries), a.rows(a.out.Y, head, queries)
+		y := sumsFor(stored, spareY)
 		runs = a.liveKeys(runs[:0], head, queries, s.keys)
 		for _, run := range runs {
 			a.multiply(w, scores.Part(0, run.first-runs[0].first, q.Rows, a.padded(run.len())), q, keysT.FromCol(k, run.first-s.keys.first), false)
 		}
-		var factors [queryBlock]float32
+		var factors [max(queryBlock, pairQueryBlock)]float32
 		for i := range q.Rows {
 			weightRuns = weightRuns[:0]
 			for _, run := range runs {
@@ -157,6 +175,7 @@ func (a *attention) forward(w *pool.Worker, s *sequence, head, part, parts int) 
 				clear(y.Row(i))
 			}
 			k.Affine(y.Row(i), y.Row(i), factor, 0)
+			stored.Store(i, y.Row(i))
 		}
 	}
 }
@@ -164,17 +183,20 @@ func (a *attention) forward(w *pool.Worker, s *sequence, head, part, parts int) 
 // forwardOne serves a single query, as in generation, where packing the keys would cost more than using them.
 func (a *attention) forwardOne(w *pool.Worker, s *sequence, head int) {
 	k, count, query := a.simd, s.keys.len(), s.queries.first
-	q, y := a.rows(a.in.Q, head, s.queries), a.rows(a.out.Y, head, s.queries)
+	queries, results := a.rows(a.in.Q, head, s.queries), a.rows(a.out.Y, head, s.queries)
 	keys, values := a.rows(a.in.K, head/a.group, s.keys), a.rows(a.in.V, head/a.group, s.keys)
-	scratch := newScratchArea(w, count, count)
-	scores, spare := scratch.take(count), scratch.take(count)
+	widest := max(a.width, a.valueWidth)
+	scratch := newScratchArea(w, count, count, widest, widest, widest)
+	scores, spare, spareRow := scratch.take(count), scratch.take(count), scratch.take(widest)
+	q, y := queries.Load(0, scratch.take(widest)), results.Target(0, scratch.take(widest))
 	for i := range scores {
-		scores[i] = k.Dot(q.Row(0), keys.Row(i))
+		scores[i] = k.Dot(q, keys.Load(i, spareRow))
 	}
 	weights, _ := a.adjustScores(scores, spare, spare, head, query, s.keys)
 	factor := a.softmaxRow([]weightRun{{weights, s.keys}}, spare, head, query)
-	clear(y.Row(0))
+	clear(y)
 	for i, weight := range weights {
-		k.AddScaled(y.Row(0), values.Row(i), weight*factor)
+		k.AddScaled(y, values.Load(i, spareRow), weight*factor)
 	}
+	results.Store(0, y)
 }

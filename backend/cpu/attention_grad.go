@@ -3,7 +3,6 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/fused"
 )
 
@@ -31,7 +30,7 @@ func (a attentionGrad) tasks() (tasks []gradTask) {
 	for i := range whole {
 		s := &a.sequences[i/keyHeads]
 		keyHead := s.batch*keyHeads + i%keyHeads
-		parts := min(pool.Ceil(2*a.Threads(), whole), pool.Ceil(min(s.queries.len(), s.keys.len()), queryBlock))
+		parts := min(pool.Ceil(2*a.Threads(), whole), pool.Ceil(min(s.queries.len(), s.keys.len()), a.block))
 		if parts <= 1 || 2*a.Threads() < 3*whole {
 			tasks = append(tasks, gradTask{sequence: s, keyHead: keyHead, ownKeys: s.keys, parts: 1, forQ: true, forKV: true})
 			continue
@@ -64,9 +63,9 @@ func attentionBackward(r *run, op fused.AttentionGrad, in fused.AttentionGradIn[
 
 // clearRows zeros heads that may share their slot with others.
 func clearRows(r *run, heads operand) {
-	memory, rows, width := dtype.View[float32](r.memory(heads.Slot)), heads.Leading(3), heads.Shape[3]
+	memory, rows, size := r.memory(heads.Slot), heads.Leading(3), heads.DType.Size()
 	for i := range rows.Size() {
-		clear(memory[rows.At(i):][:width])
+		clear(memory[rows.At(i)*size:][:heads.Shape[3]*size])
 	}
 }
 
@@ -74,27 +73,29 @@ func clearRows(r *run, heads operand) {
 //
 //	dS = P∘(dY·Vᵀ - rowsum(dY∘Y))·scale,  dQ = dS·K,  dK += dSᵀ·Q,  dV += Pᵀ·dY.
 func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
-	k, count, widest := a.simd, t.ownKeys.len(), max(a.width, a.valueWidth)
+	k, count, widest := a.products, t.ownKeys.len(), max(a.width, a.valueWidth)
 	transposedSize, plainSize, stride := gemm.PanelsSize(k, widest, count), gemm.PanelsSize(k, count, widest), a.scoreStride(count)
-	blockSize := gemm.PanelsSize(k, queryBlock, widest)
-	scratch := newScratchArea(w, transposedSize, transposedSize, plainSize, plainSize, plainSize, blockSize, queryBlock*stride, queryBlock*stride, count, count)
+	blockSize := gemm.PanelsSize(k, a.block, widest)
+	scratch := newScratchArea(w, transposedSize, transposedSize, plainSize, count*a.width, count*a.valueWidth, blockSize, a.block*stride, a.block*stride, count, count, a.block*a.width, widest, widest)
 
-	keysT := gemm.PackRight(k, scratch.take(transposedSize), a.rows(a.in.K, t.keyHead, t.ownKeys).T())
-	valuesT := gemm.PackRight(k, scratch.take(transposedSize), a.rows(a.in.V, t.keyHead, t.ownKeys).T())
-	keys := gemm.PackRight(k, scratch.take(plainSize), a.rows(a.in.K, t.keyHead, t.ownKeys))
-	dKeys, dValues := gemm.Dense(scratch.take(plainSize), count, a.width), gemm.Dense(scratch.take(plainSize), count, a.valueWidth)
+	keysT := gemm.PackRight(k, w, scratch.take(transposedSize), a.rows(a.in.K, t.keyHead, t.ownKeys).T())
+	valuesT := gemm.PackRight(k, w, scratch.take(transposedSize), a.rows(a.in.V, t.keyHead, t.ownKeys).T())
+	keys := gemm.PackRight(k, w, scratch.take(plainSize), a.rows(a.in.K, t.keyHead, t.ownKeys))
+	dKeys, dValues := gemm.Dense(scratch.take(count*a.width), count, a.width), gemm.Dense(scratch.take(count*a.valueWidth), count, a.valueWidth)
 	clear(dKeys.Data)
 	clear(dValues.Data)
 	packed := scratch.take(blockSize)
-	weights := gemm.Dense(scratch.take(queryBlock*stride), queryBlock, stride)
-	dScores := gemm.Dense(scratch.take(queryBlock*stride), queryBlock, stride)
+	weights := gemm.Dense(scratch.take(a.block*stride), a.block, stride)
+	dScores := gemm.Dense(scratch.take(a.block*stride), a.block, stride)
 	tanhs, spare := scratch.take(count), scratch.take(count)
+	spareDQ, spareY, spareDY := scratch.take(a.block*a.width), scratch.take(widest), scratch.take(widest)
 
 	runs := make([]span, 0, 4)
 	for head := t.keyHead * a.group; head < (t.keyHead+1)*a.group; head++ {
-		for first := t.queries.first + t.part*queryBlock; first < t.queries.end; first += t.parts * queryBlock {
-			queries := t.block(first)
-			q, dq := a.rows(a.in.Q, head, queries), a.rows(a.grads.DQ, head, queries)
+		for first := t.queries.first + t.part*a.block; first < t.queries.end; first += t.parts * a.block {
+			queries := a.queriesFrom(t.sequence, first)
+			q, stored := a.rows(a.in.Q, head, queries), a.rows(a.grads.DQ, head, queries)
+			dq := sumsFor(stored, spareDQ)
 			y, dy := a.rows(a.out.Y, head, queries), a.rows(a.dy, head, queries)
 			runs = a.liveKeys(runs[:0], head, queries, t.ownKeys)
 			for i := 0; i < q.Rows && t.forQ && len(runs) == 0; i++ {
@@ -105,7 +106,7 @@ func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
 				a.multiply(w, weights.Part(0, 0, q.Rows, n), q, keysT.FromCol(k, at), false)
 				a.multiply(w, dScores.Part(0, 0, q.Rows, n), dy, valuesT.FromCol(k, at), false)
 				for i := range q.Rows {
-					row := gradRow{head: head, query: first + i, keys: run, mean: k.Dot(dy.Row(i), y.Row(i)), forBias: t.forQ}
+					row := gradRow{head: head, query: first + i, keys: run, mean: k.Dot(dy.Load(i, spareDY), y.Load(i, spareY)), forBias: t.forQ}
 					a.backwardRow(row, weights.Row(i)[:n], dScores.Row(i)[:n], tanhs, spare)
 				}
 				p, ds := weights.Part(0, 0, q.Rows, run.len()), dScores.Part(0, 0, q.Rows, run.len())
@@ -113,17 +114,20 @@ func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
 					a.multiply(w, dq, ds, keys.FromRow(k, at), number > 0)
 				}
 				if t.forKV {
-					a.multiply(w, dKeys.Part(at, 0, run.len(), a.width), ds.T(), gemm.PackRight(k, packed, q), true)
-					a.multiply(w, dValues.Part(at, 0, run.len(), a.valueWidth), p.T(), gemm.PackRight(k, packed, dy), true)
+					a.multiply(w, dKeys.Part(at, 0, run.len(), a.width), ds.T(), gemm.PackRight(k, w, packed, q), true)
+					a.multiply(w, dValues.Part(at, 0, run.len(), a.valueWidth), p.T(), gemm.PackRight(k, w, packed, dy), true)
 				}
+			}
+			for i := 0; i < q.Rows && t.forQ; i++ {
+				stored.Store(i, dq.Row(i))
 			}
 		}
 	}
 	if t.forKV {
 		dk, dv := a.rows(a.grads.DK, t.keyHead, t.ownKeys), a.rows(a.grads.DV, t.keyHead, t.ownKeys)
 		for row := range count {
-			copy(dk.Row(row), dKeys.Row(row))
-			copy(dv.Row(row), dValues.Row(row))
+			dk.Store(row, dKeys.Row(row))
+			dv.Store(row, dValues.Row(row))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/random"
 )
@@ -71,7 +72,7 @@ func (a *attention) liveKeys(runs []span, head int, queries, keys span) []span {
 	if reach.len() == 0 {
 		return runs
 	}
-	reach.first -= (reach.first - keys.first) % a.simd.TileCols
+	reach.first -= (reach.first - keys.first) % gemm.Alignment(a.products)
 	if a.in.Mask.Absent() && a.in.Bias.Absent() {
 		return append(runs, reach)
 	}

@@ -122,12 +122,9 @@ func (c *byPixels) withFilters(weight []float32, transposed bool) gemm.Product {
 	if !transposed {
 		right = right.T()
 	}
-	p := gemm.Product{Right: right}
-	if !c.device.bfloat16 {
-		p.PackedRight = pool.Scratch[float32](c.Worker, pool.Shared, gemm.PanelsSize(c.simd, right.Rows, right.Cols))
-		gemm.PackWholeRight(c.simd, c.Worker, p.PackedRight, right)
-	}
-	return p
+	packed := pool.Scratch[float32](c.Worker, pool.Shared, gemm.PanelsSize(c.device.products, right.Rows, right.Cols))
+	gemm.PackWholeRight(c.device.products, c.Worker, packed, right)
+	return gemm.Product{Right: right, PackedRight: packed}
 }
 
 func (c *byPixels) forward(y, x, weight []float32) {

@@ -18,7 +18,7 @@ const points = 16
 // suitsWinograd reports whether there is enough work to repay the transforms.
 func (c *convolution) suitsWinograd() bool {
 	return c.Size == [2]int{3, 3} && c.Stride == [2]int{1, 1} && c.Dilation == [2]int{1, 1} && max(c.Padding[0], c.Padding[1]) <= 2 &&
-		c.groups == 1 && min(c.channels, c.filters) >= 32 && c.batch*c.rows*c.cols >= 1024 && !c.device.bfloat16
+		c.groups == 1 && min(c.channels, c.filters) >= 32 && c.batch*c.rows*c.cols >= 1024 && !c.device.isMixed()
 }
 
 func newWinograd(sizes convolution) *winograd {

@@ -23,11 +23,12 @@ func crossEntropy(r *run, op fused.CrossEntropy, in fused.CrossEntropyIn[operand
 	if !checkTargets(r, op, targets, op.Ignored, in.Logits.Shape) {
 		return
 	}
-	logits, losses, logSumExps := r.floats(in.Logits), r.floats(out.Losses), r.floats(out.LogSumExp)
+	logits, losses, logSumExps := rowsOf(r, in.Logits, classes), r.floats(out.Losses), r.floats(out.LogSumExp)
 	r.Ranges(len(targets), 4*classes, func(w *pool.Worker, lo, hi int) {
+		spare := spareRows(w, classes)
 		for row := lo; row < hi; row++ {
-			x := logits[row*classes:][:classes]
-			largest, logSum := logSumExp(r.simd, pool.Scratch[float32](w, pool.Own, classes), x)
+			x := logits.Load(row, spare.Row(0))
+			largest, logSum := logSumExp(r.simd, spare.Row(1), x)
 			logSumExps[row], losses[row] = float32(float64(largest)+logSum), 0
 			if targets[row] != int64(op.Ignored) {
 				losses[row] = float32(float64(largest) - float64(x[targets[row]]) + logSum)
@@ -41,16 +42,18 @@ func crossEntropyGrad(r *run, op fused.CrossEntropyGrad, in fused.CrossEntropyGr
 	if !checkTargets(r, fused.CrossEntropy(op), targets, op.Ignored, in.Logits.Shape) {
 		return
 	}
-	logits, logSumExps, dlosses, dlogits := r.floats(in.Logits), r.floats(in.LogSumExp), r.floats(in.DLosses), r.floats(out)
-	r.Ranges(len(targets), 4*classes, func(_ *pool.Worker, lo, hi int) {
+	logits, logSumExps, dlosses, dlogits := rowsOf(r, in.Logits, classes), r.floats(in.LogSumExp), r.floats(in.DLosses), rowsOf(r, out, classes)
+	r.Ranges(len(targets), 4*classes, func(w *pool.Worker, lo, hi int) {
+		spare := pool.Scratch[float32](w, pool.Own, classes)
 		for row := lo; row < hi; row++ {
-			dx := dlogits[row*classes:][:classes]
+			dx := dlogits.Target(row, spare)
 			if targets[row] == int64(op.Ignored) {
 				clear(dx)
-				continue
+			} else {
+				r.simd.ExpSum(dx, logits.Load(row, spare), logSumExps[row], 1, dlosses[row])
+				dx[targets[row]] -= dlosses[row]
 			}
-			r.simd.ExpSum(dx, logits[row*classes:][:classes], logSumExps[row], 1, dlosses[row])
-			dx[targets[row]] -= dlosses[row]
+			dlogits.Store(row, dx)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
+	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/plan"
 )
@@ -26,8 +27,9 @@ type Config struct {
 	// Threads is how many threads a kernel uses; 0 follows GOMAXPROCS. Results
 	// do not depend on it.
 	Threads int
-	// BFloat16 rounds the Float32 operands of matmul to bfloat16, as a GPU can.
-	// Sums and results stay Float32. It is faster only if [HasBFloat16].
+	// BFloat16 makes Float32 products in bfloat16, and stores the activations between
+	// them in it, as PyTorch's autocast does. Sums, weights and the results that are
+	// read stay Float32. It is faster only if [HasBFloat16].
 	BFloat16 bool
 }
 
@@ -43,7 +45,7 @@ func Levels() []string {
 
 // HasBFloat16 reports whether the fastest level has instructions that multiply
 // bfloat16s: AMX on Linux, or AVX512-BF16.
-func HasBFloat16() bool { return len(simd.Levels()) > 1 && len(simd.Levels()[0].Pairs()) > 0 }
+func HasBFloat16() bool { return simd.Levels()[0].BFloat16()[0].Operands == simd.Pairs }
 
 // New returns a device of its own, which lives as long as the program.
 func New(config Config) (backend.Device, error) {
@@ -56,7 +58,7 @@ func New(config Config) (backend.Device, error) {
 }
 
 func newDevice(config Config) (*device, error) {
-	d := &device{name: "cpu", kernels: simd.Levels()[0], pool: pool.New(config.Threads), bfloat16: config.BFloat16}
+	d := &device{name: "cpu", kernels: simd.Levels()[0], pool: pool.New(config.Threads)}
 	if config.Level != "" {
 		i := slices.Index(Levels(), strings.ToLower(strings.TrimSpace(config.Level)))
 		if i < 0 {
@@ -64,10 +66,8 @@ func newDevice(config Config) (*device, error) {
 		}
 		d.kernels = simd.Levels()[i]
 	}
-	if config.BFloat16 {
-		if sets := d.kernels.Pairs(); len(sets) > 0 {
-			d.pairs = sets[0]
-		}
+	if d.products = d.kernels; config.BFloat16 {
+		d.products = d.kernels.BFloat16()[0]
 	}
 	return d, nil
 }
@@ -90,12 +90,17 @@ type device struct {
 	name     string
 	kernels  *simd.Kernels
 	pool     *pool.Pool
-	bfloat16 bool
-	pairs    *simd.Kernels // that multiply bfloat16s, or nil
+	products *simd.Kernels // the variant of kernels that multiplies in the device's precision
 	err      error         // why it cannot run anything
 }
 
 func (d *device) String() string { return d.name }
 
-// Traits asks for no half type, since matmul rounds operands as it reads them.
-func (d *device) Traits() plan.Traits { return plan.Traits{} }
+func (d *device) isMixed() bool { return d.products != d.kernels }
+
+func (d *device) Traits() plan.Traits {
+	if d.isMixed() {
+		return plan.Traits{Activations: dtype.BFloat16, RoundsOperands: true}
+	}
+	return plan.Traits{}
+}

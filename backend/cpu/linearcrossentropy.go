@@ -36,7 +36,7 @@ func linearCrossEntropy(r *run, op fused.LinearCrossEntropy, in fused.LinearCros
 	if !checkTargets(r, op, targets, op.Ignored, []int{len(targets), classes}) {
 		return
 	}
-	hidden, dhidden, dbias, scale := r.floats(in.Hidden), r.floats(out.DHidden), r.floats(out.DBias), r.floats(in.Scale)[0]
+	hidden, dhidden, dbias, scale := rowsOf(r, in.Hidden, width), r.floats(out.DHidden), r.floats(out.DBias), r.floats(in.Scale)[0]
 	var scored []int
 	for row, target := range targets {
 		if target != int64(op.Ignored) {
@@ -58,7 +58,7 @@ func linearCrossEntropy(r *run, op fused.LinearCrossEntropy, in fused.LinearCros
 		logits := gemm.Dense(workspace, len(rows), stride).Part(0, 0, len(rows), classes)
 		gathered := gemm.Dense(workspace[len(rows)*stride:], len(rows), width)
 		for i, row := range rows {
-			copy(gathered.Row(i), hidden[row*width:])
+			gathered.Store(i, hidden.Load(row, gathered.Row(i)))
 		}
 		bias := gemm.Matrix{Data: r.floats(in.Bias), Rows: len(rows), Cols: classes, ColStride: 1}
 		r.multiply(r.Worker, &gemm.Product{Out: logits, Left: gathered, Right: weight.T(), Addend: bias})

@@ -98,7 +98,7 @@ func byLines[D lane](k *simd.Kernels, s *plan.Step, f func(t *tiler, w *pool.Wor
 	length, results := in.Shape[axis], out.Shape[axis]
 	order := layout.AxisLast(len(in.Shape), axis)
 	in.Layout, out.Layout = in.Permute(order), out.Permute(order)
-	program := compileTiles(k, []operand{in}, plan.Program{Results: []int{0}}, false)
+	program := compileTiles(k, []operand{in}, nil, plan.Program{Results: []int{0}})
 	output := newStream(out)
 	return func(r *run) {
 		r.Ranges(in.Size()/length, length, func(w *pool.Worker, lo, hi int) {

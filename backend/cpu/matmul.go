@@ -12,24 +12,6 @@ import (
 	"github.com/scree-ml/scree/internal/plan"
 )
 
-// matrix returns the last two axes of o at the given flat index of the others.
-func matrix(r *run, o operand, batch int) gemm.Matrix {
-	row, col := len(o.Shape)-2, len(o.Shape)-1
-	m := gemm.Matrix{
-		Rows: o.Shape[row], Cols: o.Shape[col], RowStride: o.Strides[row], ColStride: o.Strides[col],
-		Offset: o.Leading(row).At(batch),
-	}
-	if m.Cols == 1 {
-		m.ColStride = 1
-	}
-	if dtype.IsHalf(o.DType) {
-		m.Half, m.DType = elements[uint16](r, o), o.DType
-	} else {
-		m.Data = elements[float32](r, o)
-	}
-	return m
-}
-
 // AddsInPlace is true of thin products, such as LoRA's, whose time goes in memory traffic.
 // They are one block deep, so the micro-kernel reads each addend before it stores the sum.
 func (d *device) AddsInPlace(s *plan.Step) bool {
@@ -57,18 +39,22 @@ func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 			}
 			return p
 		}
+		k := r.device.products
+		if s.In[0].DType == dtype.Float16 {
+			k = r.simd
+		}
 		var left, right []float32
-		if p := product(0); !p.IsVector() && !r.device.bfloat16 {
+		if p := product(0); !p.IsVector() {
 			var blocks [2]*heap.Block
-			left, blocks[0] = r.packed(s.In[0], true, batches*p.Out.Cols)
-			right, blocks[1] = r.packed(s.In[1], false, batches*p.Out.Rows)
+			left, blocks[0] = r.packed(k, s.In[0], true, batches*p.Out.Cols)
+			right, blocks[1] = r.packed(k, s.In[1], false, batches*p.Out.Rows)
 			defer runtime.KeepAlive(blocks)
 		}
 		multiply := func(w *pool.Worker, lo, hi int) {
 			for i := lo; i < hi; i++ {
 				p := product(i)
 				p.PackedLeft, p.PackedRight = left, right
-				r.multiply(w, &p)
+				p.Run(k, w)
 			}
 		}
 		if batches >= 4*r.Threads() || batches > 1 && work < 1<<22 {
@@ -80,13 +66,7 @@ func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 }
 
 // multiply computes a product in the device's precision.
-func (r *run) multiply(w *pool.Worker, p *gemm.Product) {
-	if r.device.bfloat16 {
-		p.RunBFloat16(r.simd, r.device.pairs, w)
-	} else {
-		p.Run(r.simd, w)
-	}
-}
+func (r *run) multiply(w *pool.Worker, p *gemm.Product) { p.Run(r.device.products, w) }
 
 // multipliedBothWays marks the bindings that a plan multiplies both as they are and
 // transposed, as a backward pass does. Keeping those packed would triple their memory.
@@ -107,7 +87,7 @@ func multipliedBothWays(p *plan.Plan) []bool {
 // packed returns an operand that is one unchanging matrix in packed form, and
 // the block that holds it; or nil if it should be packed as it is used. With many
 // uses of each element, packing is too small a share to be worth the memory.
-func (r *run) packed(o operand, left bool, uses int) ([]float32, *heap.Block) {
+func (r *run) packed(k *simd.Kernels, o operand, left bool, uses int) ([]float32, *heap.Block) {
 	const worthwhile, manyUses = 1 << 10, 256 // elements, and rows or columns
 	slot := r.slots[o.Slot]
 	if uses >= manyUses || slot.Place != plan.Bound || r.bothWays[slot.Index] || !o.Leading(len(o.Shape)-2).IsUniform() {
@@ -128,8 +108,8 @@ func (r *run) packed(o operand, left bool, uses int) ([]float32, *heap.Block) {
 			size, pack = gemm.LeftSize, gemm.PackWholeLeft
 		}
 		// Without the memory, it is packed piecemeal like any other.
-		if block, err := heap.Alloc(4 * size(r.simd, m.Rows, m.Cols)); err == nil {
-			pack(r.simd, r.Worker, dtype.View[float32](block.Bytes), m)
+		if block, err := heap.Alloc(4 * size(k, m.Rows, m.Cols)); err == nil {
+			pack(k, r.Worker, dtype.View[float32](block.Bytes), m)
 			p.block = block
 		}
 	})

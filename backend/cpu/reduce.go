@@ -52,7 +52,7 @@ func newReduction[T, A lane](k *simd.Kernels, s *plan.Step) *reduction[T, A] {
 	for i := range in {
 		in[i].Layout = in[i].Permute(order)
 	}
-	red.program = compileTiles(k, in, s.Program, false)
+	red.program = compileTiles(k, in, nil, s.Program)
 	return red
 }
 

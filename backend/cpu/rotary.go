@@ -3,7 +3,6 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/fused"
 )
 
@@ -14,16 +13,19 @@ func rotary(r *run, op fused.Rotary, in fused.RotaryIn[operand], out operand) {
 	if op.Inverse { // which is the same turn with the two halves swapped
 		first, second = half, 0
 	}
-	r.Ranges(out.Shape[0]*positions, 2*heads*half, func(_ *pool.Worker, lo, hi int) {
+	r.Ranges(out.Shape[0]*positions, 2*heads*half, func(w *pool.Worker, lo, hi int) {
+		spare := spareRows(w, 2*half)
 		for i := lo; i < hi; i++ {
 			headsOf := func(o *operand) gemm.Matrix {
-				offset := o.Offset + i/positions*o.Strides[0] + i%positions*o.Strides[2]
-				return gemm.Matrix{Data: dtype.View[float32](r.memory(o.Slot)), Cols: o.Shape[3], RowStride: o.Strides[1], Offset: offset}
+				m := floatMemory(r, o)
+				m.Cols, m.RowStride, m.Offset = o.Shape[3], o.Strides[1], o.Offset+i/positions*o.Strides[0]+i%positions*o.Strides[2]
+				return m
 			}
 			ys, xs, cos, sin := headsOf(&out), headsOf(&in.X), headsOf(&in.Cos), headsOf(&in.Sin)
 			for head := range heads {
-				y, x := ys.Row(head), xs.Row(head)
+				y, x := ys.Target(head, spare.Row(0)), xs.Load(head, spare.Row(1))
 				r.simd.Rotate(y[first:][:half], y[second:], x[first:], x[second:], cos.Row(head), sin.Row(head))
+				ys.Store(head, y)
 			}
 		}
 	})

@@ -38,9 +38,8 @@ type tileCall struct {
 	args [3]int
 }
 
-// compileTiles returns a program whose results are in their lanes or, if stored
-// is set, in their own types.
-func compileTiles(k *simd.Kernels, in []operand, p plan.Program, stored bool) *tileProgram {
+// compileTiles returns a program whose results are in the types of out or, if that is nil, in their lanes.
+func compileTiles(k *simd.Kernels, in, out []operand, p plan.Program) *tileProgram {
 	t := new(tileProgram)
 	var types []dtype.DType // of the plan's values
 	var lanes []int         // and where each is, in its lane
@@ -58,15 +57,15 @@ func compileTiles(k *simd.Kernels, in []operand, p plan.Program, stored bool) *t
 		}
 		types, lanes = append(types, instr.DType), append(lanes, t.instr(k, instr, types[instr.Args[len(args)-1]], args))
 	}
-	for _, result := range p.Results {
+	for i, result := range p.Results {
 		value := lanes[result]
-		if stored {
+		if out != nil {
 			// Inputs may be overwritten as results are stored, so results are never inputs.
-			f := storages[types[result]].narrow
+			f := storages[out[i].DType].narrow
 			if f == nil && value < len(in) {
 				f = func(dst, x, _, _ []byte) { copy(dst, x) }
 			}
-			value = t.call(f, types[result], value)
+			value = t.call(f, out[i].DType, value)
 		}
 		t.results = append(t.results, value)
 	}
@@ -174,10 +173,10 @@ func read[T lane](t *tiler, start, n int) []T {
 }
 
 func mapKernel(k *simd.Kernels, s *plan.Step) kernel {
-	if len(s.Program.Instrs) == 0 && len(s.Out) == 1 {
+	if len(s.Program.Instrs) == 0 && len(s.Out) == 1 && s.Out[0].DType == s.In[s.Program.Results[0]].DType {
 		return copyKernel(s.Out[0], s.In[s.Program.Results[0]])
 	}
-	program := compileTiles(k, s.In, s.Program, true)
+	program := compileTiles(k, s.In, s.Out, s.Program)
 	last := len(program.values) - 1
 	direct := -1 // the output that the last call writes in place
 	var outputs []stream

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"  // registers its type
 	_ "github.com/scree-ml/scree/models/llama" // likewise
@@ -22,6 +23,7 @@ var (
 	layers  = flag.Int("layers", 0, "its blocks; 0 means the real model's")
 	small   = flag.Bool("small", false, "give GPT-2 4 layers of width 128, and 256 tokens")
 	lora    = flag.Bool("lora", false, "train only adapters of GPT-2's attention")
+	bf16    = flag.Bool("bf16", false, "give a language model a device that multiplies in bfloat16")
 	dropout = flag.Float64("dropout", 0, "every dropout of GPT-2")
 )
 
@@ -102,6 +104,13 @@ func languageStep(family string, config models.Config, layersField string) (func
 	}
 	if err != nil {
 		return nil, err
+	}
+	if *bf16 {
+		device, err := cpu.New(cpu.Config{BFloat16: true})
+		if err != nil {
+			return nil, err
+		}
+		nn.ToDevice(model, device)
 	}
 	return classify(model, 1, func() *tensor.Tensor {
 		text := tensor.SharedRNG().Integers(0, int64(model.Info().Vocabulary), *batch, *length+1)

@@ -34,6 +34,7 @@ func Run(t *testing.T, device backend.Device) {
 	}
 	t.Run("random", func(t *testing.T) { checkRandom(t, device) })
 	t.Run("large", func(t *testing.T) { checkLarge(t, device) })
+	t.Run("graphs", func(t *testing.T) { checkRandomGraphs(t, device, 1e-5) })
 	t.Run("bad-index", func(t *testing.T) { checkBadIndices(t, device) })
 }
 

@@ -57,14 +57,7 @@ func TestThreadsChangeNoBits(t *testing.T) {
 		testutil.Must(t, err)
 		devices = append(devices, device)
 	}
-	for _, c := range large {
-		want := c.run(t, devices[0], tensor.Float32)
-		for _, device := range devices[1:] {
-			for i, got := range c.run(t, device, tensor.Float32) {
-				testutil.Close(t, c.name, got, want[i], 0)
-			}
-		}
-	}
+	RunAlike(t, devices[0], devices[1:]...)
 }
 
 // updated checks that a tensor with an update keeps its value and makes the

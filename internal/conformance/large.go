@@ -186,20 +186,20 @@ func checkLarge(t *testing.T, device backend.Device) {
 	}
 }
 
-// RunMixed checks a device that stores activations in bfloat16 against the large cases.
+// RunMixed checks a device that stores activations in bfloat16 against the large cases and random graphs.
 func RunMixed(t *testing.T, device backend.Device) {
 	const tolerance = 4.0 / (1 << 8) // a few roundings, in the norm of each result
 	for _, c := range large {
 		t.Run(c.name, func(t *testing.T) {
 			want := c.run(t, cpu.Default(), tensor.Float64)
 			for i, got := range c.run(t, device, tensor.Float32) {
-				squares := got.To(cpu.Default()).Sub(want[i]).Square().Sum().Div(want[i].Square().Sum())
-				if relative := testutil.Values[float64](t, squares.Sqrt())[0]; !(relative <= tolerance) {
+				if relative := distance(t, got, want[i]); !(relative <= tolerance) {
 					t.Errorf("result %d is off by %v of its norm", i, relative)
 				}
 			}
 		})
 	}
+	t.Run("graphs", func(t *testing.T) { checkRandomGraphs(t, device, 1.0/32) })
 }
 
 // randomOps draw every type of Uniform.
@@ -222,6 +222,18 @@ func checkBadIndices(t *testing.T, device backend.Device) {
 		for _, y := range []T{x.IndexSelect(1, index), x.IndexAdd(1, index, tensor.Ones(2, 2)), x.CrossEntropy(index, -100)} {
 			if fault, ok := errors.AsType[*backend.IndexError](tensor.Eval(y)); !ok || fault.Index != bad {
 				t.Errorf("index %d gave %v", bad, fault)
+			}
+		}
+	}
+}
+
+// RunAlike checks that devices give the same bits on the large cases.
+func RunAlike(t *testing.T, first backend.Device, others ...backend.Device) {
+	for _, c := range large {
+		want := c.run(t, first, tensor.Float32)
+		for _, device := range others {
+			for i, got := range c.run(t, device, tensor.Float32) {
+				testutil.Close(t, c.name, got, want[i], 0)
 			}
 		}
 	}

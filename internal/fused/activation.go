@@ -21,7 +21,7 @@ func (GELUTanh) Name() string { return "gelu-tanh" }
 
 // Signature implements [Op].
 func (GELUTanh) Signature(inputs []Input) Signature {
-	return Signature{Results: []Result{overwriting(inputs...)}, Cheap: true}
+	return Signature{Results: []Result{overwriting(inputs...).activation()}, Mixed: inputs, Cheap: true}
 }
 
 // GELUTanhGrad gives the gradient of GELUTanh's input.
@@ -35,5 +35,5 @@ func (GELUTanhGrad) Name() string { return "gelu-tanh-grad" }
 
 // Signature implements [Op].
 func (GELUTanhGrad) Signature(inputs []Input) Signature {
-	return Signature{Results: []Result{overwriting(inputs...)}}
+	return Signature{Results: []Result{overwriting(inputs...).activation()}, Mixed: inputs}
 }

@@ -99,14 +99,14 @@ func (n *narrowing) rewrite(step Step) {
 	}
 	for i, in := range step.In {
 		switch wanted := step.storageOf(i); {
-		case in.DType == dtype.Float32 && (wanted == half || wanted == likeResult && n.halved[step.Out[0].Slot]):
+		case in.DType == dtype.Float32 && !n.traits.RoundsOperands && (wanted == half || wanted == likeResult && n.halved[step.Out[0].Slot]):
 			step.In[i] = n.halfCopy(in)
 		case wanted == likeResult && n.halved[in.Slot] && !n.halved[step.Out[0].Slot]:
 			step.In[i] = n.convert(in, dtype.Float32)
 		}
 	}
 	for i, out := range step.Out {
-		if step.Op == Map && out.DType == dtype.Float32 && n.demands[out.Slot].wanted[half] { // it stores both
+		if step.Op == Map && out.DType == dtype.Float32 && !n.traits.RoundsOperands && n.demands[out.Slot].wanted[half] { // it stores both
 			n.copies[out.Slot] = n.slot(n.Slots[out.Slot].Bytes / 2)
 			step.alsoStore(i, Operand{n.copies[out.Slot], n.to, out.Layout})
 		}

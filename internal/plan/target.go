@@ -21,6 +21,9 @@ type Traits struct {
 	// Activations, if not 0, is the half type that Float32 products are made in,
 	// and that the activations between them are stored in.
 	Activations dtype.DType
+	// RoundsOperands says that products round Float32 operands as they read them, and
+	// take an addend of either type, so that nothing needs a copy in the half type.
+	RoundsOperands bool
 	// Epilogues says that kernels can go on to work on a result before they store it:
 	// a matmul takes a bias and an addend, and steps can have an epilogue and column sums.
 	Epilogues bool

@@ -34,6 +34,8 @@ func (r *rehearsal) costs() kernels.Costs {
 	return costs
 }
 
+var _ engine.Device = (*rehearsal)(nil)
+
 func (r *rehearsal) String() string { return "rehearsal" }
 
 func (r *rehearsal) Alloc(int) (engine.Buffer, error) { return new(nothing), nil }

@@ -6,7 +6,7 @@ import (
 )
 
 // A Block is a product small enough for one thread's caches:
-// Out = Left·Right (+ Out) (+ Addend). Out and Addend have contiguous rows.
+// Out = Left·Right (+ Out) (+ Addend). All are float32s in memory, and Out and Addend have contiguous rows.
 type Block struct {
 	Out, Left  Matrix
 	Right      Panels
@@ -15,6 +15,29 @@ type Block struct {
 
 	// stripStride, if not 0, is the distance between strips of a packed Left.
 	stripStride int
+	// finish, if not nil, takes each row of Out once it is complete, and there is no Addend.
+	// Unless the block accumulates, every strip then uses the first TileRows rows of Out.
+	finish func(row int, sums []float32)
+}
+
+// Multiply sets or adds to out, which is of float32s, the product of any small left operand with the start of right.
+func Multiply(k *simd.Kernels, w *pool.Worker, out, left Matrix, right Panels, accumulate bool) {
+	b := Block{Out: out, Left: asLeft(k, left), Right: right, Accumulate: accumulate}
+	if b.Left.convert != nil {
+		packed := leftScratch(k, w, &b.Left)
+		packLeft(k, w, packed, b.Left)
+		b.readLeftFrom(k, packed)
+	}
+	b.Run(k, w)
+}
+
+// readLeftFrom replaces Left by what packLeft made of it.
+func (b *Block) readLeftFrom(k *simd.Kernels, packed []float32) {
+	byRows := packsByRows(k, &b.Left)
+	b.Left, b.stripStride = Dense(packed, b.Left.Rows, b.Left.Cols), k.TileRows*b.Left.Cols
+	if !byRows {
+		b.Left.RowStride, b.Left.ColStride = 1, k.TileRows
+	}
 }
 
 // Run computes the block. Each strip of Left stays in the first-level cache
@@ -28,9 +51,12 @@ func (b *Block) Run(k *simd.Kernels, w *pool.Worker) {
 		Right: &b.Right.Data[0], PanelStride: b.Right.Stride,
 		OutStride: b.Out.RowStride, AddendStride: b.Addend.RowStride, Accumulate: b.Accumulate,
 	}
-	for row, left := 0, b.Left.Offset; row < b.Out.Rows; row, left = row+k.TileRows, left+strip {
-		rows := min(k.TileRows, b.Out.Rows-row)
-		tile.Left, tile.Out = &b.Left.Data[left], &b.Out.Data[b.Out.index(row, 0)]
+	for row, left := 0, b.Left.Offset; row < b.Left.Rows; row, left = row+k.TileRows, left+strip {
+		rows, out := min(k.TileRows, b.Left.Rows-row), row
+		if b.finish != nil && !b.Accumulate {
+			out = 0
+		}
+		tile.Left, tile.Out = &b.Left.Data[left], &b.Out.Data[b.Out.index(out, 0)]
 		tile.Ahead = tile.Left
 		if b.stripStride > 0 {
 			tile.Ahead = &b.Left.Data[min(left+strip, len(b.Left.Data)-1)]
@@ -42,7 +68,10 @@ func (b *Block) Run(k *simd.Kernels, w *pool.Worker) {
 			k.Tiles[rows](&tile)
 		}
 		if rest > 0 {
-			b.edge(k, w, &tile, row, rows)
+			b.edge(k, w, &tile, out, rows)
+		}
+		for i := 0; i < rows && b.finish != nil; i++ {
+			b.finish(row+i, b.Out.Row(out+i))
 		}
 	}
 }
@@ -59,7 +88,7 @@ func (b *Block) check(k *simd.Kernels) int {
 		b.Left.check()
 		return k.TileRows * b.Left.RowStride
 	}
-	_ = b.Left.Data[b.Left.Offset+pool.Ceil(b.Out.Rows, k.TileRows)*b.stripStride-1]
+	_ = b.Left.Data[b.Left.Offset+pool.Ceil(b.Left.Rows, k.TileRows)*b.stripStride-1]
 	return b.stripStride
 }
 

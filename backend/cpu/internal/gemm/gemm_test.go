@@ -1,7 +1,6 @@
 package gemm
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -40,60 +39,91 @@ func TestProductMatchesNaiveLoop(t *testing.T) {
 	}
 }
 
-// The oracle is the naive loop on operands that were rounded beforehand.
-func TestBFloat16MatchesNaiveLoop(t *testing.T) {
-	for _, k := range simd.Levels() {
-		for _, pairs := range append(k.Pairs(), nil) {
-			t.Run(k.Name+"/"+cmp.Or(pairs, &simd.Kernels{Name: "rounded"}).Name, func(t *testing.T) {
-				eachProduct(cmp.Or(pairs, k), func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
-					if _, same := run(func(w *pool.Worker) { p.RunBFloat16(k, pairs, w) }); !same {
-						t.Fatalf("%s: threads change the result", name)
-					}
-					for _, operand := range [][]float32{p.Left.Data, p.Right.Data} {
-						for i := 0; i < len(operand) && !p.IsVector(); i++ {
-							operand[i] = dtype.FromBFloat16(dtype.ToBFloat16(operand[i]))
-						}
-					}
-					compareToNaive(t, name, p)
-				})
-			})
+// stored returns m in bfloat16, and rounds m's own elements to that.
+func stored(m Matrix) Matrix {
+	const d = dtype.BFloat16
+	m.Half, m.DType = make([]uint16, len(m.Data)), d
+	simd.Halves[d].Narrow(m.Half, m.Data)
+	simd.Halves[d].Widen(m.Data, m.Half)
+	m.Data = nil
+	return m
+}
+
+func everyVariant(t *testing.T, test func(t *testing.T, k *simd.Kernels)) {
+	for _, level := range simd.Levels() {
+		for _, k := range append(level.BFloat16(), level) {
+			t.Run(fmt.Sprint(k.Name, "/", k.Operands), func(t *testing.T) { test(t, k) })
 		}
 	}
 }
 
+// The oracle is the naive loop on operands that were rounded beforehand.
+func TestBFloat16MatchesNaiveLoop(t *testing.T) {
+	everyVariant(t, func(t *testing.T, k *simd.Kernels) {
+		if k.Operands == simd.Float32s {
+			return
+		}
+		eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
+			checkPackingAndThreads(t, k, name, p, run)
+			if !p.IsVector() {
+				stored(p.Left)
+				stored(p.Right)
+			}
+			compareToNaive(t, name, p)
+		})
+	})
+}
+
 func TestHalfOperandsMatchNaiveLoop(t *testing.T) {
-	k := simd.Levels()[0]
-	eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
-		narrow := func(m Matrix) Matrix {
-			m.Half, m.DType = make([]uint16, len(m.Data)), dtype.BFloat16
-			simd.Halves[m.DType].Narrow(m.Half, m.Data)
-			simd.Halves[m.DType].Widen(m.Data, m.Half)
-			m.Data = nil
-			return m
-		}
-		left, right := narrow(p.Left), narrow(p.Right)
-		if _, same := run(func(w *pool.Worker) { (&Product{Out: p.Out, Left: left, Right: right, Addend: p.Addend}).Run(k, w) }); !same {
-			t.Fatalf("%s: threads change the result", name)
-		}
-		compareToNaive(t, name, p)
+	everyVariant(t, func(t *testing.T, k *simd.Kernels) {
+		eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
+			p.Left, p.Right = stored(p.Left), stored(p.Right)
+			checkPackingAndThreads(t, k, name, p, run)
+			compareToNaive(t, name, p)
+		})
+	})
+}
+
+func TestHalfResultIsTheFloat32OneRounded(t *testing.T) {
+	everyVariant(t, func(t *testing.T, k *simd.Kernels) {
+		eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
+			half := *p
+			if p.Addend.present() {
+				half.Addend = stored(p.Addend)
+			}
+			run(func(w *pool.Worker) { p.Run(k, w) })
+			want := stored(p.Out).Half
+			for _, w := range []*pool.Worker{one, five} {
+				half.Out = stored(Dense(make([]float32, p.Out.Rows*p.Out.Cols), p.Out.Rows, p.Out.Cols))
+				if half.Run(k, w); !slices.Equal(half.Out.Half, want[:len(want)-1]) {
+					t.Fatalf("%s differs on %d threads", name, w.Threads())
+				}
+			}
+		})
 	})
 }
 
 func checkLevel(t *testing.T, k *simd.Kernels) {
 	eachProduct(k, func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
-		multiply := func(w *pool.Worker) { p.Run(k, w) }
-		got, same := run(multiply)
-		if compareToNaive(t, name, p); !same {
-			t.Fatalf("%s: threads change the result", name)
-		}
-		p.PackedLeft = make([]float32, LeftSize(k, p.Left.Rows, p.Left.Cols))
-		p.PackedRight = make([]float32, PanelsSize(k, p.Right.Rows, p.Right.Cols))
-		PackWholeLeft(k, five, p.PackedLeft, p.Left)
-		PackWholeRight(k, five, p.PackedRight, p.Right)
-		if packed, same := run(multiply); !same || !slices.Equal(got, packed) {
-			t.Fatalf("%s: packing beforehand changes the result", name)
-		}
+		checkPackingAndThreads(t, k, name, p, run)
+		compareToNaive(t, name, p)
 	})
+}
+
+// checkPackingAndThreads computes the product in ways that must all give the same bits.
+func checkPackingAndThreads(t *testing.T, k *simd.Kernels, name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool)) {
+	multiply := func(w *pool.Worker) { p.Run(k, w) }
+	got, same := run(multiply)
+	if !same {
+		t.Fatalf("%s: threads change the result", name)
+	}
+	p.PackedLeft = make([]float32, LeftSize(k, p.Left.Rows, p.Left.Cols))
+	p.PackedRight = make([]float32, PanelsSize(k, p.Right.Rows, p.Right.Cols))
+	PackWholeLeft(k, five, p.PackedLeft, p.Left)
+	PackWholeRight(k, five, p.PackedRight, p.Right)
+	if packed, same := run(multiply); !same || !slices.Equal(got, packed) {
+		t.Fatalf("%s: packing beforehand changes the result", name)
+	}
 }
 
 var one, five = leader(1), leader(5)
@@ -103,7 +133,7 @@ var one, five = leader(1), leader(5)
 func eachProduct(k *simd.Kernels, check func(name string, p *Product, run func(func(w *pool.Worker)) (got []float32, same bool))) {
 	sizes := [][3]int{
 		{1, 1, 1}, {3, 5, 0}, {1, 300, 70}, {1, 4200, 133}, {300, 1, 70}, {7, 17, 9}, {13, 33, 257}, {200, 10, 31},
-		{25, 900, 40}, {1600, 9, 12}, {11, 20, 1100}, {14, 20, 1700}, {97, 70, 300},
+		{25, 900, 40}, {1600, 9, 12}, {11, 20, 1100}, {14, 20, 1700}, {9, 20, 3300}, {97, 70, 300},
 	}
 	if !testing.Short() {
 		sizes = append(sizes, [3]int{blockCols(maxDepth+1) + 3, 40, maxDepth + 1}, [3]int{13, leftPasses*blockCols(maxDepth+1) + 1, maxDepth + 1})

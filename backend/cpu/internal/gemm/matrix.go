@@ -5,13 +5,11 @@
 package gemm
 
 import (
-	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
-// A Matrix is a strided view of float32s or, as an operand to be packed, of
-// 16-bit floats.
+// A Matrix is a strided view of float32s or of 16-bit floats.
 type Matrix struct {
 	Data                 []float32
 	Rows, Cols           int
@@ -20,6 +18,9 @@ type Matrix struct {
 
 	Half  []uint16
 	DType dtype.DType // of Half
+
+	// convert stands in for memory in an operand that is converted as it is packed. See [converted].
+	convert func(dst []float32, line, first int)
 }
 
 // Dense returns data as a row-major matrix.
@@ -55,8 +56,39 @@ func (m *Matrix) at(row, col int) float32 {
 	return m.Data[m.index(row, col)]
 }
 
-// byRows reports whether packLeft keeps the rows contiguous.
-func (m *Matrix) byRows() bool { return m.rowMajor() || m.Half != nil && m.ColStride == 1 }
+// Load returns a row as float32s: where it lies if it can, and otherwise in spare.
+func (m *Matrix) Load(row int, spare []float32) []float32 {
+	switch {
+	case m.ColStride != 1:
+		for col := range m.Cols {
+			spare[col] = m.at(row, col)
+		}
+	case m.Half == nil:
+		return m.Row(row)
+	default:
+		simd.Halves[m.DType].Widen(spare[:m.Cols], m.Half[m.index(row, 0):])
+	}
+	return spare[:m.Cols]
+}
+
+// Target returns where to compute a contiguous row before [Matrix.Store]: the row itself if it is of float32s, or else spare.
+func (m *Matrix) Target(row int, spare []float32) []float32 {
+	if m.Half == nil {
+		return m.Row(row)
+	}
+	return spare[:m.Cols]
+}
+
+// Store sets a contiguous row, unless values is that row.
+func (m *Matrix) Store(row int, values []float32) {
+	if m.Half != nil {
+		simd.Halves[m.DType].Narrow(m.Half[m.index(row, 0):][:m.Cols], values)
+	} else if dst := m.Row(row); &dst[0] != &values[0] {
+		copy(dst, values)
+	}
+}
+
+func (m *Matrix) present() bool { return m.Data != nil || m.Half != nil }
 
 // rowMajor reports whether rows can be read as runs of float32s.
 func (m *Matrix) rowMajor() bool { return m.Data != nil && m.ColStride == 1 && m.RowStride >= 0 }
@@ -72,20 +104,3 @@ func (m *Matrix) check() {
 
 // spacedStride starts rows on cache lines, and is no power of two, at which they would compete for cache sets.
 func spacedStride(cols int) int { return roundUp(cols, 16) | 16 }
-
-// widened returns m as float32s: in w's scratch memory, lying the same way, if it is of a half
-// type and has contiguous rows or columns. Packing reads other layouts element by element.
-func (m Matrix) widened(w *pool.Worker) Matrix {
-	switch {
-	case m.Half == nil || m.ColStride != 1 && m.RowStride != 1:
-		return m
-	case m.ColStride != 1:
-		return m.T().widened(w).T()
-	}
-	stride := spacedStride(m.Cols)
-	wide, half := Dense(pool.Scratch[float32](w, pool.Widened, m.Rows*stride), m.Rows, stride).Part(0, 0, m.Rows, m.Cols), simd.Halves[m.DType]
-	for row := range m.Rows {
-		half.Widen(wide.Row(row), m.Half[m.index(row, 0):])
-	}
-	return wide
-}

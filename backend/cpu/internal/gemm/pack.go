@@ -17,24 +17,57 @@ func (p Panels) FromCol(k *simd.Kernels, col int) Panels {
 	return Panels{p.Data[col/k.TileCols*p.Stride:], p.Stride}
 }
 
-// FromRow returns the panels without their first rows.
+// FromRow returns the panels without their first rows, a multiple of [Alignment].
 func (p Panels) FromRow(k *simd.Kernels, row int) Panels {
-	return Panels{p.Data[row*k.TileCols:], p.Stride}
+	return Panels{p.Data[depthFor(k, row)*k.TileCols:], p.Stride}
+}
+
+// Alignment returns a number of rows or columns at which panels can be cut.
+func Alignment(k *simd.Kernels) int {
+	if k.Operands == simd.Pairs {
+		return max(k.TileCols, 2*simd.PairDepth)
+	}
+	return k.TileCols
 }
 
 func roundUp(n, unit int) int { return pool.Ceil(n, unit) * unit }
 
 // PanelsSize returns how many elements PackRight needs for a matrix.
-func PanelsSize(k *simd.Kernels, rows, cols int) int { return rows * roundUp(cols, k.TileCols) }
+func PanelsSize(k *simd.Kernels, rows, cols int) int {
+	return depthFor(k, rows) * roundUp(cols, k.TileCols)
+}
 
 // PackRight packs b into dst.
-func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
-	width := k.TileCols
-	packed := Panels{dst[:PanelsSize(k, b.Rows, b.Cols)], b.Rows * width}
-	doneRows, doneCols := 0, 0
+func PackRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) Panels {
+	return packRight(k, w, dst, asRight(k, b))
+}
+
+// packRight takes an operand that is in k's form, as do all the unexported functions.
+func packRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) Panels {
+	const pieceRows = 16
+	packed := Panels{dst[:b.Rows*roundUp(b.Cols, k.TileCols)], b.Rows * k.TileCols}
 	if b.Cols%k.Lanes != 0 {
-		clear(packed.Data[b.Cols/width*packed.Stride:])
+		clear(packed.Data[b.Cols/k.TileCols*packed.Stride:])
 	}
+	switch {
+	case b.convert == nil:
+		packed.fill(k, b)
+	case b.ColStride == 1:
+		for row := 0; row < b.Rows; row += pieceRows {
+			Panels{packed.Data[row*k.TileCols:], packed.Stride}.fill(k, b.Part(row, 0, pieceRows, b.Cols).inMemory(w))
+		}
+	default:
+		for col := 0; col < b.Cols; col += k.TileCols {
+			packed.FromCol(k, col).fill(k, b.Part(0, col, b.Rows, k.TileCols).inMemory(w))
+		}
+	}
+	return packed
+}
+
+// fill copies b to the start of the panels.
+func (p Panels) fill(k *simd.Kernels, b Matrix) {
+	width := k.TileCols
+	doneRows, doneCols := 0, 0
 	switch {
 	case b.Rows == 0:
 	case b.rowMajor() && (b.Cols >= 8 || !b.colMajor()):
@@ -42,10 +75,10 @@ func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
 		doneRows, doneCols = b.Rows, b.Cols
 		whole := b.Cols / width
 		if whole > 0 {
-			k.PackRight(packed.Data, b.Data[b.Offset:], b.Rows, b.RowStride, whole, packed.Stride)
+			k.PackRight(p.Data, b.Data[b.Offset:], b.Rows, b.RowStride, whole, p.Stride)
 		}
 		for row := 0; row < b.Rows && whole*width < b.Cols; row++ {
-			copy(packed.Data[whole*packed.Stride+row*width:], b.Row(row)[whole*width:])
+			copy(p.Data[whole*p.Stride+row*width:], b.Row(row)[whole*width:])
 		}
 	case b.colMajor() && b.Rows >= 8:
 		b.check()
@@ -55,63 +88,78 @@ func PackRight(k *simd.Kernels, dst []float32, b Matrix) Panels {
 			if k.Transpose16 != nil && col+16 <= doneCols {
 				transpose, cols = k.Transpose16, 16
 			}
-			transpose(dst[col/width*packed.Stride+col%width:], b.Data[b.index(0, col):], width, b.ColStride, b.Rows/8)
+			transpose(p.Data[col/width*p.Stride+col%width:], b.Data[b.index(0, col):], width, b.ColStride, b.Rows/8)
 			col += cols
 		}
 	}
-	packRest(packed.Data, &b, width, doneRows, doneCols)
-	return packed
+	p.fillRest(&b, width, doneRows, doneCols)
 }
 
-// packRest packs, element by element, what lies outside the first rows and cols
+// fillRest copies, element by element, what lies outside the first rows and cols
 // of m into panels of the given width.
-func packRest(dst []float32, m *Matrix, width, doneRows, doneCols int) {
+func (p Panels) fillRest(m *Matrix, width, doneRows, doneCols int) {
 	col := 0
 	if doneRows == m.Rows {
 		col = doneCols
 	}
 	for ; col < m.Cols; col++ {
-		column, row := dst[col/width*width*m.Rows+col%width:], 0
+		column, row := p.Data[col/width*p.Stride+col%width:], 0
 		if col < doneCols {
 			row = doneRows
 		}
-		for from := m.index(row, col); row < m.Rows && m.Data != nil; row, from = row+1, from+m.RowStride {
+		for from := m.index(row, col); row < m.Rows; row, from = row+1, from+m.RowStride {
 			column[row*width] = m.Data[from]
-		}
-		for ; row < m.Rows; row++ {
-			column[row*width] = m.at(row, col)
 		}
 	}
 }
 
+// packsByRows reports whether packLeft leaves the rows of a contiguous.
+func packsByRows(k *simd.Kernels, a *Matrix) bool {
+	return k.PackLeft == nil || a.ColStride == 1 && a.RowStride >= 0
+}
+
 // packLeft packs a into strips of TileRows rows. A row-major strip stays so,
 // which saves transposing it: the micro-kernel takes any strides.
-func packLeft(k *simd.Kernels, dst []float32, a Matrix) {
-	if a.rowMajor() {
+func packLeft(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix) {
+	if a.convert != nil && a.ColStride == 1 {
+		a.convertInto(Dense(dst, a.Rows, a.Cols))
+		return
+	}
+	switch a = a.inMemory(w); {
+	case a.rowMajor():
 		for row := range a.Rows {
 			copy(dst[row*a.Cols:], a.Row(row))
 		}
-		return
+	case k.PackLeft == nil:
+		transpose(k, Dense(dst[:a.Rows*a.Cols], a.Rows, a.Cols), a.T())
+	default:
+		height, done := k.TileRows, 0
+		strips, transposed := Panels{dst[:roundUp(a.Rows, height)*a.Cols], a.Cols * height}, a.T()
+		if a.colMajor() && a.Rows >= height {
+			a.check()
+			done = a.Rows / height * height
+			k.PackLeft(strips.Data, a.Data[a.Offset:], a.Cols, a.ColStride, a.Rows/height, strips.Stride)
+		}
+		strips.fillRest(&transposed, height, a.Cols, done)
 	}
-	height, done := k.TileRows, 0
-	dst = dst[:roundUp(a.Rows, height)*a.Cols]
-	if a.colMajor() && a.Rows >= height {
-		a.check()
-		done = a.Rows / height * height
-		k.PackLeft(dst, a.Data[a.Offset:], a.Cols, a.ColStride, a.Rows/height, a.Cols*height)
-	}
-	transposed := a.T()
-	packRest(dst, &transposed, height, a.Cols, done)
 }
 
 // packRows is how many rows of a left operand one task packs.
 const packRows = 96
 
 // LeftSize returns how many elements PackWholeLeft needs for a matrix.
-func LeftSize(k *simd.Kernels, rows, cols int) int { return roundUp(rows, k.TileRows) * cols }
+func LeftSize(k *simd.Kernels, rows, cols int) int {
+	return roundUp(rows, k.TileRows) * depthFor(k, cols)
+}
+
+// leftScratch returns room for a to be packed in.
+func leftScratch(k *simd.Kernels, w *pool.Worker, a *Matrix) []float32 {
+	return pool.Scratch[float32](w, pool.Left, roundUp(a.Rows, k.TileRows)*a.Cols)
+}
 
 // PackWholeLeft packs a into dst for Product.PackedLeft.
 func PackWholeLeft(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix) {
+	a = asLeft(k, a)
 	packLeftBlocks(k, w, dst, a, blockDepth(a.Cols))
 }
 
@@ -122,7 +170,7 @@ func packLeftBlocks(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix, de
 		for i := lo; i < hi; i++ {
 			row, depth := i%groups*packRows, i/groups*deep
 			part := a.Part(row, depth, packRows, deep)
-			packLeft(k, dst[depth*padded+row*part.Cols:], part.widened(w))
+			packLeft(k, w, dst[depth*padded+row*part.Cols:], part)
 		}
 	})
 }
@@ -130,6 +178,10 @@ func packLeftBlocks(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix, de
 // PackWholeRight packs b into dst for Product.PackedRight, one block of rows
 // after another. It needs PanelsSize elements.
 func PackWholeRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) {
+	packRightBlocks(k, w, dst, asRight(k, b))
+}
+
+func packRightBlocks(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) {
 	const width = 128
 	deep := blockDepth(b.Rows)
 	groups, padded := pool.Ceil(b.Cols, width), roundUp(b.Cols, k.TileCols)
@@ -137,7 +189,7 @@ func PackWholeRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) {
 		for i := lo; i < hi; i++ {
 			col, depth := i%groups*width, i/groups*deep
 			part := b.Part(depth, col, deep, width)
-			PackRight(k, dst[depth*padded+col*part.Rows:], part.widened(w))
+			packRight(k, w, dst[depth*padded+col*part.Rows:], part)
 		}
 	})
 }

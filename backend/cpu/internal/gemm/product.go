@@ -34,35 +34,47 @@ func blockDepth(inner int) int {
 // blockCols returns the width of a block (nc) for an inner dimension.
 func blockCols(inner int) int { return blockFloats / max(blockDepth(inner), 256) }
 
-// A Product is Out = Left·Right (+ Out) (+ Addend). Out and Addend have
-// contiguous rows. Only a product whose inner dimension is not 0 can accumulate.
+// A Product is Out = Left·Right (+ Out) (+ Addend). Out and Addend have contiguous rows.
+// Sums are float32s, whatever the matrices hold. Only an Out of a half type takes an Addend
+// of one, and it cannot accumulate. Nor can a product whose inner dimension is 0.
 type Product struct {
 	Out, Left, Right Matrix
-	Addend           Matrix // absent if it has no Data
+	Addend           Matrix // may be absent
 	Accumulate       bool
 
 	// These hold operands that PackWholeLeft or PackWholeRight packed earlier.
 	PackedLeft, PackedRight []float32
 }
 
-// Run computes the product on w's threads.
-func (p *Product) Run(k *simd.Kernels, w *pool.Worker) {
+// Run computes the product on w's threads. The operands of a vector's product
+// are never rounded, since its time goes in reading them.
+func (p Product) Run(k *simd.Kernels, w *pool.Worker) {
 	if v, ok := p.asVector(); ok && p.Left.Cols > 0 {
 		v.runVector(k, w)
-	} else {
-		p.runMatrix(k, w)
+		return
 	}
+	p.Left, p.Right = asLeft(k, p.Left), asRight(k, p.Right)
+	p.runMatrix(k, w)
+}
+
+// finish adds the addend to sums, which are those of a row from col on, and stores them.
+func (p *Product) finish(k *simd.Kernels, w *pool.Worker, row, col int, sums []float32) {
+	if p.Addend.present() {
+		addend := p.Addend.Part(row, col, 1, len(sums))
+		k.Add(sums, sums, addend.Load(0, pool.Scratch[float32](w, pool.Addend, len(sums))))
+	}
+	out := p.Out.Part(row, col, 1, len(sums))
+	out.Store(0, sums)
 }
 
 func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 	rows, cols, depth := p.Out.Rows, p.Out.Cols, p.Left.Cols
 	switch {
 	case depth == 0:
-		for row := range rows {
-			clear(p.Out.Row(row))
-			if p.Addend.Data != nil {
-				copy(p.Out.Row(row), p.Addend.Row(row))
-			}
+		for row := 0; row < rows && cols > 0; row++ {
+			zeros := pool.Scratch[float32](w, pool.Sums, cols)
+			clear(zeros)
+			p.finish(k, w, row, 0, zeros)
 		}
 	case p.PackedLeft != nil:
 		p.runSlab(k, w, slab{left: p.Left, packed: p.PackedLeft})
@@ -70,18 +82,21 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 		turned := Product{Out: Dense(pool.Scratch[float32](w, pool.Turned, rows*cols), cols, rows), Left: p.Right.T(), Right: p.Left.T()}
 		turned.runMatrix(k, w)
 		Transpose(k, w, p.Out, turned.Out)
-	case rows >= cols && rows >= packRows && PanelsSize(k, depth, cols) <= 3*blockFloats:
+	case rows >= cols && rows >= packRows && depth*roundUp(cols, k.TileCols) <= 3*blockFloats:
 		p.runByRows(k, w)
 	case p.Left.rowMajor() && (cols <= leftPasses*blockCols(depth) || rows <= k.TileRows):
 		p.runSlab(k, w, slab{left: p.Left}) // read too few times for packing to pay
 	default:
-		height := roundUp(pool.Ceil(rows, pool.Ceil(rows, slabRows)), k.TileRows)
 		block := blockDepth(depth)
-		deep := slabDepth / block * block
+		height, deep := slabRows, slabDepth/block*block
+		if p.Out.Half != nil && deep < depth { // it cannot hold sums between slabs
+			height, deep = max(slabRows*deep/depth, 4*packRows), depth
+		}
+		height = roundUp(pool.Ceil(rows, pool.Ceil(rows, height)), k.TileRows)
 		for row := 0; row < rows; row += height {
 			for first := 0; first < depth; first += deep {
 				s := slab{row: row, depth: first, left: p.Left.Part(row, first, height, deep)}
-				s.packed = pool.Scratch[float32](w, pool.Left, LeftSize(k, s.left.Rows, s.left.Cols))
+				s.packed = leftScratch(k, w, &s.left)
 				packLeftBlocks(k, w, s.packed, s.left, block)
 				p.runSlab(k, w, s)
 			}
@@ -93,8 +108,8 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 // of a layer with few inputs. Packing a transposed left operand is slow, and few columns do not repay it.
 func (p *Product) isTallAndTransposed() bool {
 	const few = 256
-	plain := p.PackedRight == nil && p.Addend.Data == nil && !p.Accumulate
-	return plain && !p.Left.rowMajor() && p.Left.colMajor() && p.Right.rowMajor() && p.Out.Cols <= few && min(p.Out.Rows, p.Left.Cols) >= 2*p.Out.Cols
+	plain := p.PackedRight == nil && p.Out.Half == nil && !p.Addend.present() && !p.Accumulate
+	return plain && p.Left.ColStride > 1 && p.Left.RowStride == 1 && p.Right.ColStride == 1 && p.Out.Cols <= few && min(p.Out.Rows, p.Left.Cols) >= 2*p.Out.Cols
 }
 
 // runByRows serves a right operand that is small enough for each thread to keep.
@@ -102,22 +117,22 @@ func (p *Product) isTallAndTransposed() bool {
 func (p Product) runByRows(k *simd.Kernels, w *pool.Worker) {
 	cols, depth := p.Out.Cols, p.Left.Cols
 	if p.PackedRight == nil {
-		p.PackedRight = pool.Scratch[float32](w, pool.Right, PanelsSize(k, depth, cols))
-		PackWholeRight(k, w, p.PackedRight, p.Right)
+		p.PackedRight = pool.Scratch[float32](w, pool.Right, depth*roundUp(cols, k.TileCols))
+		packRightBlocks(k, w, p.PackedRight, p.Right)
 	}
 	bands := splitRows(k, w.Threads(), p.Out.Rows, cols, depth)
 	deep := blockDepth(depth)
 	width := roundUp(pool.Ceil(cols, pool.Ceil(cols, blockFloats/deep)), k.TileCols)
 	w.For(len(bands), func(w *pool.Worker, i int) {
+		sums := p.sums(k, w, bands[i])
 		for first := 0; first < depth; first += deep {
 			s := slab{row: bands[i].row, depth: first, left: p.Left.Part(bands[i].row, first, bands[i].rows, deep)}
 			if !s.left.rowMajor() {
-				s.packed = pool.Scratch[float32](w, pool.Left, LeftSize(k, s.left.Rows, s.left.Cols))
-				packLeft(k, s.packed, s.left.widened(w))
+				s.packed = leftScratch(k, w, &s.left)
+				packLeft(k, w, s.packed, s.left)
 			}
 			for col := 0; col < cols; col += width {
-				block := p.block(k, w, &s, s.left, 0, 0, col, width)
-				block.Run(k, w)
+				p.runBlock(k, w, &s, sums.Part(0, col, sums.Rows, width), s.left, 0, 0, col)
 			}
 		}
 	})
@@ -134,32 +149,44 @@ func (p *Product) runSlab(k *simd.Kernels, w *pool.Worker, s slab) {
 	tasks := split(k, w.Threads(), s.left.Rows, p.Out.Cols, s.left.Cols, blockCols(p.Left.Cols))
 	w.For(len(tasks), func(w *pool.Worker, i int) {
 		t := tasks[i]
+		sums := p.sums(k, w, task{s.row + t.row, min(t.rows, s.left.Rows-t.row), t.col, t.cols})
 		for depth := 0; depth < s.left.Cols; depth += deep {
-			block := p.block(k, w, &s, s.left.Part(t.row, depth, t.rows, deep), t.row, depth, t.col, t.cols)
-			block.Run(k, w)
+			p.runBlock(k, w, &s, sums, s.left.Part(t.row, depth, t.rows, deep), t.row, depth, t.col)
 		}
 	})
 }
 
-// block returns the product of left, at (row, depth) of the slab, with some
-// columns of the right operand.
-func (p *Product) block(k *simd.Kernels, w *pool.Worker, s *slab, left Matrix, row, depth, col, cols int) Block {
+// sums returns where a task adds up its part of the result: there, unless that is of a half type.
+func (p *Product) sums(k *simd.Kernels, w *pool.Worker, t task) Matrix {
+	out := p.Out.Part(t.row, t.col, t.rows, t.cols)
+	if out.Half == nil {
+		return out
+	}
+	if blockDepth(p.Left.Cols) >= p.Left.Cols {
+		out.Rows = min(out.Rows, k.TileRows) // each strip is finished at once
+	}
+	stride := spacedStride(out.Cols)
+	return Dense(pool.Scratch[float32](w, pool.Sums, out.Rows*stride), out.Rows, stride).Part(0, 0, out.Rows, out.Cols)
+}
+
+// runBlock adds to sums the product of left, at (row, depth) of the slab, with the right operand from col on.
+func (p *Product) runBlock(k *simd.Kernels, w *pool.Worker, s *slab, sums, left Matrix, row, depth, col int) {
 	first, deep := s.depth+depth, left.Cols
-	b := Block{Out: p.Out.Part(s.row+row, col, left.Rows, cols), Left: left, Accumulate: p.Accumulate || first > 0}
-	if p.Addend.Data != nil && first+deep == p.Left.Cols {
-		b.Addend = p.Addend.Part(s.row+row, col, left.Rows, cols)
+	b := Block{Out: sums, Left: left, Accumulate: p.Accumulate || first > 0}
+	switch {
+	case first+deep < p.Left.Cols:
+	case p.Out.Half != nil:
+		b.finish = func(i int, sums []float32) { p.finish(k, w, s.row+row+i, col, sums) }
+	case p.Addend.present():
+		b.Addend = p.Addend.Part(s.row+row, col, left.Rows, sums.Cols)
 	}
 	if s.packed != nil {
-		b.Left = Dense(s.packed[depth*roundUp(s.left.Rows, k.TileRows)+row*deep:], left.Rows, deep)
-		b.stripStride = k.TileRows * deep
-		if !left.byRows() {
-			b.Left.RowStride, b.Left.ColStride = 1, k.TileRows
-		}
+		b.readLeftFrom(k, s.packed[depth*roundUp(s.left.Rows, k.TileRows)+row*deep:])
 	}
 	if p.PackedRight != nil {
 		b.Right = Panels{p.PackedRight[first*roundUp(p.Out.Cols, k.TileCols)+col*deep:], deep * k.TileCols}
 	} else {
-		b.Right = PackRight(k, pool.Scratch[float32](w, pool.Right, deep*cols), p.Right.Part(first, col, deep, cols).widened(w))
+		b.Right = packRight(k, w, pool.Scratch[float32](w, pool.Right, deep*roundUp(sums.Cols, k.TileCols)), p.Right.Part(first, col, deep, sums.Cols))
 	}
-	return b
+	b.Run(k, w)
 }

@@ -14,7 +14,7 @@ func (p Product) asVector() (Product, bool) {
 	if p.Out.Rows > 1 && p.Out.Cols == 1 {
 		p = Product{Out: p.Out.T(), Left: p.Right.T(), Right: p.Left.T(), Addend: p.Addend.T()}
 	}
-	return p, p.Out.Rows == 1 && p.Out.rowMajor() && p.Left.rowMajor() && (p.Right.rowMajor() || p.Right.colMajor())
+	return p, p.Out.Rows == 1 && p.Out.ColStride == 1 && p.Left.ColStride == 1 && (p.Right.rowMajor() || p.Right.colMajor())
 }
 
 // IsVector reports whether the product has no use for packed operands.
@@ -24,21 +24,13 @@ func (p *Product) IsVector() bool {
 }
 
 func (p *Product) runVector(k *simd.Kernels, w *pool.Worker) {
-	out, x := p.Out.Row(0), p.Left.Row(0)
+	out, x := p.Out.Target(0, pool.Scratch[float32](w, pool.Sums, p.Out.Cols)), p.Left.Load(0, pool.Scratch[float32](w, pool.Converted, p.Left.Cols))
 	if columns := p.Right.T(); columns.rowMajor() {
 		dotRows(k, w, out, x, columns)
 	} else {
 		weighRows(k, w, out, x, p.Right)
 	}
-	switch {
-	case p.Addend.Data == nil:
-	case p.Addend.rowMajor():
-		k.Add(out, out, p.Addend.Row(0))
-	default:
-		for col := range out {
-			out[col] += p.Addend.at(0, col)
-		}
-	}
+	p.finish(k, w, 0, 0, out)
 }
 
 // Both ways take bands of this many rows, and read a band as eight long runs of memory at once.

@@ -78,17 +78,17 @@ type Use int
 
 // The scratch areas.
 const (
-	Left       Use = iota // a matmul's packed left operand
-	Right                 // its packed right operand
-	Edge                  // its partial tiles
-	Turned                // its result, transposed
-	Widened               // a block of a half type, as float32
-	NarrowLeft            // its operands as bfloat16
-	NarrowRight
-	Registers // an elementwise program's tiles
-	Own       // whatever else one task needs
-	Reordered // a convolution's filters
-	Shared    // what a leader collects from its tasks
+	Left      Use = iota // a matmul's packed left operand
+	Right                // its packed right operand
+	Edge                 // its partial tiles
+	Turned               // its result, transposed
+	Converted            // a piece of an operand, in the micro-kernel's form
+	Sums                 // part of a result that is stored in a half type
+	Addend               // a row of its addend, as float32
+	Registers            // an elementwise program's tiles
+	Own                  // whatever else one task needs
+	Reordered            // a convolution's filters
+	Shared               // what a leader collects from its tasks
 	numUses
 )
 

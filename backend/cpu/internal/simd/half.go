@@ -14,8 +14,8 @@ type Half struct {
 
 const halfGroup = 8
 
-// Halves has one for each half type.
-var Halves = map[dtype.DType]*Half{
+// Halves has one at each half type.
+var Halves = [...]*Half{
 	dtype.Float16:  {from: dtype.FromFloat16, to: dtype.ToFloat16},
 	dtype.BFloat16: {from: dtype.FromBFloat16, to: dtype.ToBFloat16},
 }
@@ -35,5 +35,21 @@ func convertHalves[D, X any](dst []D, x []X, groups func([]D, []X), one func(X) 
 	}
 	for i := done; i < len(dst); i++ {
 		dst[i] = one(x[i])
+	}
+}
+
+// zipGroups takes whole groups of halfGroup elements, and may be nil.
+var zipGroups func(dst []uint32, low, high []uint16)
+
+// Zip puts two halves in each element of dst.
+func Zip(dst []uint32, low, high []uint16) {
+	done := 0
+	low, high = low[:len(dst)], high[:len(dst)]
+	if zipGroups != nil && len(dst) >= halfGroup {
+		done = len(dst) / halfGroup * halfGroup
+		zipGroups(dst[:done], low, high)
+	}
+	for i := done; i < len(dst); i++ {
+		dst[i] = uint32(high[i])<<16 | uint32(low[i])
 	}
 }

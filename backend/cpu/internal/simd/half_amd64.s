@@ -80,6 +80,26 @@ group:
 	VZEROUPPER
 	RET
 
+// func zipHalves(dst []uint32, x, y []uint16)
+TEXT ·zipHalves(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), DI
+	MOVQ dst_len+8(FP), CX
+	MOVQ x_base+24(FP), SI
+	MOVQ y_base+48(FP), DX
+	XORQ AX, AX
+
+group:
+	VPMOVZXWD (SI)(AX*2), Y0
+	VPMOVZXWD (DX)(AX*2), Y1
+	VPSLLD $16, Y1, Y1
+	VPOR Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(AX*4)
+	ADDQ $8, AX
+	CMPQ AX, CX
+	JLT group
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/4, $0x00000001 // 1e-45
 DATA constants<>+4(SB)/4, $0x00007fff // 4.5916e-41
 DATA constants<>+8(SB)/4, $0x00007fc0 // 4.5828e-41

@@ -6,20 +6,32 @@ import (
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
+// Operands is the form in which micro-kernels take their operands.
+type Operands uint8
+
+// The forms of operands.
+const (
+	Float32s Operands = iota
+	Rounded           // to bfloat16, in a float32
+	Pairs             // of bfloat16s that are neighbours in the inner dimension, the first in the low half
+)
+
 // PairDepth divides the depth of every product of pairs.
 const PairDepth = 16
 
-// Pairs returns the variants of k, fastest first, whose micro-kernels take each
-// 32 bits of their operands as two bfloat16s. Their left operand is row-major.
-func (k *Kernels) Pairs() []*Kernels {
+// BFloat16 returns the variants of k that multiply in bfloat16, fastest first.
+// The first takes Pairs only if the CPU has instructions for them.
+func (k *Kernels) BFloat16() []*Kernels {
+	rounded := *k
+	rounded.Operands = Rounded
 	if k == &portable {
-		return []*Kernels{k.withTiles("portable", []func(*Tile){nil, portableTile(1, pairsTimesPanel), portableTile(2, pairsTimesPanel)})}
+		return []*Kernels{&rounded, k.withPairs("portable-pairs", []func(*Tile){nil, portableTile(1, pairsTimesPanel), portableTile(2, pairsTimesPanel)})}
 	}
-	return nativePairs(k)
+	return append(nativePairs(k), &rounded)
 }
 
-func (k Kernels) withTiles(name string, tiles []func(*Tile)) *Kernels {
-	k.Name, k.Tiles, k.TileRows = name, tiles, len(tiles)-1
+func (k Kernels) withPairs(name string, tiles []func(*Tile)) *Kernels {
+	k.Name, k.Operands, k.Tiles, k.TileRows = name, Pairs, tiles, len(tiles)-1
 	k.Lanes, k.NarrowTiles, k.PackLeft = k.TileCols, nil, nil
 	return &k
 }

@@ -17,10 +17,10 @@ func nativePairs(k *Kernels) (sets []*Kernels) {
 		for rows := 1; rows <= 2*amxRows; rows++ {
 			tiles = append(tiles, amxTile(rows))
 		}
-		sets = append(sets, narrower.withTiles("amx", tiles))
+		sets = append(sets, narrower.withPairs("amx", tiles))
 	}
 	if cpu.X86.HasAVX512BF16 {
-		sets = append(sets, narrower.withTiles("avx512-bf16", avx512PairTiles))
+		sets = append(sets, narrower.withPairs("avx512-bf16", avx512PairTiles))
 	}
 	return sets
 }

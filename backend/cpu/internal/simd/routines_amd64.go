@@ -607,6 +607,9 @@ func widenBFloat16(dst []float32, x []uint16)
 func narrowBFloat16(dst []uint16, x []float32)
 
 //go:noescape
+func zipHalves(dst []uint32, x, y []uint16)
+
+//go:noescape
 func avx512PairPackRight(dst, src []float32, rows, stride, panels, panelStride int)
 
 //go:noescape

@@ -76,6 +76,8 @@ type Kernels struct {
 	WinogradFilter, WinogradFilterGrad func(m0, m1, m2, m3, g0, g1, g2 []float32)
 	WinogradOutput, WinogradOutputGrad func(y0, y1, m0, m1, m2, m3 []float32)
 
+	// Operands says what the micro-kernels take each 32 bits of their operands to be.
+	Operands Operands
 	// Tiles[r] multiplies r rows, up to TileRows, by panels of TileCols columns.
 	TileRows, TileCols int
 	Tiles              []func(*Tile)
@@ -84,6 +86,7 @@ type Kernels struct {
 	NarrowTiles [][]func(*Tile)
 	// PackLeft and PackRight cut rows, stride apart, into dense panels that are
 	// TileRows and TileCols wide and panelStride apart. Both counts are positive.
+	// Without PackLeft, the micro-kernels take only a row-major left operand.
 	PackLeft, PackRight func(dst, src []float32, rows, stride, panels, panelStride int)
 	// Transpose turns 8 rows of 8·blocks elements into as many rows of 8.
 	// Transpose16 takes 16, and so writes whole cache lines. Only sets with wide panels have it.

@@ -86,7 +86,15 @@ func TestHalvesMatchTheirScalarTwins(t *testing.T) {
 			floats = append(floats, math.Float32frombits(high<<16|low))
 		}
 	}
-	for d, h := range Halves {
+	zipped := make([]uint32, len(halves)-3)
+	Zip(zipped, halves, halves[1:])
+	for i, got := range zipped {
+		if uint16(got) != halves[i] || uint16(got>>16) != halves[i+1] {
+			t.Fatalf("%#x and %#x zip to %#x", halves[i], halves[i+1], got)
+		}
+	}
+	for _, d := range []dtype.DType{dtype.Float16, dtype.BFloat16} {
+		h := Halves[d]
 		wide, narrow := make([]float32, len(halves)-3), make([]uint16, len(floats)-3)
 		h.Widen(wide, halves)
 		h.Narrow(narrow, floats)

@@ -1,15 +1,21 @@
 package main
 
+import "strings"
+
 // emitHalves writes the conversions of the half types, and returns their Go declarations.
 // Memory bounds them, so AVX2 serves AVX-512 too.
 func emitHalves() string {
 	x, decls := avx2(), new(file)
 	x.line("%s", asmHeader)
 	loop := func(name, params string, constants []uint32, body func()) {
-		x.line("TEXT ·%s(SB), NOSPLIT, $0-48", declare(x, decls, name, params))
+		slices := strings.Count(params, ",") + 1
+		x.line("TEXT ·%s(SB), NOSPLIT, $0-%d", declare(x, decls, name, params), 24*slices)
 		x.op("MOVQ", "dst_base+0(FP)", "DI")
 		x.op("MOVQ", "dst_len+8(FP)", "CX")
 		x.op("MOVQ", "x_base+24(FP)", "SI")
+		if slices > 2 {
+			x.op("MOVQ", "y_base+48(FP)", "DX")
+		}
 		x.op("XORQ", "AX", "AX")
 		for i, bits := range constants {
 			x.op("VBROADCASTSS", x.constant(bits), x.reg(8+i))
@@ -48,6 +54,13 @@ func emitHalves() string {
 		x.op("VEXTRACTI128", "$1", "Y1", "X0")
 		x.op("VPACKUSDW", "X0", "X1", "X1")
 		x.op("VMOVUPS", "X1", "(DI)(AX*2)")
+	})
+	loop("zipHalves", "(dst []uint32, x, y []uint16)", nil, func() {
+		x.op("VPMOVZXWD", "(SI)(AX*2)", "Y0")
+		x.op("VPMOVZXWD", "(DX)(AX*2)", "Y1")
+		x.op("VPSLLD", "$16", "Y1", "Y1")
+		x.op("VPOR", "Y1", "Y0", "Y0")
+		x.op("VMOVUPS", "Y0", "(DI)(AX*4)")
 	})
 	x.data()
 	write("half_amd64.s", []byte(x.String()))

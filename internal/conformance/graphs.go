@@ -1,4 +1,4 @@
-package cuda_test
+package conformance
 
 import (
 	"math/rand/v2"
@@ -7,12 +7,9 @@ import (
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
-	"github.com/scree-ml/scree/backend/cuda"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
-
-type T = *tensor.Tensor
 
 // smoothOps keep the shape [n, n] and the size of the elements, and do not magnify rounding errors.
 var smoothOps = []func(x, y, vector T) T{
@@ -54,15 +51,17 @@ func descendRandomGraph(t *testing.T, device backend.Device, seed uint64) T {
 	return tensor.Cat(0, variables[0].Value().Sub(a), variables[1].Value().Sub(b), variables[2].Value().Sub(vector).Unsqueeze(0)).To(cpu.Default()).Clone()
 }
 
-// This tries the passes that only a GPU's plans have, and the sharing of launches, in combinations that no model does.
-func TestRandomGraphsMatchTheCPU(t *testing.T) {
-	for tolerance, gpu := range map[float64]backend.Device{1e-5: open(t, cuda.Config{}), 1.0 / 32: open(t, cuda.Config{BFloat16: true})} {
-		for seed := range uint64(20) {
-			want := descendRandomGraph(t, cpu.Default(), seed)
-			squares := descendRandomGraph(t, gpu, seed).Sub(want).Square().Sum().Div(want.Square().Sum())
-			if off := testutil.Values[float64](t, squares.Sqrt())[0]; !(off <= tolerance) {
-				t.Errorf("graph %d: the changes are off by %v of their norm, and not at most %v", seed, off, tolerance)
-			}
+// checkRandomGraphs tries the planner's passes in combinations that no model does.
+func checkRandomGraphs(t *testing.T, device backend.Device, tolerance float64) {
+	for seed := range uint64(20) {
+		if off := distance(t, descendRandomGraph(t, device, seed), descendRandomGraph(t, cpu.Default(), seed)); !(off <= tolerance) {
+			t.Errorf("graph %d: the changes are off by %v of their norm, and not at most %v", seed, off, tolerance)
 		}
 	}
+}
+
+// distance is relative to the norm of want.
+func distance(t *testing.T, got, want T) float64 {
+	squares := got.To(cpu.Default()).Sub(want).Square().Sum().Div(want.Square().Sum())
+	return testutil.Values[float64](t, squares.Sqrt())[0]
 }
