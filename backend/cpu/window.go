@@ -55,23 +55,28 @@ func (w *window) stretches(t *tap, firstRow, endRow int) (first stretch, count i
 }
 
 // pad writes zeros at the places where a tap is on padding.
-func (w *window) pad(places []float32, t *tap, firstRow int) {
-	rows := len(places) / w.cols
+func (w *window) pad(places []float32, t *tap, firstRow, rows int) {
 	above, below := min(max(t.firstRow-firstRow, 0), rows), min(max(t.endRow-firstRow, 0), rows)
 	clear(places[:above*w.cols])
 	clear(places[below*w.cols:])
-	for _, side := range [2][2]int{{0, t.firstCol}, {t.endCol, w.cols}} {
-		for col := side[0]; col < side[1]; col++ {
-			for at := col; at < len(places); at += w.cols {
-				places[at] = 0
-			}
-		}
+	for col := range t.firstCol {
+		clearColumn(places[col:], w.cols)
+	}
+	for col := t.endCol; col < w.cols; col++ {
+		clearColumn(places[col:], w.cols)
+	}
+}
+
+func clearColumn(x []float32, stride int) {
+	for at := uint(0); at < uint(len(x)); at += uint(stride) {
+		x[at] = 0
 	}
 }
 
 // unfold fills whole rows of places, from firstRow on, with what a tap reads.
 func (w *window) unfold(places, plane []float32, t *tap, firstRow int) {
-	s, count := w.stretches(t, firstRow, firstRow+len(places)/w.cols)
+	rows := len(places) / w.cols
+	s, count := w.stretches(t, firstRow, firstRow+rows)
 	for ; count > 0; count, s.place, s.element = count-1, s.place+w.cols, s.element+t.rowStep {
 		if t.colStep == 1 {
 			copy(places[s.place:][:s.count], plane[s.element:])
@@ -79,13 +84,14 @@ func (w *window) unfold(places, plane []float32, t *tap, firstRow int) {
 			strided(places[s.place:][:s.count], plane, s.element, t.colStep)
 		}
 	}
-	w.pad(places, t, firstRow)
+	w.pad(places, t, firstRow, rows)
 }
 
 // fold adds places to where unfold would have read them, and zeroes those that are padding.
 func (w *window) fold(k *simd.Kernels, plane, places []float32, t *tap, firstRow int) {
-	w.pad(places, t, firstRow)
-	s, count := w.stretches(t, firstRow, firstRow+len(places)/w.cols)
+	rows := len(places) / w.cols
+	w.pad(places, t, firstRow, rows)
+	s, count := w.stretches(t, firstRow, firstRow+rows)
 	for ; count > 0; count, s.place, s.element = count-1, s.place+w.cols, s.element+t.rowStep {
 		from := places[s.place:][:s.count]
 		if t.colStep == 1 {

@@ -63,8 +63,7 @@ func asRight(k *simd.Kernels, m Matrix) Matrix { return asLeft(k, m.T()).T() }
 // asFloats widens a half type, or rounds float32s to bfloat16.
 func asFloats(k *simd.Kernels, m Matrix) Matrix {
 	return converted(m.Rows, m.Cols, func(dst []float32, row, col int) {
-		run := m.Part(row, col, 1, len(dst))
-		if x := run.Load(0, dst); m.Half == nil {
+		if x := m.load(row, col, dst); m.Half == nil {
 			k.RoundBFloat16(dst, x)
 		}
 	})

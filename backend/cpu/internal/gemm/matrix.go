@@ -57,18 +57,21 @@ func (m *Matrix) at(row, col int) float32 {
 }
 
 // Load returns a row as float32s: where it lies if it can, and otherwise in spare.
-func (m *Matrix) Load(row int, spare []float32) []float32 {
+func (m *Matrix) Load(row int, spare []float32) []float32 { return m.load(row, 0, spare[:m.Cols]) }
+
+// load is Load for as many elements as spare has, from col on.
+func (m *Matrix) load(row, col int, spare []float32) []float32 {
 	switch {
 	case m.ColStride != 1:
-		for col := range m.Cols {
-			spare[col] = m.at(row, col)
+		for i := range spare {
+			spare[i] = m.at(row, col+i)
 		}
 	case m.Half == nil:
-		return m.Row(row)
+		return m.Data[m.index(row, col):][:len(spare)]
 	default:
-		simd.Halves[m.DType].Widen(spare[:m.Cols], m.Half[m.index(row, 0):])
+		simd.Halves[m.DType].Widen(spare, m.Half[m.index(row, col):])
 	}
-	return spare[:m.Cols]
+	return spare
 }
 
 // Target returns where to compute a contiguous row before [Matrix.Store]: the row itself if it is of float32s, or else spare.
@@ -80,11 +83,13 @@ func (m *Matrix) Target(row int, spare []float32) []float32 {
 }
 
 // Store sets a contiguous row, unless values is that row.
-func (m *Matrix) Store(row int, values []float32) {
-	if m.Half != nil {
-		simd.Halves[m.DType].Narrow(m.Half[m.index(row, 0):][:m.Cols], values)
-	} else if dst := m.Row(row); &dst[0] != &values[0] {
-		copy(dst, values)
+func (m *Matrix) Store(row int, values []float32) { m.store(row, 0, values) }
+
+func (m *Matrix) store(row, col int, values []float32) {
+	if at := m.index(row, col); m.Half != nil {
+		simd.Halves[m.DType].Narrow(m.Half[at:][:len(values)], values)
+	} else if &m.Data[at] != &values[0] {
+		copy(m.Data[at:], values)
 	}
 }
 

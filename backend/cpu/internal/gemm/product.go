@@ -60,11 +60,9 @@ func (p Product) Run(k *simd.Kernels, w *pool.Worker) {
 // finish adds the addend to sums, which are those of a row from col on, and stores them.
 func (p *Product) finish(k *simd.Kernels, w *pool.Worker, row, col int, sums []float32) {
 	if p.Addend.present() {
-		addend := p.Addend.Part(row, col, 1, len(sums))
-		k.Add(sums, sums, addend.Load(0, pool.Scratch[float32](w, pool.Addend, len(sums))))
+		k.Add(sums, sums, p.Addend.load(row, col, pool.Scratch[float32](w, pool.Addend, len(sums))))
 	}
-	out := p.Out.Part(row, col, 1, len(sums))
-	out.Store(0, sums)
+	p.Out.store(row, col, sums)
 }
 
 func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
