@@ -2,6 +2,7 @@ package data
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -31,7 +32,10 @@ var errFirstRecord = errors.New("the file starts well")
 func (f *Files) cachePath(ctx context.Context, t *Tokenizer, config PairConfig) (string, error) {
 	const formatVersion = 1
 	sum := sha256.New()
-	_, _ = fmt.Fprintln(sum, formatVersion, f.field, *cmp.Or(config.End, new(int32(-1))), config.MaxLength, t.codec.Files()) // a hash cannot fail
+	_, _ = fmt.Fprintln(sum, formatVersion, f.field, *cmp.Or(config.End, new(int32(-1))), config.MaxLength, t.Files()) // a hash cannot fail
+	if bytes.Contains(t.Files()["tokenizer.json"], []byte(`"Regex"`)) {
+		_, _ = fmt.Fprintln(sum, "as Oniguruma reads it") // version 1 read some patterns otherwise, under the plain key
+	}
 	err := f.each(ctx, "", func(file records.File) error {
 		// Tokens in the cache do not excuse a file that is not what its name says.
 		file.Note = func(string, ...any) {}

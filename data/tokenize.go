@@ -10,8 +10,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/scree-ml/scree/data/internal/bpe"
 	"github.com/scree-ml/scree/data/internal/records"
+	"github.com/scree-ml/scree/data/tokenizer"
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
@@ -23,8 +23,8 @@ type PairConfig struct {
 	MaxLength int
 }
 
-// Tokenize returns the files' tokens, with the tokenizer's end-of-text token, if
-// it has one, between documents. It streams, on all cores. The tokens of more
+// Tokenize returns the files' tokens. Each document has what the tokenizer's post-processor puts around
+// a text, such as a BOS, and its end-of-text token, if it has one, goes between them. It streams, on all cores. The tokens of more
 // than 2 MiB are cached by content, in scree/tokens under the user's cache folder.
 func (f *Files) Tokenize(ctx context.Context, t *Tokenizer, config PairConfig) (*Corpus, error) {
 	if end, ok := t.EndOfText(); ok && config.End == nil {
@@ -51,11 +51,13 @@ func (f *Files) Tokenize(ctx context.Context, t *Tokenizer, config PairConfig) (
 type encoding struct {
 	*Tokenizer
 	PairConfig
-	out io.Writer
+	out           io.Writer
+	before, after []int32 // each text
 
 	batch      []placed
 	batchBytes int
-	begun      bool // some document has been written
+	long       *longDocument // that is being streamed, or nil
+	begun      bool          // some document has been written
 	unpaired   bool
 	pairs      []pair
 	footer     footer
@@ -63,8 +65,13 @@ type encoding struct {
 
 type placed struct {
 	records.Record
-	path    string
-	encoded []int32 // the ids of more text, which follows Text
+	path string
+}
+
+// A longDocument is one that comes in several records.
+type longDocument struct {
+	placed
+	*tokenizer.Stream
 }
 
 func (p placed) fault(err error) error {
@@ -77,10 +84,11 @@ func (p placed) fault(err error) error {
 func (e *encoding) run(ctx context.Context, f *Files, w io.Writer) error {
 	sum := crc32.NewIEEE()
 	e.out = io.MultiWriter(w, sum)
+	e.before, e.after = e.Surround()
 	if err := f.read(ctx, "tokenizing", e.add); err != nil {
 		return err
 	}
-	if err := e.flush(); err != nil {
+	if err := cmp.Or(e.endLong(), e.flush()); err != nil {
 		return err
 	}
 	_, err := e.out.Write(append(make([]byte, e.footer.Tokens%2*4), dtype.Bytes(e.pairs)...))
@@ -91,14 +99,11 @@ func (e *encoding) run(ctx context.Context, f *Files, w io.Writer) error {
 
 func (e *encoding) add(path string, r records.Record) error {
 	const batchBytes, recordBytes = 4 << 20, 64
-	if last := len(e.batch) - 1; r.Continues {
-		// The parts were cut anywhere, so move the cut to where it changes no token.
-		before := &e.batch[last]
-		head, ids, rest, err := e.codec.Divide(before.Text)
-		if err != nil {
-			return before.fault(err)
-		}
-		before.Text, before.encoded, r.Text = head, ids, rest+r.Text
+	if r.Continues {
+		return e.continueLong(r.Text)
+	}
+	if err := e.endLong(); err != nil {
+		return err
 	}
 	if e.batchBytes >= batchBytes {
 		if err := e.flush(); err != nil {
@@ -110,24 +115,55 @@ func (e *encoding) add(path string, r records.Record) error {
 	return nil
 }
 
+func (e *encoding) continueLong(text string) error {
+	if e.long == nil {
+		last := len(e.batch) - 1
+		e.long, e.batch = &longDocument{e.batch[last], e.NewStream()}, e.batch[:last]
+		text, e.long.Text = e.long.Text+text, ""
+		if err := e.flush(); err != nil {
+			return err
+		}
+		if err := e.checkKind(e.long.Record); err != nil {
+			return e.long.fault(err)
+		}
+		if err := e.write(e.opening()); err != nil {
+			return err
+		}
+	}
+	ids, err := e.long.Write(text)
+	if err != nil {
+		return e.long.fault(err)
+	}
+	return e.write(ids)
+}
+
+func (e *encoding) endLong() error {
+	if e.long == nil {
+		return nil
+	}
+	ids, err := e.long.Close()
+	if err != nil {
+		return e.long.fault(err)
+	}
+	e.long = nil
+	return e.write(append(ids, e.after...))
+}
+
 func (e *encoding) flush() error {
 	var texts []string
 	for _, r := range e.batch {
 		texts = append(texts, r.Text, r.Completion)
 	}
-	ids, err := e.codec.EncodeAll(texts)
-	if fault, ok := errors.AsType[*bpe.TextError](err); ok {
-		return e.batch[fault.Text/2].fault(fault.Err)
+	ids, err := e.EncodeAll(texts)
+	if fault, ok := errors.AsType[*tokenizer.TextError](err); ok {
+		return e.batch[fault.Index/2].fault(fault.Err)
 	}
 	for i, r := range e.batch {
-		tokens, err := e.arrange(r.Record, append(ids[2*i], r.encoded...), ids[2*i+1])
+		tokens, err := e.arrange(r.Record, ids[2*i], ids[2*i+1])
 		if err != nil {
 			return r.fault(err)
 		}
-		if len(tokens) > 0 {
-			e.footer.Tokens, e.footer.MaxID = e.footer.Tokens+int64(len(tokens)), max(e.footer.MaxID, slices.Max(tokens))
-		}
-		if _, err := e.out.Write(dtype.Bytes(tokens)); err != nil {
+		if err := e.write(tokens); err != nil {
 			return err
 		}
 	}
@@ -135,22 +171,40 @@ func (e *encoding) flush() error {
 	return nil
 }
 
-// arrange returns the tokens that a record adds to the corpus.
-func (e *encoding) arrange(r records.Record, text, completion []int32) ([]int32, error) {
+func (e *encoding) write(tokens []int32) error {
+	if len(tokens) > 0 {
+		e.footer.Tokens, e.footer.MaxID = e.footer.Tokens+int64(len(tokens)), max(e.footer.MaxID, slices.Max(tokens))
+	}
+	_, err := e.out.Write(dtype.Bytes(tokens))
+	return err
+}
+
+func (e *encoding) checkKind(r records.Record) error {
 	e.unpaired = e.unpaired || !r.Pair
 	if e.unpaired && (r.Pair || e.pairs != nil) {
-		return nil, errors.New("prompt and completion pairs cannot be mixed with other text")
+		return errors.New("prompt and completion pairs cannot be mixed with other text")
 	}
-	if r.Tokens != nil {
-		return r.Tokens, nil
+	return nil
+}
+
+// opening returns the tokens that go before the next document.
+func (e *encoding) opening() (tokens []int32) {
+	if end, ok := e.EndOfText(); ok && e.begun && !slices.Contains(e.after, end) && !slices.Contains(e.before, end) {
+		tokens = append(tokens, end)
 	}
-	if !r.Pair {
-		if end, ok := e.EndOfText(); ok && e.begun && !r.Continues {
-			text = append([]int32{end}, text...)
-		}
-		e.begun = true
-		return text, nil
+	e.begun = true
+	return append(tokens, e.before...)
+}
+
+// arrange returns the tokens that a record adds to the corpus.
+func (e *encoding) arrange(r records.Record, text, completion []int32) ([]int32, error) {
+	switch err := e.checkKind(r); {
+	case err != nil || r.Tokens != nil:
+		return r.Tokens, err
+	case !r.Pair:
+		return slices.Concat(e.opening(), text, e.after), nil
 	}
+	text = slices.Concat(e.before, text)
 	tokens := slices.Concat(text, completion)
 	if e.End != nil {
 		tokens = append(tokens, *e.End)

@@ -78,6 +78,27 @@ func TestALongTextIsCutWhereNoTokenChanges(t *testing.T) {
 	}
 }
 
+func TestDocumentsAndPromptsGetTheTokenizersOwnBOS(t *testing.T) {
+	const bos, end = 341, 340
+	tokenizer, err := changed(t, func(s object) {
+		s["post_processor"] = object{
+			"type": "TemplateProcessing", "single": []any{object{"SpecialToken": object{"id": "b"}}, object{"Sequence": object{"id": "A"}}},
+			"special_tokens": object{"b": object{"ids": []int{bos}}},
+		}
+	})
+	testutil.Must(t, err)
+	x, _ := tokenizer.ID("x")
+	for rows, want := range map[string][]int32{
+		`{"text": "x"} {"text": "xx"}`:       {bos, x, end, bos, x, x},
+		`{"prompt": "x", "completion": "x"}`: {bos, x, x, end},
+	} {
+		corpus, err := filesOf(t, "", "a.jsonl", rows).Tokenize(t.Context(), tokenizer, PairConfig{})
+		if testutil.Must(t, err); !slices.Equal(corpus.Tokens, want) {
+			t.Errorf("%s gave %v, want %v", rows, corpus.Tokens, want)
+		}
+	}
+}
+
 func TestVocabAndMergesAlone(t *testing.T) {
 	folder := t.TempDir()
 	testutil.WriteFile(t, folder, "vocab.json", `{"a": 0, "b": 1, "Ġ": 2, "ab": 3, "Ġab": 4, "<|endoftext|>": 5}`)
@@ -103,15 +124,15 @@ func TestBuiltInTokenizersSurviveSaving(t *testing.T) {
 
 func TestUnsupportedFeaturesAreNamed(t *testing.T) {
 	for want, change := range map[string]func(spec object){
-		`model type "Unigram"`:       func(s object) { s["model"] = object{"type": "Unigram", "vocab": []any{}} },
-		"byte_fallback":              func(s object) { s["model"].(object)["byte_fallback"] = true },
-		"dropout":                    func(s object) { s["model"].(object)["dropout"] = 0.1 },
-		`normalizer "Lowercase"`:     func(s object) { s["normalizer"] = object{"type": "Lowercase"} },
-		`pre_tokenizer "Metaspace"`:  func(s object) { s["pre_tokenizer"] = object{"type": "Metaspace"} },
-		`post_processor "RobertaPro`: func(s object) { s["post_processor"] = object{"type": "RobertaProcessing"} },
-		`decoder "WordPiece"`:        func(s object) { s["decoder"] = object{"type": "WordPiece"} },
-		"lstrip":                     func(s object) { s["added_tokens"].([]any)[0].(object)["lstrip"] = true },
-		"is not between 0 and":       func(s object) { s["added_tokens"].([]any)[0].(object)["id"] = 1 << 40 },
+		`model type "WordLevel"`:         func(s object) { s["model"] = object{"type": "WordLevel", "vocab": object{}} },
+		"dropout":                        func(s object) { s["model"].(object)["dropout"] = 0.1 },
+		`normalizer "Nmt"`:               func(s object) { s["normalizer"] = object{"type": "Nmt"} },
+		"precompiled_charsmap":           func(s object) { s["normalizer"] = object{"type": "Precompiled", "precompiled_charsmap": "AAAA"} },
+		`pre_tokenizer "UnicodeScripts"`: func(s object) { s["pre_tokenizer"] = object{"type": "UnicodeScripts"} },
+		`post_processor "Other"`:         func(s object) { s["post_processor"] = object{"type": "Other"} },
+		`decoder "CTC"`:                  func(s object) { s["decoder"] = object{"type": "CTC"} },
+		"stage with no type":             func(s object) { s["normalizer"] = object{"lowercase": true} },
+		"is not between 0 and":           func(s object) { s["added_tokens"].([]any)[0].(object)["id"] = 1 << 40 },
 	} {
 		_, err := changed(t, change)
 		testutil.Fails(t, err, want)

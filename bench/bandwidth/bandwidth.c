@@ -7,7 +7,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-typedef long line __attribute__((vector_size(64)));
+// Halves fit AVX2's registers, where a whole line would be summed through memory.
+typedef long half __attribute__((vector_size(32)));
+typedef struct { half low, high; } line;
 
 int main(void) {
   const size_t bytes = 1 << 29, lines = bytes / sizeof(line);
@@ -23,11 +25,11 @@ int main(void) {
     double start = omp_get_wtime();
 #pragma omp parallel reduction(+ : total)
     {
-      line sum = {0};
+      half sum = {0};
 #pragma omp for
       for (size_t i = 0; i < part; i++)
-        for (size_t at = i; at < lines; at += part) sum += memory[at];
-      for (int i = 0; i < 8; i++) total += sum[i];
+        for (size_t at = i; at < lines; at += part) sum += memory[at].low + memory[at].high;
+      for (int i = 0; i < 4; i++) total += sum[i];
     }
     double rate = bytes / (omp_get_wtime() - start) / 1e9;
     best = rate > best ? rate : best;

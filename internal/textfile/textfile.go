@@ -29,7 +29,12 @@ func ReadJSON(path string, v any) error {
 	if err != nil {
 		return err
 	}
-	err = json.Unmarshal(text, v)
+	return DecodeJSON(path, text, v)
+}
+
+// DecodeJSON is ReadJSON for a file that has been read.
+func DecodeJSON(path string, text []byte, v any) error {
+	err := json.Unmarshal(text, v)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%s:%d: not JSON: %w", path, lineAt(text, int(syntax.Offset)), err)
 	}

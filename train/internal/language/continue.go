@@ -3,8 +3,6 @@ package language
 import (
 	"context"
 	"fmt"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/scree-ml/scree/models"
 )
@@ -15,10 +13,12 @@ func (m Model) Continue(ctx context.Context, prompt string, sampling models.Samp
 	if err != nil {
 		return fmt.Errorf("the prompt: %w", err)
 	}
+	before, _ := m.Tokenizer.Surround()
+	ids = append(before, ids...)
 	// Training closes examples with the tokenizer's end token, which the model's list may lack.
 	end, stops := m.Tokenizer.EndOfText()
 	stops = stops && len(m.Info().Config.Tokens("eos_token_id")) > 0
-	var held []int32
+	printer := m.Tokenizer.NewPrinter(ids)
 	for token, err := range models.Generate(ctx, m.Model, ids, sampling) {
 		if err != nil {
 			return err
@@ -26,15 +26,12 @@ func (m Model) Continue(ctx context.Context, prompt string, sampling models.Samp
 		if stops && token == end {
 			break
 		}
-		held = append(held, token)
-		text := m.Tokenizer.Decode(held)
-		if strings.HasSuffix(text, string(utf8.RuneError)) {
-			continue // the rest of the character may follow
+		if text := printer.Add(token); text != "" {
+			if err := write(prompt + text); err != nil {
+				return err
+			}
+			prompt = ""
 		}
-		if err := write(prompt + text); err != nil {
-			return err
-		}
-		prompt, held = "", nil
 	}
-	return write(prompt + m.Tokenizer.Decode(held) + "\n")
+	return write(prompt + printer.Flush() + "\n")
 }

@@ -1,0 +1,66 @@
+package tokenizer
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// Decode returns the text of ids. Unknown ids give nothing, and bytes that are not UTF-8 give U+FFFD.
+func (t *Tokenizer) Decode(ids []int32) string {
+	tokens := make([]string, 0, len(ids))
+	for _, id := range ids {
+		if id >= 0 && int(id) < len(t.tokens) && t.tokens[id] != "" {
+			tokens = append(tokens, t.tokens[id])
+		}
+	}
+	return strings.Join(t.stages.Decoder.Decode(tokens), "")
+}
+
+// IsSpecial reports whether an id is that of a special token, such as one that ends a turn.
+func (t *Tokenizer) IsSpecial(id int32) bool { return t.added.byID[id].Special }
+
+// A Printer decodes ids as they come, and never gives half a character.
+type Printer struct {
+	t *Tokenizer
+	// A token's text can depend on those before it, as its leading space does. So ids starts
+	// with some whose text is known, and what the rest add to that is theirs.
+	ids   []int32
+	known int
+}
+
+// NewPrinter returns a printer for the ids that follow some, which may be none.
+func (t *Tokenizer) NewPrinter(before []int32) *Printer {
+	first := max(len(before)-1, 0)
+	for first > max(len(before)-utf8.UTFMax, 0) && strings.HasPrefix(t.Decode(before[first:]), string(utf8.RuneError)) {
+		first-- // to the start of a character
+	}
+	return &Printer{t, slices.Clone(before[first:]), len(before) - first}
+}
+
+// Add returns the text that is complete with this id, which may be none.
+func (p *Printer) Add(id int32) string {
+	p.ids = append(p.ids, id)
+	if text := p.pending(); text == "" || strings.HasSuffix(text, string(utf8.RuneError)) {
+		return ""
+	}
+	return p.Flush()
+}
+
+// Flush returns the text that Add has held back.
+func (p *Printer) Flush() string {
+	if len(p.ids) == p.known {
+		return ""
+	}
+	text := p.pending()
+	p.ids = p.ids[p.known:]
+	p.known = len(p.ids)
+	return text
+}
+
+func (p *Printer) pending() string {
+	if text, ok := strings.CutPrefix(p.t.Decode(p.ids), p.t.Decode(p.ids[:p.known])); ok {
+		return text
+	}
+	return p.t.Decode(p.ids[p.known:]) // a bad byte has spoilt the run that it is in
+}
