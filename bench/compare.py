@@ -23,6 +23,11 @@ LLAMA_1B: dict[str, object] = {
     "config": {"num_hidden_layers": 16, "hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 32, "num_key_value_heads": 8}
     | {"vocab_size": 128256, "tie_word_embeddings": True, "eos_token_id": 2},
 }
+DECODER = {"num_hidden_layers": 4, "hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
+DECODER |= {"head_dim": 64, "vocab_size": 8192, "pad_token_id": 0}
+WINDOW: dict[str, object] = {"sliding_window": 128}
+FAMILIES = {"llama": {}, "smollm3": {}, "qwen2": {}, "qwen3": {}, "mistral": WINDOW, "gemma2": WINDOW, "gemma3_text": WINDOW, "phi3": WINDOW}
+TOKENIZERS = {"bpe": "openai-community/gpt2", "wordpiece": "google-bert/bert-base-uncased", "unigram": "FacebookAI/xlm-roberta-base"}
 LORA = {"rank": 16, "alpha": 32, "targets": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]}
 GPT2_BYTES = 4 * (12 * 12 * 768 * 768 + 50257 * 768)  # that one token multiplies
 EAGER: dict[str, list[str]] = {"eager": []}
@@ -93,6 +98,9 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
     def matmul(products: list[str], environment: dict[str, str]) -> Row:
         return replace(work(["matmul", *products], environment, EAGER), against="its BLAS")
 
+    def tokenizing(name: str) -> Row:
+        return Row(partial(bench.tokenize, name, True), "tokenizers", {"tokenizers": partial(bench.tokenize, name, False)})
+
     def peak(products: list[str]) -> Row:
         flops = sum(2 * math.prod(map(int, product[3:].split("x"))) for product in products)
         return Row(partial(bench.work, ["matmul", *products]), "the FMA peak", {"peak": partial(bench.limit, "peak", flops)})
@@ -105,6 +113,8 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         "gpt2-1x1024": training(Run(GPT2, 1, 1024, 4)),
         "gpt2-lora-4x256": training(replace(step, model=GPT2 | {"lora": {"rank": 8, "alpha": 16, "targets": ["c_attn"]}})),
         "llama-4x256": training(replace(step, model=SMOLLM2)),
+        **{f"family-{name}": training(Run({"type": name, "config": DECODER | own}, 4, 256, 5)) for name, own in FAMILIES.items()},
+        **{f"tokenize-{kind}": tokenizing(name) for kind, name in TOKENIZERS.items()},
         "uneven-padded": uneven("peft, padded", "padded"),
         "uneven-alone": uneven("peft, one at a time", "alone"),
         "uneven-scored": uneven("the same, scored logits only", "alone-scored"),

@@ -1,5 +1,6 @@
 """Runs one side of a comparison, in a process of its own."""
 
+import itertools
 import json
 import math
 import os
@@ -72,6 +73,23 @@ class Bench:
 
     def torch_work(self, args: Sequence[str], environment: Mapping[str, str] | None = None, python: str = sys.executable) -> Result:
         return Result(printed([python, str(ROOT / "bench" / "work.py"), "-seconds", "4", *args], FAST_TORCH | dict(environment or {})))
+
+    def tokenize(self, name: str, ours: bool) -> Result:
+        """Times 100 MB of Go's source: our whole command with an empty cache, or the peer's encode_batch alone."""
+        text = Path(self.folder.name) / "source.txt"
+        if not text.exists():
+            root = Path(subprocess.check_output(["go", "env", "GOROOT"], text=True).strip())
+            with text.open("w") as file:
+                for path in itertools.cycle(sorted(path for path in root.rglob("*.go") if "testdata" not in path.parts)):
+                    if file.write(path.read_text()) and file.tell() > 1e8:
+                        break
+        if not ours:
+            return Result(printed([sys.executable, str(ROOT / "bench" / "tokenize_text.py"), name, str(text)], {}))
+        command, cache = self.program("cmd/train"), {"HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))}
+        with tempfile.TemporaryDirectory() as cache["XDG_CACHE_HOME"]:
+            started, quiet = time.time(), subprocess.DEVNULL
+            peak_mib = watch_host(subprocess.Popen([command, "tokenize", "-tokenizer", name, text], env=environment_with(cache), stdout=quiet, stderr=quiet))
+            return Result((time.time() - started) * 1e3, peak_mib or sys.exit(f"tokenizing with {name} failed"))
 
     def limit(self, name: str, amount: int) -> Result:
         """The time that the machine needs for that many operations (peak), or to read that many bytes (bandwidth)."""

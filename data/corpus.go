@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"iter"
 	"math"
 	"slices"
 
@@ -88,6 +89,23 @@ func (c *Corpus) Close() error {
 		return nil
 	}
 	return c.mapping.close()
+}
+
+// Chunks yields Tokens a part at a time, each valid until the next, without making a large corpus resident.
+func (c *Corpus) Chunks() iter.Seq2[[]int32, error] {
+	return func(yield func([]int32, error) bool) {
+		if c.mapping == nil || c.split {
+			yield(c.Tokens, nil)
+			return
+		}
+		block := make([]int32, 1<<16)
+		for at := 0; at < len(c.Tokens); at += len(block) {
+			chunk := block[:min(len(block), len(c.Tokens)-at)]
+			if _, err := c.mapping.file.ReadAt(dtype.Bytes(chunk), 4*int64(at)); !yield(chunk, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 // Sequences returns the corpus as examples of up to that length: [Windows] of text,

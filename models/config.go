@@ -36,15 +36,16 @@ func (c Config) Decode(v any) error {
 	return nil
 }
 
-// With returns a copy of c that also has the fields of the struct v, by their
+// With returns a copy of c that also has the fields of v: another Config, or a struct by its
 // JSON tags. It panics if v cannot be encoded.
 func (c Config) With(v any) Config {
-	merged := make(Config)
-	maps.Copy(merged, c)
+	merged, more := make(Config), Config(nil)
 	encoded, err := json.Marshal(v)
 	if err == nil {
-		err = json.Unmarshal(encoded, &merged)
+		err = json.Unmarshal(encoded, &more)
 	}
+	maps.Copy(merged, c)
+	maps.Copy(merged, more)
 	if err != nil {
 		panic(err)
 	}

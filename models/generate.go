@@ -39,6 +39,9 @@ func Generate(ctx context.Context, model Model, prompt []int32, sampling Samplin
 			if cache.Len()+len(unseen) > capacity {
 				unseen, cache = text[len(text)-(capacity+1)/2:], nn.NewCache(capacity)
 			}
+			if length := cache.Len(); length > 0 && length == info.Recache {
+				unseen, cache = text[len(text)-length-1:], nn.NewCache(capacity)
+			}
 			logits, err := feed(ctx, model, cache, unseen)
 			if err == nil {
 				err = checkLogits(logits)
@@ -80,6 +83,7 @@ func checkLogits(logits []float32) error {
 // are powers of two, so a few plans serve prompts of every length.
 func feed(ctx context.Context, model Model, cache *nn.Cache, tokens []int32) ([]float32, error) {
 	const maxChunk = 256
+	cache.Expect(len(tokens))
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, err

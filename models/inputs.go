@@ -18,6 +18,9 @@ type Inputs struct {
 	Segments *tensor.Tensor
 	// Cache, if not nil, holds the positions before these. It does not go with Segments.
 	Cache *nn.Cache
+	// Padding, if not nil, is a Bool [batch, keys] that is true at the positions that none may see.
+	// With a cache it covers the whole capacity.
+	Padding *tensor.Tensor
 }
 
 // PositionIDs returns Positions or, if that is nil, the vector that it stands for.

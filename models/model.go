@@ -34,6 +34,9 @@ type Model interface {
 type Info struct {
 	Vocabulary int
 	Positions  int // the longest sequence that it takes
+	// Recache, if not 0, is a length past which positions are encoded otherwise, so that
+	// what was cached of a shorter text must be computed again.
+	Recache int
 	// Config is its config.json, with every field that the model depends on.
 	Config Config
 }
@@ -46,6 +49,9 @@ type Family struct {
 	New func(config Config) (Model, error)
 	// Fields are those that a user may set even if config.json lacks them.
 	Fields []string
+	// Normalize, if not nil, returns a copy of some fields with each under its one name. It is
+	// applied to config.json and to a user's overrides, so that those replace what they mean to.
+	Normalize func(fields Config) Config
 	// Rename, if not nil, gives the variable that a stored tensor is for, or ""
 	// if it is to be passed over.
 	Rename func(stored string) string
@@ -90,18 +96,17 @@ func New(modelType string, config Config) (Model, error) {
 // override refuses unknown fields, since a misspelt one would be ignored.
 func (f Family) override(base, overrides Config) (Config, error) {
 	known := slices.Concat(f.Fields, sharedFields, slices.Collect(maps.Keys(base)))
-	merged := make(Config)
-	maps.Copy(merged, base)
 	for _, field := range slices.Sorted(maps.Keys(overrides)) {
 		if !slices.Contains(known, field) {
 			return nil, &FieldError{field, suggest.Unknown("field", field, known)}
 		}
-		merged[field] = overrides[field]
-		// A field that is also stored in rope_parameters is read from there.
-		if nested, _ := merged["rope_parameters"].(map[string]any); nested[field] != nil && overrides["rope_parameters"] == nil {
-			nested = maps.Clone(nested)
-			nested[field], merged["rope_parameters"] = overrides[field], nested
+	}
+	merged := make(Config)
+	for _, fields := range []Config{base, overrides} {
+		if f.Normalize != nil {
+			fields = f.Normalize(fields)
 		}
+		maps.Copy(merged, fields)
 	}
 	return merged, nil
 }

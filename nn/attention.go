@@ -28,6 +28,11 @@ type MultiHeadAttentionConfig struct {
 	Causal  bool
 	Dropout float64 // of the attention weights
 	Rotary  *Rotary // nil for none
+	// Scale, Window and SoftCap are those of [tensor.AttentionConfig].
+	Scale, SoftCap float64
+	Window         int
+	// Joint makes the three projections one layer, QKV. It is for self-attention.
+	Joint bool
 }
 
 // MultiHeadAttention mixes positions by attention. Its variables have Llama's names.
@@ -37,6 +42,11 @@ type MultiHeadAttention struct {
 	Value   *Linear `nn:"v_proj"`
 	Out     *Linear `nn:"o_proj"`
 	Dropout *Dropout
+	// QKV, if not nil, takes the place of Query, Key and Value.
+	QKV *Linear `nn:"qkv_proj"`
+	// QueryNorm and KeyNorm, if they are set, normalize each head before its rotary positions.
+	QueryNorm *RMSNorm `nn:"q_norm"`
+	KeyNorm   *RMSNorm `nn:"k_norm"`
 
 	config MultiHeadAttentionConfig
 }
@@ -48,14 +58,20 @@ func NewMultiHeadAttention(c MultiHeadAttentionConfig) *MultiHeadAttention {
 		panic(&tensor.Error{Op: "attention", Reason: fmt.Sprintf("width %d, %d heads and %d key heads do not divide evenly", c.Width, c.Heads, c.KVHeads)})
 	}
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/c.Heads)
-	a := &MultiHeadAttention{
-		Query: NewLinear(c.Width, c.Heads*c.HeadWidth), Key: NewLinear(c.Width, c.KVHeads*c.HeadWidth),
-		Value: NewLinear(c.Width, c.KVHeads*c.HeadWidth), Out: NewLinear(c.Heads*c.HeadWidth, c.Width),
-		Dropout: NewDropout(c.Dropout), config: c,
+	linear := func(in, out int) *Linear {
+		layer := NewLinear(in, out)
+		if c.NoBias {
+			layer.Bias = nil
+		}
+		return layer
 	}
-	if c.NoBias {
-		a.Query.Bias, a.Key.Bias, a.Value.Bias, a.Out.Bias = nil, nil, nil, nil
+	a, queries, keys := &MultiHeadAttention{Dropout: NewDropout(c.Dropout), config: c}, c.Heads*c.HeadWidth, c.KVHeads*c.HeadWidth
+	if c.Joint {
+		a.QKV = linear(c.Width, queries+2*keys)
+	} else {
+		a.Query, a.Key, a.Value = linear(c.Width, queries), linear(c.Width, keys), linear(c.Width, keys)
 	}
+	a.Out = linear(queries, c.Width)
 	return a
 }
 
@@ -75,11 +91,28 @@ type AttentionInputs struct {
 	Segments *tensor.Tensor
 }
 
-func (in AttentionInputs) positionsOf(heads *tensor.Tensor) *tensor.Tensor {
-	if in.Positions != nil {
-		return in.Positions
+// rotate gives heads their positions.
+func (in AttentionInputs) rotate(r *Rotary, heads *tensor.Tensor) *tensor.Tensor {
+	positions := in.Positions
+	if positions == nil {
+		positions = in.Cache.Positions(heads.Dim(2))
 	}
-	return in.Cache.Positions(heads.Dim(2))
+	return r.turn(heads, positions, func() *tensor.Tensor {
+		if in.Segments != nil {
+			return lastOfSegment(positions.Broadcast(in.Segments.Shape()...), in.Segments).Add(1)
+		}
+		return lengthsOf(positions).Add(in.Cache.toCome(heads.Dim(2)))
+	})
+}
+
+// lastOfSegment replaces each value, of [batch, positions], by the last of its segment.
+func lastOfSegment(values, segments *tensor.Tensor) *tensor.Tensor {
+	n := segments.Dim(1)
+	changes := segments.Narrow(1, 1, n-1).NotEqual(segments.Narrow(1, 0, n-1))
+	isLast := tensor.Cat(1, changes, tensor.Full(tensor.Bool, true, segments.Dim(0), 1)).Cast(tensor.Int64).Reshape(-1)
+	number := isLast.CumSum(0).Sub(isLast)
+	lasts := isLast.Mul(0).IndexAdd(0, number, values.Reshape(-1).Mul(isLast))
+	return lasts.IndexSelect(0, number).Reshape(segments.Shape()...)
 }
 
 // Forward is self-attention over [batch, positions, width].
@@ -89,16 +122,21 @@ func (a *MultiHeadAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
 
 // Attend is Forward with more inputs.
 func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tensor.Tensor {
-	c, memory := &a.config, cmp.Or(in.Memory, x)
+	c := &a.config
 	if in.Cache != nil && (!c.Causal || in.Memory != nil) {
 		panic(&tensor.Error{Op: "attention", Shapes: [][]int{x.Shape()}, Reason: "only causal self-attention can be cached"})
 	}
-	q := SplitHeads(a.Query.Forward(x), c.Heads)
-	k, v := SplitHeads(a.Key.Forward(memory), c.KVHeads), SplitHeads(a.Value.Forward(memory), c.KVHeads)
-	if c.Rotary != nil {
-		q, k = c.Rotary.Apply(q, in.positionsOf(q)), c.Rotary.Apply(k, in.positionsOf(k))
+	q, k, v := a.project(x, cmp.Or(in.Memory, x))
+	if a.QueryNorm != nil {
+		q = normHeads(a.QueryNorm, q)
 	}
-	options := tensor.AttentionConfig{Dropout: a.Dropout.Rate(), Segments: in.Segments}
+	if a.KeyNorm != nil {
+		k = normHeads(a.KeyNorm, k)
+	}
+	if c.Rotary != nil {
+		q, k = in.rotate(c.Rotary, q), in.rotate(c.Rotary, k)
+	}
+	options := tensor.AttentionConfig{Dropout: a.Dropout.Rate(), Segments: in.Segments, Scale: c.Scale, Window: c.Window, SoftCap: c.SoftCap}
 	if in.Padding != nil {
 		options.Mask = in.Padding.Not().Unsqueeze(1).Unsqueeze(1)
 	}
@@ -106,4 +144,25 @@ func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tenso
 		return a.Out.Forward(MergeHeads(in.Cache.Attend(a, q, k, v, options)))
 	}
 	return a.Out.Forward(MergeHeads(tensor.Attention(q, k, v, options)))
+}
+
+// project returns the heads of the queries, keys and values.
+func (a *MultiHeadAttention) project(x, memory *tensor.Tensor) (q, k, v *tensor.Tensor) {
+	heads, shared := a.config.Heads, a.config.KVHeads
+	switch {
+	case a.QKV == nil:
+		return SplitHeads(a.Query.Forward(x), heads), SplitHeads(a.Key.Forward(memory), shared), SplitHeads(a.Value.Forward(memory), shared)
+	case memory != x:
+		panic(&tensor.Error{Op: "attention", Shapes: [][]int{x.Shape()}, Reason: "joint projections are only for self-attention"})
+	}
+	all, width := a.QKV.Forward(x), a.config.HeadWidth
+	part := func(first, count int) *tensor.Tensor {
+		return SplitHeads(all.Narrow(-1, first*width, count*width), count)
+	}
+	return part(0, heads), part(heads, shared), part(heads+shared, shared)
+}
+
+// normHeads takes the heads in the order that they lie in memory, so that they are not copied.
+func normHeads(norm *RMSNorm, heads *tensor.Tensor) *tensor.Tensor {
+	return norm.Forward(heads.Transpose(1, 2)).Transpose(1, 2)
 }

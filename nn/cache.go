@@ -10,11 +10,13 @@ import (
 // sequence can be fed in chunks: call the model, then Commit, and repeat.
 //
 // Its memory has a fixed capacity and is written in place, so a plan depends on
-// the length of a chunk and not on how much came before. A nil *Cache keeps
+// the length of a chunk and not on how much came before. A layer with a sliding
+// window keeps only about one and a half windows. A nil *Cache keeps
 // nothing. A Cache serves one goroutine.
 type Cache struct {
 	capacity, length int
-	layers           map[layerUse][2]*tensor.Variable
+	expected         int // the length that the chunks in hand will bring it to
+	layers           map[layerUse]*cached
 
 	pending []tensor.Assignment
 	chunk   int
@@ -27,9 +29,15 @@ type layerUse struct {
 	number int
 }
 
+// cached is a layer's keys and values, from the position first on.
+type cached struct {
+	both  [2]*tensor.Variable
+	first int
+}
+
 // NewCache returns an empty cache with room for that many positions.
 func NewCache(capacity int) *Cache {
-	return &Cache{capacity: capacity, layers: make(map[layerUse][2]*tensor.Variable), uses: make(map[Module]int)}
+	return &Cache{capacity: capacity, layers: make(map[layerUse]*cached), uses: make(map[Module]int)}
 }
 
 // Len returns how many positions have been committed.
@@ -42,6 +50,18 @@ func (c *Cache) Len() int {
 
 // Positions returns the positions of the next n elements of the sequence.
 func (c *Cache) Positions(n int) *tensor.Tensor { return tensor.Arange(n).Add(c.Len()) }
+
+// Expect says that n more positions are about to be fed, in any number of chunks. Rotary
+// positions that depend on the length of the sequence then treat all those chunks alike.
+func (c *Cache) Expect(n int) { c.expected = c.length + n }
+
+// toCome returns how many positions are expected after a chunk.
+func (c *Cache) toCome(chunk int) int {
+	if c == nil {
+		return 0
+	}
+	return max(c.expected-c.length-chunk, 0)
+}
 
 // Attend is causal [tensor.Attention] over what the cache holds for layer, then
 // k and v. A mask in config covers the whole capacity. It panics if there is no room.
@@ -57,21 +77,46 @@ func (c *Cache) Attend(layer Module, q, k, v *tensor.Tensor, config tensor.Atten
 	}
 	use := layerUse{layer, c.uses[layer]}
 	stored, both := c.layers[use], [2]*tensor.Tensor{k, v}
-	if use.number > 0 && c.length > 0 && stored[0] == nil {
+	if use.number > 0 && c.length > 0 && stored == nil {
 		panic(&tensor.Error{Op: "cache", Shapes: [][]int{k.Shape()}, Reason: "a layer is used more often than for the first chunk; Commit after each"})
 	}
-	c.uses[layer]++
-	for i, fresh := range both {
-		if stored[i] == nil {
-			shape := fresh.Shape()
-			shape[len(shape)-2] = c.capacity
-			stored[i] = tensor.NewState(tensor.Full(fresh.DType(), 0, shape...).To(fresh.Device()))
-		}
-		both[i] = stored[i].Value().IndexAdd(-2, c.Positions(c.chunk), fresh) // onto zeros
-		c.pending = append(c.pending, stored[i].Assign(both[i]))
+	if stored == nil || c.length+c.chunk > stored.first+stored.size() {
+		stored = c.makeRoom(stored, both, config.Window)
 	}
-	c.layers[use] = stored
+	c.uses[layer]++
+	c.layers[use], config.Offset = stored, c.length-stored.first
+	for i, fresh := range both {
+		both[i] = stored.both[i].Value().IndexAdd(-2, tensor.Arange(c.chunk).Add(config.Offset), fresh) // onto zeros
+		c.pending = append(c.pending, stored.both[i].Assign(both[i]))
+	}
+	if mask := config.Mask; mask != nil && mask.Rank() > 0 && mask.Dim(-1) == c.capacity && config.Window > 0 {
+		config.Mask = mask.IndexSelect(-1, tensor.Arange(stored.size()).Add(stored.first).Minimum(c.capacity-1))
+	}
 	return tensor.Attention(q, both[0], both[1], config)
+}
+
+func (s *cached) size() int { return s.both[0].Value().Dim(-2) }
+
+// makeRoom returns zeros for the positions to come, after those of old that a window can still see.
+func (c *Cache) makeRoom(old *cached, fresh [2]*tensor.Tensor, window int) *cached {
+	size, kept := c.capacity, 0
+	if window > 0 {
+		size = min(window+max(window/2, c.chunk), size)
+	}
+	if old != nil {
+		size, kept = max(size, old.size()), min(window-1, c.length)
+	}
+	moved := &cached{first: c.length - kept}
+	for i, x := range fresh {
+		shape := x.Shape()
+		shape[len(shape)-2] = size - kept
+		room := tensor.Full(x.DType(), 0, shape...).To(x.Device())
+		if kept > 0 {
+			room = tensor.Cat(-2, old.both[i].Value().IndexSelect(-2, tensor.Arange(kept).Add(moved.first-old.first)), room)
+		}
+		moved.both[i] = tensor.NewState(room)
+	}
+	return moved
 }
 
 // Commit evaluates outputs, and in the same plan stores the chunk that they were

@@ -9,6 +9,8 @@ type Linear struct {
 
 	// Transposed says that Weight is [in, out], as in GPT-2's checkpoints.
 	Transposed bool
+	// SoftCap, if not 0, turns each result y into SoftCap·tanh(y/SoftCap), as some output layers do.
+	SoftCap float64
 
 	lora *adapter `nn:",inline"`
 }
@@ -31,6 +33,9 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 	if l.lora != nil {
 		y = y.Add(l.lora.up.Forward(l.lora.project(x)))
 	}
+	if l.SoftCap != 0 {
+		y = y.Div(l.SoftCap).Tanh().Mul(l.SoftCap)
+	}
 	return y
 }
 
@@ -48,7 +53,7 @@ func (l *Linear) CrossEntropy(x, targets *tensor.Tensor) *tensor.Tensor {
 	if l.Bias != nil {
 		bias = l.Bias.Value()
 	}
-	return x.LinearCrossEntropy(weight, bias, targets, Ignore)
+	return x.CappedLinearCrossEntropy(weight, bias, targets, Ignore, l.SoftCap)
 }
 
 // Embedding is a table of vectors.

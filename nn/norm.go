@@ -31,13 +31,20 @@ func (l *LayerNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
 type RMSNorm struct {
 	Weight *tensor.Variable
 	Eps    float64
+	// ZeroCentered has it scale by 1 + Weight, as Gemma does.
+	ZeroCentered bool
 }
 
 // NewRMSNorm returns a layer with weight 1 and Eps 1e-6.
-func NewRMSNorm(width int) *RMSNorm { return &RMSNorm{tensor.NewVariable(tensor.Ones(width)), 1e-6} }
+func NewRMSNorm(width int) *RMSNorm {
+	return &RMSNorm{Weight: tensor.NewVariable(tensor.Ones(width)), Eps: 1e-6}
+}
 
 // Forward normalizes [..., width].
 func (l *RMSNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
+	if l.ZeroCentered {
+		return x.RMSNorm(l.Weight.Value().Add(1), l.Eps)
+	}
 	return x.RMSNorm(l.Weight, l.Eps)
 }
 

@@ -11,7 +11,15 @@ import (
 // half, as Hugging Face's models do.
 type Rotary struct {
 	// Frequencies, [width/2], are in radians for each position.
+	// Of a wider head, only the first elements are turned.
 	Frequencies *tensor.Tensor
+	// Scale, if not 0, multiplies the turned elements.
+	Scale float64
+	// ByLength, if not nil, makes the frequencies depend on the length of the sequence.
+	ByLength interface {
+		// Frequencies maps the plain ones, and lengths of shape [..., 1], to [..., width/2].
+		Frequencies(plain, lengths *tensor.Tensor) *tensor.Tensor
+	}
 }
 
 // NewRotary returns the usual frequencies, base^(-2i/width).
@@ -20,17 +28,41 @@ func NewRotary(width int, base float64) *Rotary {
 	for i := range frequencies {
 		frequencies[i] = 1 / float32(math.Pow(base, float64(float32(2*i)/float32(width))))
 	}
-	return &Rotary{tensor.FromSlice(frequencies)}
+	return &Rotary{Frequencies: tensor.FromSlice(frequencies)}
 }
 
 // Apply turns x, [..., positions, width], by a vector of positions. For x of shape
 // [batch, heads, positions, width] they may also be [batch, positions].
 func (r *Rotary) Apply(x, positions *tensor.Tensor) *tensor.Tensor {
-	if positions.Rank() == 2 {
-		positions = positions.Unsqueeze(1)
+	return r.turn(x, positions, func() *tensor.Tensor { return lengthsOf(positions) })
+}
+
+// lengthsOf returns those of the sequences that end with these positions.
+func lengthsOf(positions *tensor.Tensor) *tensor.Tensor {
+	return positions.Max(-1).Unsqueeze(-1).Add(1)
+}
+
+// turn is Apply, given the lengths of the sequences, which broadcast to the positions.
+func (r *Rotary) turn(x, positions *tensor.Tensor, lengths func() *tensor.Tensor) *tensor.Tensor {
+	if width := 2 * r.Frequencies.Size(); x.Dim(-1) > width {
+		return tensor.Cat(-1, r.turn(x.Narrow(-1, 0, width), positions, lengths), x.Narrow(-1, width, x.Dim(-1)-width))
 	}
-	angles := positions.Unsqueeze(-1).Mul(r.Frequencies)
-	in := rotaryIn{X: x, Cos: angles.Cos().CastLike(x), Sin: angles.Sin().CastLike(x)}
+	column := func(t *tensor.Tensor) *tensor.Tensor {
+		if t.Rank() == 2 {
+			t = t.Unsqueeze(1) // for the heads
+		}
+		return t.Unsqueeze(-1)
+	}
+	frequencies := r.Frequencies
+	if r.ByLength != nil {
+		frequencies = r.ByLength.Frequencies(frequencies, column(lengths()))
+	}
+	angles := column(positions).Mul(frequencies)
+	cos, sin := angles.Cos(), angles.Sin()
+	if r.Scale != 0 {
+		cos, sin = cos.Mul(r.Scale), sin.Mul(r.Scale)
+	}
+	in := rotaryIn{X: x, Cos: cos.CastLike(x), Sin: sin.CastLike(x)}
 	if x.Rank() != 4 || x.Dim(3) != 2*angles.Dim(-1) {
 		return rotate(fused.Rotary{}, in)
 	}

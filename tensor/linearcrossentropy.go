@@ -14,7 +14,13 @@ import (
 //
 // A CPU computes logits only for the targets that are scored.
 func (t *Tensor) LinearCrossEntropy(weight, bias, targets *Tensor, ignored int) *Tensor {
-	op := fused.LinearCrossEntropy{Ignored: ignored}
+	return t.CappedLinearCrossEntropy(weight, bias, targets, ignored, 0)
+}
+
+// CappedLinearCrossEntropy is LinearCrossEntropy with each logit y turned into
+// softCap·tanh(y/softCap), unless softCap is 0.
+func (t *Tensor) CappedLinearCrossEntropy(weight, bias, targets *Tensor, ignored int, softCap float64) *Tensor {
+	op := fused.LinearCrossEntropy{Ignored: ignored, SoftCap: softCap}
 	u := checkOperands(op.Name(), t, weight, targets)
 	last := u.axisOf(-1, t.Rank())
 	switch {
@@ -54,10 +60,18 @@ var linearCrossEntropy = fused.DefineWithBackward(
 			if in.Bias != nil {
 				logits = logits.Add(in.Bias)
 			}
+			var tanh *Tensor
+			if op.SoftCap != 0 {
+				tanh = logits.Div(op.SoftCap).Tanh()
+				logits = tanh.Mul(op.SoftCap)
+			}
 			scored := crossEntropyIn{Logits: logits, Targets: targets[i]}
-			out := call(crossEntropy, fused.CrossEntropy(op), scored)
-			dlogits := call(crossEntropyGrad, fused.CrossEntropyGrad(op),
+			out := call(crossEntropy, fused.CrossEntropy{Ignored: op.Ignored}, scored)
+			dlogits := call(crossEntropyGrad, fused.CrossEntropyGrad{Ignored: op.Ignored},
 				crossEntropyGradIn{CrossEntropyIn: scored, LogSumExp: out.LogSumExp, DLosses: in.Scale.broadcast(targets[i].shape())})
+			if tanh != nil {
+				dlogits = dlogits.Sub(dlogits.Mul(tanh.Square()))
+			}
 			dhidden = append(dhidden, dlogits.MatMul(in.Weight))
 			total.Loss = addTo(total.Loss, out.Losses.Sum().Mul(in.Scale))
 			total.DWeight = addTo(total.DWeight, dlogits.T().MatMul(hidden[i]))

@@ -45,8 +45,8 @@ func TestLlamaMatchesTransformers(t *testing.T) {
 	checkSeries(t, "loss", got["loss"], golden.Loss, 2e-5)
 	checkSeries(t, "grad_norm", got["grad_norm"], golden.GradNorm, 2e-5)
 
-	_, err := models.Load(t.Context(), llamaModel, models.Config{"rope_scaling": map[string]any{"type": "yarn", "factor": 2}})
-	testutil.Fails(t, err, "rope_scaling", "yarn")
+	_, err := models.Load(t.Context(), llamaModel, models.Config{"rope_scaling": map[string]any{"type": "proportional", "factor": 2}})
+	testutil.Fails(t, err, "rope_scaling", "proportional")
 }
 
 func TestALoRARunWritesAnAdapterAndItsMerge(t *testing.T) {

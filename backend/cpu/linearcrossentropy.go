@@ -62,9 +62,13 @@ func linearCrossEntropy(r *run, op fused.LinearCrossEntropy, in fused.LinearCros
 		}
 		bias := gemm.Matrix{Data: r.floats(in.Bias), Rows: len(rows), Cols: classes, ColStride: 1}
 		r.multiply(r.Worker, &gemm.Product{Out: logits, Left: gathered, Right: weight.T(), Addend: bias})
-		r.Ranges(len(rows), 4*classes, func(_ *pool.Worker, lo, hi int) {
+		r.Ranges(len(rows), 4*classes, func(w *pool.Worker, lo, hi int) {
 			for i := lo; i < hi; i++ {
-				losses[first+i] = lossAndGradient(r.simd, logits.Row(i), targets[rows[i]], scale)
+				if op.SoftCap == 0 {
+					losses[first+i] = lossAndGradient(r.simd, logits.Row(i), targets[rows[i]], scale)
+				} else {
+					losses[first+i] = cappedLossAndGradient(r.simd, w, logits.Row(i), targets[rows[i]], scale, float32(op.SoftCap))
+				}
 			}
 		})
 
@@ -95,4 +99,16 @@ func lossAndGradient(k *simd.Kernels, logits []float32, target int64, scale floa
 	k.Affine(logits, logits, float32(float64(scale)*math.Exp(-logSum)), 0)
 	logits[target] -= scale
 	return float64(largest) - float64(picked) + logSum
+}
+
+func cappedLossAndGradient(k *simd.Kernels, w *pool.Worker, logits []float32, target int64, scale, softCap float32) float64 {
+	tanh := pool.Scratch[float32](w, pool.Own, len(logits))
+	k.Affine(tanh, logits, 1/softCap, 0)
+	k.Tanh(tanh, tanh)
+	k.Affine(logits, tanh, softCap, 0)
+	loss := lossAndGradient(k, logits, target, scale)
+	k.Mul(tanh, tanh, tanh)
+	k.Affine(tanh, tanh, -1, 1)
+	k.Mul(logits, logits, tanh)
+	return loss
 }

@@ -4,10 +4,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
 	"github.com/sugarme/tokenizer/spm"
+
+	"github.com/scree-ml/scree/data/tokenizer/internal/charset"
 )
 
 // precompiled is SentencePiece's normalizer: a trie of strings, and what replaces each.
@@ -71,11 +74,19 @@ func (p precompiled) Normalize(t Text) (Text, error) {
 	return t.edited(edits), nil
 }
 
+var marks = charset.Lazy("m")
+
 func firstGrapheme(s string) string {
 	if len(s) > 1 && s[0]|s[1] < utf8.RuneSelf && s[0] != '\r' { // much the commonest case
 		return s[:1]
 	}
 	grapheme, _, _, _ := uniseg.FirstGraphemeClusterInString(s, -1)
+	for _, char := range s[len(grapheme):] { // marks that are newer than that package's tables
+		if !marks().Has(char) || unicode.IsMark(char) {
+			break
+		}
+		grapheme = s[:len(grapheme)+utf8.RuneLen(char)]
+	}
 	return grapheme
 }
 

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -46,8 +49,20 @@ type scoredToken struct {
 	score float64
 }
 
-func (t *scoredToken) UnmarshalJSON(data []byte) error {
-	return json.Unmarshal(data, &[2]any{&t.token, &t.score})
+// UnmarshalJSON divides a score's digits by a power of ten, as Hugging Face's JSON reader does.
+// That can be off in the last bit, which decides between paths of the same tokens in another order.
+func (t *scoredToken) UnmarshalJSON(data []byte) (err error) {
+	var number json.Number
+	if err := json.Unmarshal(data, &[2]any{&t.token, &number}); err != nil {
+		return err
+	}
+	whole, fraction, _ := strings.Cut(string(number), ".")
+	if digits, err := strconv.ParseInt(whole+fraction, 10, 64); err == nil {
+		t.score = float64(digits) / math.Pow10(len(fraction))
+		return nil
+	}
+	t.score, err = number.Float64()
+	return err
 }
 
 // Tokenize is Viterbi's algorithm. Of equal paths it keeps the one whose last token is longer.

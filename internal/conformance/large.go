@@ -98,6 +98,9 @@ var large = []largeCase{
 	{"linear-cross-entropy", func(x ...T) T {
 		return x[0].Mul(0.2).LinearCrossEntropy(x[1], x[2], tensor.Arange(70).Mul(9).Maximum(180), 180)
 	}, [][]int{{70, 33}, {701, 33}, {701}}},
+	{"linear-cross-entropy-capped", func(x ...T) T {
+		return x[0].Mul(0.2).CappedLinearCrossEntropy(x[1], x[2], tensor.Arange(70).Mul(9).Maximum(180), 180, 2)
+	}, [][]int{{70, 33}, {701, 33}, {701}}},
 	{"linear-cross-entropy-chunks", func(x ...T) T {
 		return x[0].Mul(0.2).LinearCrossEntropy(x[1], x[2], tensor.Arange(530).Mul(15), 150)
 	}, [][]int{{530, 8}, {8003, 8}, {8003}}},

@@ -3,7 +3,10 @@ package fused
 // LinearCrossEntropy is an output layer and the sum of its cross-entropies, a
 // tile of rows at a time. It gives its gradients in the same pass, so that no
 // tile of logits is kept or computed twice.
-type LinearCrossEntropy CrossEntropy
+type LinearCrossEntropy struct {
+	Ignored int
+	SoftCap float64 // if not 0, each logit y becomes SoftCap·tanh(y/SoftCap)
+}
 
 // LinearCrossEntropyIn is the inputs of LinearCrossEntropy.
 type LinearCrossEntropyIn[T any] struct {

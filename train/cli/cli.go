@@ -22,8 +22,12 @@ import (
 	"github.com/scree-ml/scree/dist/mpi"
 	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/suggest"
-	_ "github.com/scree-ml/scree/models/gpt2"        // a bundled model type
-	_ "github.com/scree-ml/scree/models/llama"       // and the other
+	_ "github.com/scree-ml/scree/models/gemma"       // registers its model types
+	_ "github.com/scree-ml/scree/models/gpt2"        // registers its model types
+	_ "github.com/scree-ml/scree/models/llama"       // registers its model types
+	_ "github.com/scree-ml/scree/models/mistral"     // registers its model types
+	_ "github.com/scree-ml/scree/models/phi"         // registers its model types
+	_ "github.com/scree-ml/scree/models/qwen"        // registers its model types
 	_ "github.com/scree-ml/scree/train/tasks/causal" // the default task
 )
 

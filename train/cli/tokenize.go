@@ -33,11 +33,15 @@ func tokenizeCommand(flags *flag.FlagSet) func(context.Context, *process) error 
 		defer func() { _ = corpus.Close() }() // it was only read
 		p.endBar()
 		out := bufio.NewWriter(p.stdout) // it keeps its first error for Flush
-		for i, id := range corpus.Tokens {
-			if i > 0 {
-				_ = out.WriteByte(' ')
+		separator := ""
+		for ids, err := range corpus.Chunks() {
+			if err != nil {
+				return err
 			}
-			_, _ = out.WriteString(strconv.Itoa(int(id)))
+			for _, id := range ids {
+				_, _ = out.Write(strconv.AppendInt(append(out.AvailableBuffer(), separator...), int64(id), 10))
+				separator = " "
+			}
 		}
 		_ = out.WriteByte('\n')
 		p.closed = out.Flush()

@@ -2,12 +2,16 @@
 // Targets have been checked, but a bad one must still not be followed.
 
 constexpr int UNROLL = 2;
+constexpr float CAP = SOFT_CAP;  // if not 0, each logit y stands for CAP·tanh(y/CAP)
+constexpr float PER_CAP = 1 / (CAP == 0 ? 1 : CAP);
 
 struct Logits {
   const X* data;
   const i64* targets;
   i64 classes, ignored;
   i64 stride;  // between rows, a multiple of VECTOR
+
+  __device__ float capped(X logit) const { return CAP == 0 ? widen(logit) : CAP * tanhf(widen(logit) * PER_CAP); }
 
   __device__ i64 target() const { return targets[blockIdx.x]; }
 
@@ -19,7 +23,7 @@ struct Logits {
       EACH_OF(UNROLL, u) if (first + u * spacing < count) loaded[u] = load<VECTOR>(data + blockIdx.x * stride + first + u * spacing);
       EACH_OF(UNROLL, u) if (int i = first + u * spacing; i < count) {
         Vector<float, VECTOR> x;
-        EACH_OF(VECTOR, j) x.at[j] = widen(loaded[u].at[j]);
+        EACH_OF(VECTOR, j) x.at[j] = capped(loaded[u].at[j]);
         if (i + VECTOR > count) EACH_OF(VECTOR, j) x.at[j] = i + j < count ? x.at[j] : NEGATIVE_INF;
         use(x, i);
       }
@@ -29,7 +33,7 @@ struct Logits {
   // Writes the row's loss, and returns its log-sum-exp. A thread scales its sum down as its largest logit grows.
   __device__ float score(float* losses) const {
     bool scored = target() != ignored && target() >= 0 && target() < classes;
-    float chosen = scored && threadIdx.x == 0 ? widen(data[blockIdx.x * stride + target()]) : 0, own = NEGATIVE_INF, sum[1] = {};
+    float chosen = scored && threadIdx.x == 0 ? capped(data[blockIdx.x * stride + target()]) : 0, own = NEGATIVE_INF, sum[1] = {};
     each([&](const Vector<float, VECTOR>& x, int) {
       float before = own;
       EACH_OF(VECTOR, j) own = fmaxf(own, x.at[j]);
@@ -53,7 +57,10 @@ struct Logits {
       return;
     }
     each([&](Vector<float, VECTOR> x, int i) {
-      EACH_OF(VECTOR, j) x.at[j] = (exponential<X>(x.at[j] - log_sum_exp) - (chosen - i == j)) * scale;
+      EACH_OF(VECTOR, j) {
+        float tanh = CAP == 0 ? 0 : fmaxf(x.at[j] * PER_CAP, -1);
+        x.at[j] = (exponential<X>(x.at[j] - log_sum_exp) - (chosen - i == j)) * scale * (1 - tanh * tanh);
+      }
       store(dlogits + blockIdx.x * stride + i, x);
     });
   }

@@ -19,23 +19,23 @@ func countsInInts(inputs []graph.Type) bool {
 
 func (b *builder) crossEntropy(op fused.CrossEntropy, in fused.CrossEntropyIn[operand], out fused.CrossEntropyOut[operand]) {
 	b.checkIndices(op.Name(), in.Targets, in.Logits.Shape, len(in.Logits.Shape)-1, &op.Ignored)
-	b.overRows("cross_entropy", op.Ignored, asRows(in.Logits), in.Targets, in.Logits.DType, out.Losses, out.LogSumExp)
+	b.overRows("cross_entropy", op.Ignored, 0, asRows(in.Logits), in.Targets, in.Logits.DType, out.Losses, out.LogSumExp)
 }
 
 func (b *builder) crossEntropyGrad(op fused.CrossEntropyGrad, in fused.CrossEntropyGradIn[operand], out operand) {
-	b.overRows("cross_entropy_grad", op.Ignored, asRows(in.Logits), in.Targets, out.DType, out, in.LogSumExp, in.DLosses)
+	b.overRows("cross_entropy_grad", op.Ignored, 0, asRows(in.Logits), in.Targets, out.DType, out, in.LogSumExp, in.DLosses)
 }
 
 func asRows(o operand) operand { return reshaped(o, o.Size()/lastOf(o.Shape), lastOf(o.Shape)) }
 
 // overRows launches a block for each row of logits, whose gradient has type grad.
-func (b *builder) overRows(name string, ignored int, logits, targets operand, grad dtype.DType, params ...any) {
+func (b *builder) overRows(name string, ignored int, softCap float64, logits, targets operand, grad dtype.DType, params ...any) {
 	const maxThreads = 1024
 	rows, classes, stride, n := logits.Shape[0], logits.Shape[1], logits.Strides[0], perAccess(logits.DType)
 	if stride%n != 0 || logits.Offset%n != 0 {
 		n = 1
 	}
-	k := newKernel(name, "cross_entropy.cu", typedef("X", logits.DType), typedef("Y", grad), macro("VECTOR", n))
+	k := newKernel(name, "cross_entropy.cu", typedef("X", logits.DType), typedef("Y", grad), macro("VECTOR", n), macro("SOFT_CAP", softCap))
 	b.launch(k, rows, min(roundUp(ceil(classes, 4*n), warp), maxThreads), logits, targets, classes, ignored, stride, params)
 }
 
@@ -67,7 +67,7 @@ func (b *builder) linearCrossEntropy(op fused.LinearCrossEntropy, in fused.Linea
 		if out.DHidden.Absent() && out.DWeight.Absent() && out.DBias.Absent() {
 			dlogits = operand{}
 		}
-		b.overRows("cross_entropy_and_grad", op.Ignored, logits, rowsOf(in.Targets, first, count), d, rowsOf(losses, first, count), dlogits, in.Scale)
+		b.overRows("cross_entropy_and_grad", op.Ignored, op.SoftCap, logits, rowsOf(in.Targets, first, count), d, rowsOf(losses, first, count), dlogits, in.Scale)
 		if !out.DHidden.Absent() {
 			b.matmul(rowsOf(out.DHidden, first, count), dlogits, in.Weight)
 		}

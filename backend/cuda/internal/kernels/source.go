@@ -47,6 +47,6 @@ var typeNames = map[dtype.DType]string{
 
 func typedef(name string, d dtype.DType) string { return "typedef " + typeNames[d] + " " + name + ";" }
 
-func macro[T int | bool | string](name string, value T) string {
+func macro[T int | float64 | bool | string](name string, value T) string {
 	return fmt.Sprint("#define ", name, " ", fmt.Sprint(value))
 }

@@ -40,7 +40,7 @@ def main() -> None:
         sets[name], parts = chars, tuple(part for part in parts if sets[part] <= chars)
         lines.append(" ".join([name, *("@" + part for part in parts), *ranges(chars.difference(*(sets[part] for part in parts)))]))
 
-    for name in CATEGORIES + list("LMNPSZC") + ["Upper", "Lower", "Alpha", "Alnum", "Word", "Space", "Blank"]:
+    for name in CATEGORIES + list("LMNPSZC") + ["Upper", "Lower", "Alpha", "Alnum", "Word", "Space", "Blank", "Han"]:
         inner = {"Upper": ["Lu"], "Lower": ["Ll"], "Alpha": ["L", "Nl"], "Alnum": ["Alpha", "Nd"], "Word": ["Alnum", "M", "Pc"]}
         add(name, matching(rf"[\p{{{name}}}]"), *inner.get(name, [category for category in CATEGORIES if category[0] == name]))
     add("bare-word", matching(r"\w"), "Word")

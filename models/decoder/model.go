@@ -1,7 +1,7 @@
-// Package llama is the Llama family, which SmolLM2 belongs to, with the names of
-// Hugging Face's checkpoints. Importing it registers the model type "llama" with
-// package models.
-package llama
+// Package decoder is the transformer that Llama and its descendants share, with the
+// names of Hugging Face's checkpoints. Each of them is a [Family]: some defaults, and
+// a few lines on how it differs.
+package decoder
 
 import (
 	"github.com/scree-ml/scree/models"
@@ -9,15 +9,16 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-// Model is Llama with its language-modelling head.
+// Model is a decoder with its language-modelling head.
 type Model struct {
 	Tokens *nn.Embedding `nn:"model.embed_tokens"`
 	Blocks []*Block      `nn:"model.layers"`
 	Norm   *nn.RMSNorm   `nn:"model.norm"`
 	Head   *nn.Linear    `nn:"lm_head"`
 
-	Recompute nn.Recompute // of each block
-	info      models.Info
+	Recompute      nn.Recompute // of each block
+	embeddingScale float64      // or 0 for none
+	info           models.Info
 }
 
 // Forward maps tokens, [batch, positions], to the logits of the token after
@@ -32,6 +33,9 @@ func (m *Model) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
 // Body is the model up to its head.
 func (m *Model) Body(in models.Inputs) *tensor.Tensor {
 	x := m.Tokens.Forward(in.IDs)
+	if m.embeddingScale != 0 {
+		x = x.Mul(m.embeddingScale)
+	}
 	for _, block := range m.Blocks {
 		x = m.Recompute.Call(func() *tensor.Tensor { return block.Apply(x, in) })
 	}
@@ -51,8 +55,18 @@ func (m *Model) Info() models.Info { return m.info }
 type Block struct {
 	AttentionNorm *nn.RMSNorm            `nn:"input_layernorm"`
 	Attention     *nn.MultiHeadAttention `nn:"self_attn"`
-	MLPNorm       *nn.RMSNorm            `nn:"post_attention_layernorm"`
-	MLP           *MLP
+	// MLPNorm is nil in a block with a Sandwich, whose checkpoints give its name to another norm.
+	MLPNorm  *nn.RMSNorm `nn:"post_attention_layernorm"`
+	MLP      *MLP
+	Sandwich *Sandwich   `nn:",inline"`
+	Dropout  *nn.Dropout // of what is added to the residual stream, or nil
+}
+
+// A Sandwich has a norm after attention, and one on each side of the MLP, as in Gemma.
+type Sandwich struct {
+	AfterAttention *nn.RMSNorm `nn:"post_attention_layernorm"`
+	BeforeMLP      *nn.RMSNorm `nn:"pre_feedforward_layernorm"`
+	AfterMLP       *nn.RMSNorm `nn:"post_feedforward_layernorm"`
 }
 
 // Forward is Apply for positions that follow those in the cache, which may be nil.
@@ -62,9 +76,21 @@ func (b *Block) Forward(x *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
 
 // Apply maps [batch, positions, width] to the same shape.
 func (b *Block) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
-	context := nn.AttentionInputs{Cache: in.Cache, Positions: in.Positions, Segments: in.Segments}
-	x = x.Add(b.Attention.Attend(b.AttentionNorm.Forward(x), context))
-	return x.Add(b.MLP.Forward(b.MLPNorm.Forward(x)))
+	context := nn.AttentionInputs{Cache: in.Cache, Positions: in.Positions, Segments: in.Segments, Padding: in.Padding}
+	attended := b.Attention.Attend(b.AttentionNorm.Forward(x), context)
+	if s := b.Sandwich; s != nil {
+		x = x.Add(s.AfterAttention.Forward(attended))
+		return x.Add(s.AfterMLP.Forward(b.MLP.Forward(s.BeforeMLP.Forward(x))))
+	}
+	x = x.Add(b.drop(attended))
+	return x.Add(b.drop(b.MLP.Forward(b.MLPNorm.Forward(x))))
+}
+
+func (b *Block) drop(x *tensor.Tensor) *tensor.Tensor {
+	if b.Dropout == nil {
+		return x
+	}
+	return b.Dropout.Forward(x)
 }
 
 // MLP is a gated feed-forward layer: SwiGLU, if its activation is SiLU.
@@ -73,9 +99,15 @@ type MLP struct {
 	Up         *nn.Linear `nn:"up_proj"`
 	Down       *nn.Linear `nn:"down_proj"`
 	Activation func(*tensor.Tensor) *tensor.Tensor
+	// GateAndUp, if not nil, is those two as one layer.
+	GateAndUp *nn.Linear `nn:"gate_up_proj"`
 }
 
 // Forward maps [..., width] to the same shape.
 func (m *MLP) Forward(x *tensor.Tensor) *tensor.Tensor {
+	if m.GateAndUp != nil {
+		halves := m.GateAndUp.Forward(x).Chunk(-1, 2)
+		return m.Down.Forward(m.Activation(halves[0]).Mul(halves[1]))
+	}
 	return m.Down.Forward(m.Activation(m.Gate.Forward(x)).Mul(m.Up.Forward(x)))
 }

@@ -1,0 +1,101 @@
+package decoder
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/models"
+)
+
+// A Family is a model_type of Hugging Face whose models are decoders.
+type Family struct {
+	Type, Architecture string
+	// Defaults has the fields of config.json that it honours beside the shared ones,
+	// and what transformers assumes for those that are left out.
+	Defaults models.Config
+	// Shape, if not nil, sets what the family does otherwise than Llama. It is given all the fields.
+	Shape func(c *Config, fields models.Config) error
+}
+
+// shared are the fields that all families honour, with Llama's defaults.
+var shared = models.Config{
+	"vocab_size": 32000, "max_position_embeddings": 2048, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
+	"num_attention_heads": 32, "num_key_value_heads": nil, "head_dim": nil, "rms_norm_eps": 1e-6, "initializer_range": 0.02,
+	"attention_dropout": 0, "rope_theta": 10000, "rope_scaling": nil, "tie_word_embeddings": false, "pad_token_id": nil,
+}
+
+// Register makes the family known to package models.
+func (f Family) Register() {
+	models.Register(models.Family{
+		Type: f.Type,
+		New: func(fields models.Config) (models.Model, error) {
+			m, err := f.New(fields)
+			if err != nil {
+				return nil, err
+			}
+			return m, nil
+		},
+		Fields:    slices.AppendSeq([]string{"rope_parameters", "pretraining_tp"}, maps.Keys(shared.With(f.Defaults))),
+		Normalize: flattenRotary,
+		Rename:    rename,
+		Embedding: "model.embed_tokens.weight",
+		Head:      "lm_head.weight",
+	})
+}
+
+// New returns a model with random weights, in training mode.
+func (f Family) New(given models.Config) (*Model, error) {
+	given = flattenRotary(given)
+	honoured := shared.With(f.Defaults)
+	fields := maps.Clone(honoured)
+	maps.Copy(fields, given)
+	for field := range honoured {
+		honoured[field] = fields[field]
+	}
+	var c Config
+	err := cmp.Or(refuseOthers(fields, honoured), honoured.Decode(&c))
+	if err == nil && f.Shape != nil {
+		err = f.Shape(&c, fields)
+	}
+	if err == nil {
+		err = c.resolve()
+	}
+	if err != nil {
+		return nil, err
+	}
+	m := c.build()
+	m.info.Config = fields.With(honoured).With(models.Config{
+		"model_type": f.Type, "architectures": []string{f.Architecture},
+		"num_key_value_heads": c.KVHeads, "head_dim": c.HeadWidth, "rope_scaling": c.Scaling,
+	})
+	return m, nil
+}
+
+// refuseOthers names a field that would change the maths, and that the family does not honour.
+func refuseOthers(fields, honoured models.Config) error {
+	harmless := map[string]any{
+		"rope_parameters": nil, "rope_interleaved": false, "use_bidirectional_attention": false, "is_causal": true,
+		"partial_rotary_factor": 1.0, "per_layer_config": nil,
+	}
+	for _, field := range slices.Sorted(maps.Keys(harmless)) {
+		if _, ok := honoured[field]; !ok && fields[field] != nil && fmt.Sprint(fields[field]) != fmt.Sprint(harmless[field]) {
+			return &models.FieldError{Field: field, Reason: fmt.Sprintf("%.80v is not supported for this type of model", fmt.Sprint(fields[field]))}
+		}
+	}
+	return nil
+}
+
+// rename passes over the buffers that older checkpoints hold, and adds the prefix
+// that those of the model without its head lack.
+func rename(stored string) string {
+	switch {
+	case strings.HasSuffix(stored, ".rotary_emb.inv_freq"):
+		return ""
+	case strings.HasPrefix(stored, "model.") || strings.HasPrefix(stored, "lm_head."):
+		return stored
+	}
+	return "model." + stored
+}

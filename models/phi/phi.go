@@ -1,0 +1,27 @@
+// Package phi is Phi-3, whose architecture Phi-3.5-mini and Phi-4 have too. Importing it
+// registers the model type "phi3" with package models.
+package phi
+
+import (
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/decoder"
+)
+
+func init() {
+	decoder.Family{
+		Type: "phi3", Architecture: "Phi3ForCausalLM",
+		Defaults: models.Config{
+			"vocab_size": 32064, "hidden_size": 3072, "intermediate_size": 8192, "hidden_act": "silu", "rms_norm_eps": 1e-5,
+			"max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "partial_rotary_factor": 1.0,
+			"sliding_window": nil, "resid_pdrop": 0, "pad_token_id": 32000,
+			"embd_pdrop": 0, // transformers never applies it
+		},
+		Shape: func(c *decoder.Config, _ models.Config) error {
+			c.JointProjections, c.Slides = true, func(int) bool { return true }
+			if s := c.Scaling; s != nil && (s.Type == "su" || s.Type == "yarn") { // its older names
+				s.Type = "longrope"
+			}
+			return nil
+		},
+	}.Register()
+}

@@ -1,0 +1,43 @@
+// Package qwen is Qwen2, Qwen2.5 and Qwen3. Importing it registers the model types
+// "qwen2" and "qwen3" with package models.
+package qwen
+
+import (
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/decoder"
+)
+
+var defaults = models.Config{
+	"vocab_size": 151936, "max_position_embeddings": 32768, "intermediate_size": 22016, "num_key_value_heads": 32, "hidden_act": "silu",
+	"use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28, "layer_types": nil,
+}
+
+func init() {
+	decoder.Family{
+		Type: "qwen2", Architecture: "Qwen2ForCausalLM", Defaults: defaults,
+		Shape: func(c *decoder.Config, fields models.Config) error {
+			c.AttentionBias, c.NoOutputBias = true, true
+			return slideLaterLayers(c, fields)
+		},
+	}.Register()
+	decoder.Family{
+		Type: "qwen3", Architecture: "Qwen3ForCausalLM", Defaults: defaults.With(models.Config{"head_dim": 128, "attention_bias": false}),
+		Shape: func(c *decoder.Config, fields models.Config) error {
+			c.QueryKeyNorms = true
+			return slideLaterLayers(c, fields)
+		},
+	}.Register()
+}
+
+func slideLaterLayers(c *decoder.Config, fields models.Config) error {
+	var window struct {
+		Used bool `json:"use_sliding_window"`
+		From int  `json:"max_window_layers"`
+	}
+	err := fields.Decode(&window)
+	if !window.Used {
+		c.Window = 0
+	}
+	c.Slides = func(layer int) bool { return layer >= window.From }
+	return err
+}
