@@ -36,10 +36,13 @@ func (f *Files) cachePath(ctx context.Context, t *Tokenizer, config PairConfig) 
 	if bytes.Contains(t.Files()["tokenizer.json"], []byte(`"Regex"`)) {
 		_, _ = fmt.Fprintln(sum, "as Oniguruma reads it") // version 1 read some patterns otherwise, under the plain key
 	}
+	if len(f.columns) > 0 {
+		_, _ = fmt.Fprintln(sum, f.columns)
+	}
 	err := f.each(ctx, "", func(file records.File) error {
 		// Tokens in the cache do not excuse a file that is not what its name says.
 		file.Note = func(string, ...any) {}
-		if err := file.Records(f.field, func(records.Record) error { return errFirstRecord }); err != nil && !errors.Is(err, errFirstRecord) {
+		if err := file.Records(f.textLayouts(), func(records.Record) error { return errFirstRecord }); err != nil && !errors.Is(err, errFirstRecord) {
 			return err
 		}
 		size, err := io.Copy(sum, io.NewSectionReader(file, 0, file.Size()))

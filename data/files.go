@@ -18,10 +18,11 @@ import (
 // anything else as plain text. Text and tokens may also end in .gz or .zst. Text may
 // have a byte-order mark and any kind of line ending.
 type Files struct {
-	files  []file
-	field  string
-	format records.Format
-	bytes  int64
+	files   []file
+	field   string
+	columns map[string]string // the file's name for each field that has another
+	format  records.Format
+	bytes   int64
 }
 
 type file struct {
@@ -117,34 +118,11 @@ func (f *Files) String() string {
 	return fmt.Sprintf("%s and %d more", f.files[0].path, len(f.files)-1)
 }
 
-// A Row is a row of a table.
-type Row struct{ row records.Row }
-
-// Text returns a field. A number or a truth value is given as it is written. Letter
-// case and spaces in a field's name count only where they tell two fields apart.
-func (r Row) Text(field string) (string, error) { return r.row.Text(field) }
-
-// Rows calls use on each row of the files, which must be tables with the given fields.
-// It adds the file and the line to an error.
-func (f *Files) Rows(ctx context.Context, fields []string, use func(Row) error) error {
-	if len(fields) == 0 {
-		return errors.New("reading rows needs the name of a field")
-	}
-	return f.each(ctx, "reading", func(file records.File) error {
-		return file.Rows(records.Layouts{fields}, func(row records.Row) error {
-			if err := use(Row{row}); err != nil {
-				return fmt.Errorf("%s:%d: %w", file.Path, row.Line, err)
-			}
-			return nil
-		})
-	})
-}
-
 // read emits every record.
 func (f *Files) read(ctx context.Context, label string, emit func(path string, r records.Record) error) error {
 	return f.each(ctx, label, func(file records.File) error {
 		empty := true
-		err := file.Records(f.field, func(r records.Record) error {
+		err := file.Records(f.textLayouts(), func(r records.Record) error {
 			empty = false
 			return emit(file.Path, r)
 		})

@@ -45,10 +45,22 @@ type Loader[T any] struct {
 
 // Epoch yields the rest of the current epoch. Its last batch may be short,
 // and some processes may get none of it, so they must train from Forever.
-func (l *Loader[T]) Epoch() iter.Seq2[[]T, error] { return l.batches(false) }
+func (l *Loader[T]) Epoch() iter.Seq2[[]T, error] { return l.batches(pace{}) }
 
 // Forever yields full batches without end, running on from one epoch into the next.
-func (l *Loader[T]) Forever() iter.Seq2[[]T, error] { return l.batches(true) }
+func (l *Loader[T]) Forever() iter.Seq2[[]T, error] { return l.batches(pace{forever: true}) }
+
+// Epochs yields one epoch after another without end, each of which takes every example once. Each is
+// a whole number of updates of that many batches, so its last batches may be short, or empty.
+func (l *Loader[T]) Epochs(batchesPerUpdate int) iter.Seq2[[]T, error] {
+	return l.batches(pace{forever: true, perUpdate: max(batchesPerUpdate, 1)})
+}
+
+// A pace says what a loader does at the end of an epoch.
+type pace struct {
+	forever   bool
+	perUpdate int // if not 0, no update has batches of two epochs
+}
 
 type loaded[T any] struct {
 	batch    []T
@@ -56,14 +68,14 @@ type loaded[T any] struct {
 	err      error
 }
 
-func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
+func (l *Loader[T]) batches(p pace) iter.Seq2[[]T, error] {
 	return func(yield func([]T, error) bool) {
 		if l.Dataset == nil || l.Dataset.Len() == 0 || l.BatchSize <= 0 || l.Position < 0 {
 			yield(nil, errors.New("a loader needs examples, a positive batch size and a position that is not negative"))
 			return
 		}
 		ready, stop := make(chan loaded[T]), make(chan struct{})
-		go prefetch(*l, forever, ready, stop)
+		go prefetch(*l, p, ready, stop)
 		defer func() {
 			close(stop)
 			for range ready { // waits until the dataset is left alone
@@ -75,20 +87,23 @@ func (l *Loader[T]) batches(forever bool) iter.Seq2[[]T, error] {
 				return
 			}
 			l.Position = next.position
-			if len(next.batch) > 0 && !yield(next.batch, nil) {
+			if (len(next.batch) > 0 || p.forever) && !yield(next.batch, nil) {
 				return
 			}
 		}
 	}
 }
 
-func prefetch[T any](l Loader[T], forever bool, ready chan<- loaded[T], stop <-chan struct{}) {
+func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan struct{}) {
 	defer close(ready)
 	size := l.Dataset.Len()
-	for more := true; more; {
+	for more, count := true, 0; more; count++ {
 		first, end := l.Position+l.Processes.Rank()*l.BatchSize, l.Position+l.Processes.Size()*l.BatchSize
-		if epochEnd := (l.Position/size + 1) * size; !forever && end >= epochEnd {
-			end, more = epochEnd, false
+		switch epochEnd := (l.Position/size + 1) * size; {
+		case p.perUpdate > 0 && count%p.perUpdate > 0 && l.Position%size == 0:
+			end = l.Position
+		case end >= epochEnd && (!p.forever || p.perUpdate > 0):
+			end, more = epochEnd, p.forever
 		}
 		next := loaded[T]{position: end}
 		for at := first; at < min(first+l.BatchSize, end) && next.err == nil; at++ {

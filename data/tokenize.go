@@ -213,7 +213,7 @@ func (e *encoding) arrange(r records.Record, text, completion []int32) ([]int32,
 	case len(text) == 0 || len(tokens) == len(text):
 		return nil, errors.New("the prompt is empty, or there is nothing to score")
 	case e.MaxLength > 0 && len(tokens) > e.MaxLength+1:
-		return nil, fmt.Errorf("the pair needs a sequence length of %d, not %d; raise that, or shorten the row", len(tokens)-1, e.MaxLength)
+		return nil, fmt.Errorf("the pair needs a sequence length of %d, not %d; raise that, shorten the row, or set data.overlong", len(tokens)-1, e.MaxLength)
 	}
 	e.pairs = append(e.pairs, pair{e.footer.Tokens, int32(len(text)), int32(len(tokens))})
 	return tokens, nil

@@ -2,98 +2,142 @@ package models
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/scree-ml/scree/internal/hub"
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
 )
 
 const (
-	adapterConfigFile  = "adapter_config.json"
 	adapterWeightsFile = "adapter_model.safetensors"
+	peftPrefix         = "base_model.model."
+	// baseConfigFile is ours. It has the model's config as it was trained, which may not be its base's own.
+	baseConfigFile = "base_config.json"
 )
 
-type adapterConfig struct {
-	Kind       string   `json:"peft_type"`
-	Task       string   `json:"task_type"`
-	Base       string   `json:"base_model_name_or_path"`
-	Rank       int      `json:"r"`
-	Alpha      float64  `json:"lora_alpha"`
-	Dropout    float64  `json:"lora_dropout"`
-	Targets    []string `json:"target_modules"`
-	Transposed bool     `json:"fan_in_fan_out"`
-}
-
-// harmless are the other fields that change no result, or only matter beside one that is refused.
-var harmless = []string{
-	"auto_mapping", "peft_version", "revision", "inference_mode", "megatron_core", "qalora_group_size", "eva_config", "runtime_config",
-}
-
-// plainStarts are the values of init_lora_weights that leave the base weights as they are.
-var plainStarts = []any{nil, true, false, "gaussian", "eva", "orthogonal"}
-
-// checkPlainLoRA refuses every field that is set and that we do not know, since peft gains variants often.
-func checkPlainLoRA(fields Config) error {
-	if kind := fields["peft_type"]; kind != "LORA" {
-		return &FieldError{"peft_type", fmt.Sprintf("%v is not supported; only plain LoRA is", kind)}
+// SaveAdapter writes the adapters that [nn.AddLoRA] gave the model with that config, and the modules that
+// train in full, as a folder that Python's peft loads. The base is the name of the model that they are for.
+func SaveAdapter(model Model, folder string, lora nn.LoRAConfig, base string) error {
+	tensors := make(map[string]*tensor.Tensor)
+	for name, value := range nn.State(nn.Adapters(model)) {
+		tensors[peftPrefix+name] = value
 	}
-	honoured := Config{}.With(adapterConfig{})
-	for _, field := range slices.Sorted(maps.Keys(fields)) {
-		value := fields[field]
-		encoded, _ := json.Marshal(value) // it was decoded from JSON
-		_, plain := honoured[field]
-		switch field {
-		case "init_lora_weights":
-			plain = slices.Contains(plainStarts, value)
-		case "bias":
-			plain = value == nil || value == "none"
-		case "target_modules": // a string is a regular expression
-			_, plain = value.([]any)
-		default:
-			plain = plain || slices.Contains(harmless, field) || slices.Contains([]string{"null", "false", "{}", "[]", `""`}, string(encoded))
+	for name, v := range nn.Named(model) {
+		if lora.IsWhole(name) {
+			tensors[peftPrefix+name] = v.Value()
 		}
-		if !plain {
-			return &FieldError{field, fmt.Sprintf("%.60s is not supported; only plain LoRA is", encoded)}
+	}
+	if err := describeAdapter(model, folder, lora, base); err != nil {
+		return err
+	}
+	return tensor.Save(tensors, filepath.Join(folder, adapterWeightsFile), pytorchFormat)
+}
+
+func describeAdapter(model Model, folder string, lora nn.LoRAConfig, base string) error {
+	return cmp.Or(
+		writeJSON(filepath.Join(folder, hub.AdapterFile), peftConfigOf(model, lora, base)),
+		writeJSON(filepath.Join(folder, baseConfigFile), model.Info().Config),
+	)
+}
+
+// LoadAdapter gives the model the LoRA adapters in a folder, and puts it in evaluation mode.
+func LoadAdapter(model Model, folder string) error {
+	repo, err := hub.Open(filepath.Clean(folder) + string(filepath.Separator)) // which is no hub name
+	if err != nil {
+		return err
+	}
+	return loadAdapter(context.Background(), model, repo)
+}
+
+func loadAdapter(ctx context.Context, model Model, repo hub.Repo) error {
+	path, err := repo.File(ctx, hub.AdapterFile)
+	if err != nil {
+		return err
+	}
+	var fields Config
+	if err := textfile.ReadJSON(path, &fields); err != nil {
+		return err
+	}
+	lora, err := loraOf(fields, model)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	stored, weightsPath, err := readAdapterWeights(ctx, repo)
+	if err != nil {
+		return err
+	}
+	if err := settleOtherWeights(model, &lora, stored); err != nil {
+		return fmt.Errorf("%s: %w", weightsPath, err)
+	}
+	if err := nn.AddLoRA(model, lora); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	nn.SetTraining(model, false)
+	trained := make(map[string]*tensor.Variable)
+	for _, v := range nn.Variables(model) {
+		if v.Variable.Trainable() {
+			trained[v.Name] = v.Variable
 		}
+	}
+	for name := range nn.Named(model) {
+		if trained[name] == nil { // the second name of a tied weight, or a frozen one in a checkpoint
+			delete(stored, name)
+		}
+	}
+	if err := nn.LoadFrom(trained, stored); err != nil {
+		return fmt.Errorf("%s: %w", weightsPath, err)
 	}
 	return nil
 }
 
-// asInPeft gives the adapters peft's names.
-func asInPeft(model Model) nn.Module {
-	return map[string]nn.Module{"base_model.model": nn.Adapters(model)}
+// tensors is an [nn.Source] in memory.
+type tensors map[string]*tensor.Tensor
+
+func (t tensors) Names() []string                            { return slices.Sorted(maps.Keys(t)) }
+func (t tensors) Tensor(name string) (*tensor.Tensor, error) { return t[name], nil }
+
+// readAdapterWeights returns them under the names of our variables. A checkpoint has those in model.safetensors.
+func readAdapterWeights(ctx context.Context, repo hub.Repo) (tensors, string, error) {
+	path, err := repo.FirstOf(ctx, adapterWeightsFile, weightsFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, "", fmt.Errorf("%w; if it has adapter_model.bin, load that with peft and call save_pretrained", err)
+	} else if err != nil {
+		return nil, "", err
+	}
+	stored, _, err := tensor.Load(path)
+	renamed := make(tensors)
+	for name, t := range stored {
+		name = strings.NewReplacer(".base_layer.", ".", ".modules_to_save.", ".", "_vector.weight", "_vector").Replace(name)
+		renamed[strings.TrimPrefix(name, peftPrefix)] = t
+	}
+	return renamed, path, err
 }
 
-// SaveAdapter writes the adapters that [nn.AddLoRA] gave the model with that
-// config, as a folder that Python's peft loads. The base is the model's name.
-func SaveAdapter(model Model, folder string, lora nn.LoRAConfig, base string) error {
-	config := adapterConfig{Kind: "LORA", Task: "CAUSAL_LM", Base: base, Rank: lora.Rank, Alpha: lora.Alpha, Dropout: lora.Dropout, Targets: lora.Targets}
-	for _, layer := range nn.Find[nn.Linear](model) {
-		config.Transposed = config.Transposed || layer.Transposed
+// settleOtherWeights deals with those that peft stores unasked, such as an embedding. One that is
+// not the model's own makes its module one that trains in full, so that it is saved again.
+func settleOtherWeights(model Model, lora *nn.LoRAConfig, stored tensors) error {
+	named := nn.Named(model)
+	for _, name := range stored.Names() {
+		own, t := named[name], stored[name]
+		if own == nil || lora.IsWhole(name) || !slices.Equal(own.Value().Shape(), t.Shape()) {
+			continue
+		}
+		differs, err := tensor.Item[bool](own.Value().NotEqual(t).Any())
+		if err != nil {
+			return err
+		}
+		if differs {
+			lora.Whole = append(lora.Whole, name[:strings.LastIndex(name, ".")])
+		}
 	}
-	return saveFolder(folder, adapterConfigFile, config, adapterWeightsFile, nn.State(asInPeft(model)))
-}
-
-// LoadAdapter gives the model the plain LoRA adapters in a folder, and puts it in
-// evaluation mode.
-func LoadAdapter(model Model, folder string) error {
-	var fields Config
-	path := filepath.Join(folder, adapterConfigFile)
-	if err := textfile.ReadJSON(path, &fields); err != nil {
-		return err
-	}
-	c := adapterConfig{Rank: 8, Alpha: 8} // peft's defaults
-	err := cmp.Or(checkPlainLoRA(fields), fields.Decode(&c))
-	if err == nil {
-		err = nn.AddLoRA(model, nn.LoRAConfig{Rank: c.Rank, Alpha: c.Alpha, Dropout: c.Dropout, Targets: c.Targets})
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	nn.SetTraining(model, false)
-	return nn.Load(asInPeft(model), filepath.Join(folder, adapterWeightsFile))
+	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -22,41 +21,79 @@ import (
 // The model should be in evaluation mode. Any number of goroutines may generate
 // from it at once.
 func Generate(ctx context.Context, model Model, prompt []int32, sampling Sampling) iter.Seq2[int32, error] {
+	return func(yield func(int32, error) bool) { NewSession(model).Generate(ctx, prompt, sampling)(yield) }
+}
+
+// A Session generates from one model again and again, and keeps its cache between
+// prompts that each start with all that went before, as the turns of a chat do. It serves one goroutine.
+type Session struct {
+	model    Model
+	cache    *nn.Cache
+	capacity int
+	cached   []int32
+}
+
+// NewSession returns one with an empty cache.
+func NewSession(model Model) *Session { return &Session{model: model} }
+
+// Generate is like the function of that name.
+func (s *Session) Generate(ctx context.Context, prompt []int32, sampling Sampling) iter.Seq2[int32, error] {
 	return func(yield func(int32, error) bool) {
-		info := model.Info()
-		unseen, ends := prompt, info.Config.endTokens()
-		if len(prompt) == 0 {
-			unseen = info.Config.Tokens("bos_token_id")
-		}
-		if err := errors.Join(sampling.check(), checkPrompt(unseen, info)); err != nil {
+		info := s.model.Info()
+		text, ends := startOf(prompt, info), info.Config.endTokens()
+		if err := errors.Join(sampling.check(), checkPrompt(text, info)); err != nil {
 			yield(0, err)
 			return
 		}
-		// Whole powers of two keep the plans for all requests few.
-		capacity := min(1<<bits.Len(uint(max(len(unseen)+min(sampling.MaxTokens, info.Positions), 255))), info.Positions)
-		text, cache, sampler := slices.Clone(unseen), nn.NewCache(capacity), newSampler(sampling)
+		capacity, sampler, first := capacityFor(len(text), sampling, info), newSampler(sampling), 0
 		for range sampling.MaxTokens {
-			if cache.Len()+len(unseen) > capacity {
-				unseen, cache = text[len(text)-(capacity+1)/2:], nn.NewCache(capacity)
+			if len(text)-first > capacity {
+				first = len(text) - (capacity+1)/2
 			}
-			if length := cache.Len(); length > 0 && length == info.Recache {
-				unseen, cache = text[len(text)-length-1:], nn.NewCache(capacity)
-			}
-			logits, err := feed(ctx, model, cache, unseen)
+			var token int32
+			logits, err := s.logitsAfter(ctx, text[first:], capacity)
 			if err == nil {
-				err = checkLogits(logits)
+				token, err = sampler.next(logits, text)
 			}
 			if err != nil {
 				yield(0, err)
 				return
 			}
-			token := sampler.pick(logits)
 			if slices.Contains(ends, token) || !yield(token, nil) {
 				return
 			}
-			text, unseen = append(text, token), []int32{token}
+			text = append(text, token)
 		}
 	}
+}
+
+// startOf returns a copy of the prompt or, if that is empty, the model's first token.
+func startOf(prompt []int32, info Info) []int32 {
+	if len(prompt) == 0 {
+		return info.Config.Tokens("bos_token_id")
+	}
+	return slices.Clone(prompt)
+}
+
+// capacityFor returns a power of two, which keeps the plans for all requests few.
+func capacityFor(prompt int, sampling Sampling, info Info) int {
+	return min(1<<bits.Len(uint(max(prompt+min(sampling.MaxTokens, info.Positions), 255))), info.Positions)
+}
+
+// logitsAfter feeds the model as much of a text as the cache does not hold.
+func (s *Session) logitsAfter(ctx context.Context, text []int32, capacity int) ([]float32, error) {
+	held, recache := len(s.cached), s.model.Info().Recache
+	if held == 0 || held >= len(text) || len(text) > s.capacity || held <= recache && len(text) > recache || !slices.Equal(s.cached, text[:held]) {
+		s.cache, s.capacity, s.cached = nn.NewCache(capacity), capacity, nil
+	}
+	unseen := text[len(s.cached):]
+	logits, err := feed(ctx, s.cache, len(unseen), s.model.Logits, func(first, n int) *tensor.Tensor {
+		return s.model.Hidden(tensor.FromSlice(unseen[first:][:n], 1, n), s.cache)
+	})
+	if s.cached = append(s.cached, unseen...); err != nil {
+		s.cached = nil
+	}
+	return logits, err
 }
 
 func checkPrompt(prompt []int32, info Info) error {
@@ -71,33 +108,24 @@ func checkPrompt(prompt []int32, info Info) error {
 	return nil
 }
 
-// checkLogits lets some be -Inf, by which a model can rule tokens out.
-func checkLogits(logits []float32) error {
-	if largest := float64(slices.Max(logits)); math.IsNaN(largest) || math.IsInf(largest, 0) {
-		return fmt.Errorf("the model gives logits that are not finite (%v); its training may have diverged", largest)
-	}
-	return nil
-}
-
-// feed adds tokens to the cache and returns the logits after the last. Chunks
+// feed adds that many positions to the cache, and returns each row's logits after the last. Chunks
 // are powers of two, so a few plans serve prompts of every length.
-func feed(ctx context.Context, model Model, cache *nn.Cache, tokens []int32) ([]float32, error) {
+func feed(ctx context.Context, cache *nn.Cache, count int, head func(*tensor.Tensor) *tensor.Tensor, body func(first, n int) *tensor.Tensor) ([]float32, error) {
 	const maxChunk = 256
-	cache.Expect(len(tokens))
-	for {
+	cache.Expect(count)
+	for first := 0; ; {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		n := min(1<<(bits.Len(uint(len(tokens)))-1), maxChunk)
-		hidden := model.Hidden(tensor.FromSlice(tokens[:n], 1, n), cache)
-		tokens = tokens[n:]
-		if len(tokens) > 0 {
+		n := min(1<<(bits.Len(uint(count-first))-1), maxChunk)
+		hidden := body(first, n)
+		if first += n; first < count {
 			if err := cache.Commit(); err != nil {
 				return nil, err
 			}
 			continue
 		}
-		logits := model.Logits(hidden.Index(1, -1))
+		logits := head(hidden.Index(1, -1))
 		if err := cache.Commit(logits); err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ type Parts struct {
 	// Of is the model that they are parts of. A model that embeds another gets its
 	// Parts method too, but may compute something else, and this tells them apart.
 	Of Model
-	// Body maps inputs to [batch, positions, width].
+	// Body maps inputs to [batch, positions, width]. It must honour all their fields.
 	Body func(Inputs) *tensor.Tensor
 	// Head maps that to the logits.
 	Head *nn.Linear

@@ -18,6 +18,11 @@ type Sampling struct {
 	// TopP, if not 0, then keeps the fewest whose probabilities add up to it.
 	TopP float64
 	Seed uint64
+	// MinP then keeps those that are at least this share as likely as the likeliest.
+	MinP float64
+	// RepetitionPenalty, if not 0, first divides the positive logits of the tokens that
+	// the text already has, and multiplies the negative ones.
+	RepetitionPenalty float64
 }
 
 func (s Sampling) check() error {
@@ -28,6 +33,10 @@ func (s Sampling) check() error {
 		return fmt.Errorf("temperature %v must be finite and not negative", s.Temperature)
 	case !(s.TopP >= 0 && s.TopP <= 1):
 		return fmt.Errorf("top-p %v must be between 0 and 1", s.TopP)
+	case !(s.MinP >= 0 && s.MinP <= 1):
+		return fmt.Errorf("min-p %v must be between 0 and 1", s.MinP)
+	case !(s.RepetitionPenalty >= 0) || math.IsInf(s.RepetitionPenalty, 1):
+		return fmt.Errorf("repetition-penalty %v must be finite and not negative", s.RepetitionPenalty)
 	}
 	return nil
 }
@@ -45,6 +54,24 @@ type sampler struct {
 
 func newSampler(s Sampling) *sampler {
 	return &sampler{Sampling: s, rng: rand.New(rand.NewPCG(s.Seed, 0))}
+}
+
+// next returns the token that follows a text. It may change the logits.
+func (s *sampler) next(logits []float32, text []int32) (int32, error) {
+	// Some may be -Inf, by which a model can rule tokens out.
+	if largest := float64(slices.Max(logits)); math.IsNaN(largest) || math.IsInf(largest, 0) {
+		return 0, fmt.Errorf("the model gives logits that are not finite (%v); its training may have diverged", largest)
+	}
+	if penalty := float32(s.RepetitionPenalty); penalty != 0 && penalty != 1 {
+		for _, token := range slices.Compact(slices.Sorted(slices.Values(text))) {
+			if logits[token] < 0 {
+				logits[token] *= penalty
+			} else {
+				logits[token] /= penalty
+			}
+		}
+	}
+	return s.pick(logits), nil
 }
 
 func (s *sampler) pick(logits []float32) int32 {
@@ -70,6 +97,7 @@ func (s *sampler) pick(logits []float32) int32 {
 		kept = kept[:min(len(kept), cmp.Or(s.TopK, len(kept)))]
 		kept = upTo(kept, cmp.Or(s.TopP, 1))
 	}
+	kept = slices.DeleteFunc(kept, func(c candidate) bool { return c.weight < s.MinP })
 	kept = upTo(kept, s.rng.Float64())
 	return kept[len(kept)-1].token
 }

@@ -30,6 +30,7 @@ type weights struct {
 type storedTensor struct {
 	file *tensor.File
 	name string
+	rows int // if it has fewer, it is given more
 }
 
 func openWeights(ctx context.Context, repo hub.Repo, family Family) (*weights, error) {
@@ -87,7 +88,7 @@ func (w *weights) add(path string, family Family) error {
 			return fmt.Errorf("%s: tensor %s is stored twice, as %s and %s", path, name, earlier.name, stored)
 		}
 		if name != "" {
-			w.stored[name] = storedTensor{file, stored}
+			w.stored[name] = storedTensor{file: file, name: stored}
 		}
 	}
 	return nil
@@ -118,7 +119,23 @@ func (w *weights) tie(family Family) (separate bool, err error) {
 func (w *weights) Names() []string { return slices.Sorted(maps.Keys(w.stored)) }
 
 func (w *weights) Tensor(name string) (*tensor.Tensor, error) {
-	return w.stored[name].file.Tensor(w.stored[name].name)
+	stored := w.stored[name]
+	t, err := stored.file.Tensor(stored.name)
+	if err != nil || t.Rank() != 2 || t.Dim(0) >= stored.rows {
+		return t, err
+	}
+	t = t.Cast(tensor.Float32)
+	return tensor.Cat(0, t, t.Mean(0).Broadcast(stored.rows-t.Dim(0), t.Dim(1))), nil
+}
+
+// grow has some matrices read with at least that many rows.
+func (w *weights) grow(rows int, names ...string) {
+	for _, name := range names {
+		if stored, ok := w.stored[name]; ok {
+			stored.rows = rows
+			w.stored[name] = stored
+		}
+	}
 }
 
 func (w *weights) close() (err error) {

@@ -20,18 +20,29 @@ func NewLinear(in, out int) *Linear {
 	return &Linear{Weight: uniformByFanIn(in, out, in), Bias: uniformByFanIn(in, out)}
 }
 
+// matrix returns the weight as [out, in].
+func (l *Linear) matrix() *tensor.Tensor {
+	if l.Transposed {
+		return l.Weight.Value().T()
+	}
+	return l.Weight.Value()
+}
+
+func (l *Linear) multiply(x *tensor.Tensor) *tensor.Tensor {
+	if l.Transposed {
+		return x.MatMul(l.Weight)
+	}
+	return x.MatMul(l.matrix().T())
+}
+
 // Forward maps [..., in] to [..., out].
 func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
-	weight := l.Weight.Value()
-	if !l.Transposed {
-		weight = weight.T()
-	}
-	y := x.MatMul(weight)
+	y := l.multiply(x)
 	if l.Bias != nil {
 		y = y.Add(l.Bias)
 	}
 	if l.lora != nil {
-		y = y.Add(l.lora.up.Forward(l.lora.project(x)))
+		y = l.adapt(x, y)
 	}
 	if l.SoftCap != 0 {
 		y = y.Div(l.SoftCap).Tanh().Mul(l.SoftCap)
@@ -42,12 +53,11 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 // CrossEntropy returns [CrossEntropy] of the layer's output for x, by way of
 // [tensor.Tensor.LinearCrossEntropy], so that the logits are never held whole.
 func (l *Linear) CrossEntropy(x, targets *tensor.Tensor) *tensor.Tensor {
-	weight := l.Weight.Value()
-	if l.Transposed {
-		weight = weight.T()
-	}
-	if l.lora != nil { // the sum of two products is one product of their operands side by side
-		x, weight = tensor.Cat(-1, x, l.lora.project(x)), tensor.Cat(1, weight, l.lora.up.Weight.Value())
+	weight := l.matrix()
+	if l.lora != nil && l.lora.magnitude != nil {
+		return CrossEntropy(l.Forward(x), targets)
+	} else if l.lora != nil { // the sum of two products is one product of their operands side by side
+		x, weight = tensor.Cat(-1, x, l.lora.project(l.lora.dropout.Forward(x))), tensor.Cat(1, weight, l.lora.up.Weight.Value())
 	}
 	var bias *tensor.Tensor
 	if l.Bias != nil {

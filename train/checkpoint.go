@@ -39,13 +39,27 @@ type Checkpoints struct {
 	// BeforeSave, if not nil, is called before each is written, to flush logs that
 	// it must not outlive. An error ends the loop.
 	BeforeSave func() error
+
+	// Best also saves one after each validation that beats all before it, for [Loop.RestoreBest].
+	Best bool
+	// Base, if not empty, names where the frozen parameters come from. They are then left
+	// out, and resuming is refused if they have changed.
+	Base string
+	// BaseStamp, if not empty, is something that changes whenever the frozen parameters may
+	// have, such as their files' times. While it is the same, they are not read to be checked.
+	BaseStamp string
+	// State, if not nil, is a module whose variables are saved and restored too.
+	State nn.Module
+	// Describe, if not nil, adds files to each folder, which resuming does not read.
+	Describe func(folder string) error
 }
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	stateFile     = "state.json"
 	modelFile     = "model.safetensors"
 	optimizerFile = "optimizer.safetensors"
+	taskFile      = "task.safetensors"
 )
 
 type savedState struct {
@@ -58,6 +72,8 @@ type savedState struct {
 	Identity    map[string]string `json:"identity"`
 	Checksums   map[string]uint32 `json:"crc32c"`                // by file name; state.json's is computed with its own entry left out
 	Unvalidated *Metrics          `json:"unvalidated,omitempty"` // the step, if its validation was interrupted
+	Best        *best             `json:"best,omitempty"`
+	Base        *savedBase        `json:"base,omitempty"` // or nil, if the model is whole, as it always is in format 1
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -118,16 +134,30 @@ func (l *Loop[B]) save(valLoss *float64) error {
 		Unvalidated: l.unvalidated, Identity: c.Identity, Checksums: make(map[string]uint32),
 	}
 	s.Seed, s.Draws = tensor.SharedRNG().State()
+	if l.best.Step > 0 {
+		s.Best = &l.best
+	}
 	err := atomicfile.WriteFolder(c.folderOf(s.Step), func(folder string) (err error) {
-		if err := nn.Save(l.Model, filepath.Join(folder, modelFile)); err != nil {
+		if s.Base, err = l.describeBase(); err != nil {
 			return err
 		}
-		if err := l.Optimizer.Save(filepath.Join(folder, optimizerFile)); err != nil {
-			return err
+		writers := map[string]func(path string) error{
+			modelFile: func(path string) error { return nn.Save(l.saved(s), path) }, optimizerFile: l.Optimizer.Save,
 		}
-		for _, name := range []string{modelFile, optimizerFile} {
-			s.Checksums[name], err = checksumFile(filepath.Join(folder, name))
-			if err != nil {
+		if c.State != nil {
+			writers[taskFile] = func(path string) error { return nn.Save(c.State, path) }
+		}
+		for _, name := range slices.Sorted(maps.Keys(writers)) {
+			path := filepath.Join(folder, name)
+			if err := writers[name](path); err != nil {
+				return err
+			}
+			if s.Checksums[name], err = checksumFile(path); err != nil {
+				return err
+			}
+		}
+		if c.Describe != nil {
+			if err := c.Describe(folder); err != nil {
 				return err
 			}
 		}
@@ -144,12 +174,7 @@ func (l *Loop[B]) save(valLoss *float64) error {
 // prune leaves alone any that are ahead of latest: they are damaged, and will be replaced.
 func (c *Checkpoints) prune(latest int) error {
 	steps := slices.DeleteFunc(c.steps(), func(step int) bool { return step > latest })
-	var best savedState
-	for _, step := range steps {
-		if s, err := c.readState(step); err == nil && s.ValLoss != nil && (best.ValLoss == nil || *s.ValLoss < *best.ValLoss) {
-			best = s
-		}
-	}
+	best := c.leastLoss(latest)
 	for _, step := range steps[min(max(cmp.Or(c.Keep, 2), 1), len(steps)):] {
 		if step != best.Step {
 			if err := atomicfile.RemoveFolder(c.folderOf(step)); err != nil {
@@ -160,53 +185,12 @@ func (c *Checkpoints) prune(latest int) error {
 	return nil
 }
 
-// Resume restores the latest whole checkpoint, if there is one, so that Run goes
-// on from there. It also returns what is wrong with any later ones.
-func (l *Loop[B]) Resume() (damaged []error, err error) {
-	c := l.Checkpoints
-	if c == nil || l.Optimizer == nil {
-		return nil, errors.New("resuming needs Checkpoints and an Optimizer")
-	}
-	if damaged, err = l.restore(c); err != nil {
-		return damaged, err
-	}
-	return damaged, l.Optimizer.Processes.Agree(map[string]string{"the latest checkpoint (all must share its folder)": fmt.Sprint("step ", l.Optimizer.Steps())})
-}
-
-func (l *Loop[B]) restore(c *Checkpoints) (damaged []error, err error) {
+// leastLoss returns the state with the least validation loss, up to some step, or the zero one.
+func (c *Checkpoints) leastLoss(latest int) (best savedState) {
 	for _, step := range c.steps() {
-		folder := c.folderOf(step)
-		s, err := c.readState(step)
-		if err == nil && s.Version > formatVersion {
-			return damaged, fmt.Errorf("%s has format version %d, and this program reads up to %d; upgrade it", folder, s.Version, formatVersion)
-		}
-		if err := cmp.Or(err, s.verify(folder)); err != nil {
-			damaged = append(damaged, fmt.Errorf("%s is damaged: %w", folder, err))
-			continue
-		}
-		for _, key := range slices.Sorted(maps.Keys(s.Identity)) {
-			if now := c.Identity[key]; now != s.Identity[key] {
-				return damaged, fmt.Errorf("%s cannot be resumed: its %s was %s, and is now %s", folder, key, s.Identity[key], cmp.Or(now, "unset"))
-			}
-		}
-		if err := nn.Load(l.Model, filepath.Join(folder, modelFile)); err != nil {
-			return damaged, err
-		}
-		*cmp.Or(c.Position, new(int)), l.unvalidated = s.Position, s.Unvalidated
-		tensor.SharedRNG().SetState(s.Seed, s.Draws)
-		return damaged, l.Optimizer.Load(filepath.Join(folder, optimizerFile))
-	}
-	return damaged, nil
-}
-
-func (s savedState) verify(folder string) error {
-	if s.checksum() != s.Checksums[stateFile] {
-		return fmt.Errorf("%s does not match its checksum", stateFile)
-	}
-	for _, name := range []string{modelFile, optimizerFile} {
-		if sum, err := checksumFile(filepath.Join(folder, name)); err != nil || sum != s.Checksums[name] {
-			return cmp.Or(err, fmt.Errorf("%s does not match its checksum", name))
+		if s, err := c.readState(step); err == nil && step <= latest && s.ValLoss != nil && (best.ValLoss == nil || *s.ValLoss <= *best.ValLoss) {
+			best = s
 		}
 	}
-	return nil
+	return best
 }

@@ -22,7 +22,7 @@ type Score struct {
 	// Loss is the mean over Count examples or tokens.
 	Loss  *tensor.Tensor
 	Count int
-	// Metrics are means over the same, by name, such as "accuracy". Training does not compute them.
+	// Metrics are means over the same, by name, such as "accuracy". Training computes them only with StepMetrics.
 	Metrics map[string]*tensor.Tensor
 }
 

@@ -42,6 +42,10 @@ type Loop[B any] struct {
 	EvalEvery  int
 	// Score, if not nil, stands in for Loss in validation, to measure more than the loss.
 	Score func(batch B) Score
+	// StepMetrics has Score stand in for Loss in training too, and each step report its metrics.
+	StepMetrics bool
+	// Patience, if not 0, ends the loop after that many validations in a row that do not beat the best.
+	Patience int
 
 	// Checkpoints, if not nil, has the loop save its state, for Resume.
 	Checkpoints *Checkpoints
@@ -57,7 +61,25 @@ type Loop[B any] struct {
 	Overlap bool
 
 	unvalidated *Metrics // the last step, if its validation is yet to be made
+	best        best
+	frozenSum   *uint32 // the checksum of the frozen variables, once it is known
 }
+
+// best is the least validation loss so far, and how many validations have come since.
+type best struct {
+	Step  int     `json:"step"`
+	Loss  float64 `json:"loss"`
+	Since int     `json:"since"`
+}
+
+func (b *best) note(step int, loss float64) {
+	if b.Since++; b.Step == 0 || loss < b.Loss {
+		*b = best{Step: step, Loss: loss}
+	}
+}
+
+// OutOfPatience reports whether the loop has ended early, or would at once.
+func (l *Loop[B]) OutOfPatience() bool { return l.Patience > 0 && l.best.Since >= l.Patience }
 
 // Metrics describes one update.
 type Metrics struct {
@@ -68,6 +90,7 @@ type Metrics struct {
 	Duration   time.Duration // of loading, forward, backward and update
 	ValLoss    *float64      // after the update, if it was measured
 	Validation *Report       // all that was measured then
+	Training   *Report       `json:",omitempty"` // all that was measured of the update, with StepMetrics
 }
 
 // Run trains until Steps, a fault, a loss that is not finite, or the end of ctx.
@@ -88,7 +111,7 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	var err error
 	steps := stepper[B]{Loop: l, next: next}
 	interruption := stopped(ctx, l.Optimizer.Processes)
-	for err == nil && (l.unvalidated != nil || l.Optimizer.Steps() < l.Steps) {
+	for err == nil && (l.unvalidated != nil || l.Optimizer.Steps() < l.Steps && !l.OutOfPatience()) {
 		if interruption != nil {
 			return interruption
 		}
@@ -113,6 +136,7 @@ func (l *Loop[B]) finish(ctx context.Context, m Metrics) (interruption, err erro
 		switch report, err := l.validate(ctx); {
 		case err == nil:
 			m.ValLoss, m.Validation = &report.Loss, &report
+			l.best.note(m.Step, report.Loss)
 		case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 			l.unvalidated, interruption = &m, err
 		default:
@@ -126,7 +150,7 @@ func (l *Loop[B]) finish(ctx context.Context, m Metrics) (interruption, err erro
 		}
 	}
 	interruption = cmp.Or(interruption, stopped(ctx, l.Optimizer.Processes))
-	if l.Checkpoints != nil && (interruption != nil || resumed || l.due(m.Step, l.Checkpoints.Every)) {
+	if c := l.Checkpoints; c != nil && (interruption != nil || resumed || l.due(m.Step, c.Every) || l.OutOfPatience() || c.Best && l.best.Step == m.Step) {
 		err = l.save(m.ValLoss)
 	}
 	return interruption, err

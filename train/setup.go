@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/models"
 )
 
@@ -19,6 +20,12 @@ type Setup struct {
 	SeqLen    int           // data.seq_len
 	Seed      uint64        // train.seed
 	Files     []*data.Files // data.train and data.val
+
+	Columns      map[string]string // data.columns, which the files already honour
+	AsChat       bool              // data.as_chat
+	ChatTemplate string            // data.chat_template
+	Overlong     string            // data.overlong
+	Processes    *dist.Group       // nil without a launcher
 }
 
 // LoadTokenizer returns the tokenizer that is named, or else the model's own. The

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/scree-ml/scree/internal/graph"
@@ -70,16 +72,26 @@ func (s stepper[B]) begin() (*update, error) {
 }
 
 func (s stepper[B]) learn(u *update, batch B, last bool) error {
-	loss, count := s.Loss(batch)
-	u.scores = append(u.scores, Score{Loss: loss, Count: count})
-	if count > 0 && loss != nil && s.Overlap {
-		(*graph.Node)(loss).Defer()
+	score := s.Loss.score
+	if s.StepMetrics && s.Score != nil {
+		score = s.Score
+	}
+	result := score(batch)
+	u.scores = append(u.scores, result)
+	var metrics []*tensor.Tensor
+	for _, name := range slices.Sorted(maps.Keys(result.Metrics)) {
+		metrics = append(metrics, result.Metrics[name])
+	}
+	if result.Count > 0 && result.Loss != nil && s.Overlap {
+		for _, output := range append(metrics, result.Loss) {
+			(*graph.Node)(output).Defer()
+		}
 	}
 	switch {
 	case last:
-		return s.Optimizer.StepWith(loss, float64(max(count, 0)))
-	case count > 0:
-		return s.Optimizer.Accumulate(loss, float64(count))
+		return s.Optimizer.StepWith(result.Loss, float64(max(result.Count, 0)), metrics...)
+	case result.Count > 0:
+		return s.Optimizer.Accumulate(result.Loss, float64(result.Count), metrics...)
 	}
 	return nil
 }
@@ -92,8 +104,16 @@ func (s stepper[B]) await(u *update) (*Metrics, error) {
 			return nil, u.blame(err)
 		}
 	}
+	if s.StepMetrics {
+		if err := total.shareNames(s.Optimizer.Processes); err != nil {
+			return nil, u.blame(err)
+		}
+	}
 	mean, err := total.mean(s.Optimizer.Processes)
 	m := &Metrics{Step: u.step, Loss: mean.Loss, Count: mean.Count}
+	if s.StepMetrics {
+		m.Training = &mean
+	}
 	if err == nil && u.norm != nil {
 		m.GradNorm, err = tensor.Item[float64](u.norm)
 		err = cmp.Or(err, checkFinite("gradient norm", m.GradNorm))

@@ -42,6 +42,21 @@ type Job[E any] struct {
 	// Sample returns some output of the model, after each validation and at the end.
 	// The examples are the held-out ones, if there are any.
 	Sample func(ctx context.Context, examples data.Dataset[E]) (string, error)
+	// SampleFirst has Sample called before training too.
+	SampleFirst bool
+
+	// Describe adds to a checkpoint's folder what it needs to be loaded as a model.
+	Describe func(folder string) error
+	// Whole names modules that must train in full even with model.lora, as a new head must.
+	Whole []string
+	// State is a module of the task's own variables, which checkpoints keep.
+	State nn.Module
+	// Begin is called before the first step of a run, and not when one is resumed.
+	Begin func(ctx context.Context) error
+	// StepMetrics has the metrics of Score logged for every step, and not only for validation.
+	StepMetrics bool
+	// Show gives an example as the model sees it, and its length, for a dry run.
+	Show func(example E) (text string, length int)
 }
 
 // A KeyError is a fault in the value of a config key, such as "data.seq_len".
@@ -91,6 +106,14 @@ func Tasks() map[string]Task[any, any] {
 
 func (j *Job[E]) erase() *Job[any] {
 	erased := &Job[any]{Model: j.Model, Save: j.Save, SaveAdapter: j.SaveAdapter, Identity: j.Identity}
+	erased.SampleFirst, erased.Describe, erased.Whole = j.SampleFirst, j.Describe, j.Whole
+	erased.State, erased.Begin, erased.StepMetrics = j.State, j.Begin, j.StepMetrics
+	if j.Show != nil {
+		erased.Show = func(example any) (string, int) {
+			typed, _ := example.(E) // as below
+			return j.Show(typed)
+		}
+	}
 	erased.Read = func(ctx context.Context, files *data.Files) (*Examples[any], error) {
 		examples, err := j.Read(ctx, files)
 		if err != nil {

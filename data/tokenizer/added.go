@@ -63,6 +63,7 @@ func (t *Tokenizer) addTokens(tokens []addedToken) error {
 		if err := t.define(token.Content, int(id)); err != nil {
 			return err
 		}
+		token.ID = int(id)
 		t.added.byID[id] = token
 	}
 	for id, token := range t.added.byID {

@@ -17,7 +17,13 @@ func (t *Tokenizer) Decode(ids []int32) string {
 	return strings.Join(t.stages.Decoder.Decode(tokens), "")
 }
 
-// IsSpecial reports whether an id is that of a special token, such as one that ends a turn.
+// IsAdded reports whether an id is that of an added token, such as one that ends a turn.
+func (t *Tokenizer) IsAdded(id int32) bool {
+	_, ok := t.added.byID[id]
+	return ok
+}
+
+// IsSpecial reports whether an id is that of an added token that is no part of a text's meaning.
 func (t *Tokenizer) IsSpecial(id int32) bool { return t.added.byID[id].Special }
 
 // A Printer decodes ids as they come, and never gives half a character.

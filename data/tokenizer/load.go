@@ -58,6 +58,7 @@ type loader struct {
 	settings settings
 	files    map[string][]byte
 	template []byte
+	bases    int // how many adapters have been followed to theirs
 }
 
 // read decodes a file into v, and keeps it for saving under name.
@@ -82,6 +83,10 @@ func (l *loader) readRepo(name string) (path string, err error) {
 	}
 	path, err = l.repo.FirstOf(l.ctx, specFile, "vocab.json", "vocab.txt")
 	if errors.Is(err, fs.ErrNotExist) {
+		if base, baseErr := l.repo.Base(l.ctx); baseErr == nil && l.bases == 0 { // peft saves an adapter with no tokenizer
+			l.bases++
+			return l.readRepo(base)
+		}
 		return "", fmt.Errorf("%w; if it has SentencePiece's tokenizer.model, convert that in Python with "+
 			"AutoTokenizer.from_pretrained(folder).save_pretrained(folder)", err)
 	} else if err != nil {
@@ -92,7 +97,7 @@ func (l *loader) readRepo(name string) (path string, err error) {
 	}
 	template, err := l.repo.Extra(l.ctx, templateFile)
 	if template != "" && err == nil {
-		l.template, err = os.ReadFile(template)
+		l.template, err = textfile.Read(template)
 	}
 	switch {
 	case err != nil:

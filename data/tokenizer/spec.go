@@ -129,10 +129,11 @@ func (m *merge) UnmarshalJSON(data []byte) error {
 
 // settings is the part of tokenizer_config.json that bears on ids.
 type settings struct {
-	AddPrefixSpace *bool      `json:"add_prefix_space"`
-	SplitSpecial   bool       `json:"split_special_tokens"`
-	BOS            addedToken `json:"bos_token"`
-	EOS            addedToken `json:"eos_token"`
+	AddPrefixSpace *bool         `json:"add_prefix_space"`
+	SplitSpecial   bool          `json:"split_special_tokens"`
+	BOS            addedToken    `json:"bos_token"`
+	EOS            addedToken    `json:"eos_token"`
+	Templates      chatTemplates `json:"chat_template"`
 
 	// The rest count only where there is no tokenizer.json, as in transformers.
 	Class         string                `json:"tokenizer_class"`

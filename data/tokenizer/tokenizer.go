@@ -83,7 +83,7 @@ func (t *Tokenizer) EndOfText() (id int32, ok bool) {
 		return t.ID(name)
 	}
 	id, ok = t.ID(endOfText)
-	if _, added := t.added.byID[id]; !ok || !added {
+	if !ok || !t.IsAdded(id) {
 		return 0, false
 	}
 	return id, true

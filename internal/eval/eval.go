@@ -35,7 +35,7 @@ func Eval(nodes ...*graph.Node) error { return Commit(nil, nodes) }
 func Commit(assignments []Assignment, outputs []*graph.Node) error {
 	err := commit(assignments, outputs)
 	if errors.Is(err, backend.ErrOutOfMemory) {
-		err = fmt.Errorf("%w; the whole evaluation takes %s", err, humanize.IBytes(footprint(assignments, outputs)))
+		err = fmt.Errorf("%w; the whole evaluation takes %s", err, humanize.IBytes(Footprint(assignments, outputs)))
 		if kept := graph.KeptHistories(); kept > 16 && len(assignments) == 0 {
 			err = fmt.Errorf("%w; %d results since the last update have kept their history for gradients, so if this is inference, use nn.Inference", err, kept)
 		}
@@ -43,8 +43,8 @@ func Commit(assignments []Assignment, outputs []*graph.Node) error {
 	return err
 }
 
-// footprint plans a run without computing or allocating anything.
-func footprint(assignments []Assignment, outputs []*graph.Node) uint64 {
+// Footprint returns the bytes that a commit takes, without computing or allocating anything.
+func Footprint(assignments []Assignment, outputs []*graph.Node) uint64 {
 	request, device := plan.Capture(outputs, updatesOf(assignments)), host()
 	for i, e := range request.Entries {
 		if e.Node.Device() != nil {

@@ -30,6 +30,8 @@ func Open(name string) (Repo, error) {
 		return Repo{}, fmt.Errorf("%s is a file; give the folder that holds config.json", name)
 	case err == nil && !exists(filepath.Join(name, "config.json")) && exists(filepath.Join(name, "model")):
 		return Repo{name, filepath.Join(name, "model")}, nil
+	case err == nil && !exists(filepath.Join(name, "config.json")) && exists(filepath.Join(name, "adapter", AdapterFile)):
+		return Repo{name, filepath.Join(name, "adapter")}, nil
 	case err == nil:
 		return Repo{name, name}, nil
 	case !hubName.MatchString(name) || strings.Contains(name, ".."):

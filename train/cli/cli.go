@@ -22,29 +22,35 @@ import (
 	"github.com/scree-ml/scree/dist/mpi"
 	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/suggest"
-	_ "github.com/scree-ml/scree/models/gemma"       // registers its model types
-	_ "github.com/scree-ml/scree/models/gpt2"        // registers its model types
-	_ "github.com/scree-ml/scree/models/llama"       // registers its model types
-	_ "github.com/scree-ml/scree/models/mistral"     // registers its model types
-	_ "github.com/scree-ml/scree/models/phi"         // registers its model types
-	_ "github.com/scree-ml/scree/models/qwen"        // registers its model types
-	_ "github.com/scree-ml/scree/train/tasks/causal" // the default task
+	_ "github.com/scree-ml/scree/models/gemma"           // registers its model types
+	_ "github.com/scree-ml/scree/models/gpt2"            // registers its model types
+	_ "github.com/scree-ml/scree/models/llama"           // registers its model types
+	_ "github.com/scree-ml/scree/models/mistral"         // registers its model types
+	_ "github.com/scree-ml/scree/models/phi"             // registers its model types
+	_ "github.com/scree-ml/scree/models/qwen"            // registers its model types
+	_ "github.com/scree-ml/scree/train/tasks/causal"     // the default task
+	_ "github.com/scree-ml/scree/train/tasks/preference" // and another
 )
 
 const usage = `Usage:
-  train -config FILE [-set KEY=VALUE]... [-resume]
-  train generate -model MODEL -prompt TEXT [-max-tokens N] [-temperature T] [-top-k K] [-top-p P] [-seed S]
+  train -config FILE [-set KEY=VALUE]... [-resume] [-dry-run]
+  train generate -model MODEL -prompt TEXT [-chat] [-system TEXT] [-max-tokens N] [-temperature T] ...
+  train chat     -model MODEL [-system TEXT] ...
+  train predict  -model MODEL -data FILE
   train eval     -model MODEL -data FILE [-seq-len N] [-json]
   train tokenize -tokenizer NAME FILE
+  train -version
 
-MODEL is a Hugging Face folder, a hub name, or a run's output folder.
+MODEL is a Hugging Face folder, a hub name, a run's output folder, a peft adapter or a checkpoint.
 Try "train -config tiny.yaml", or "train -config gpt2.yaml" to fine-tune GPT-2.
 `
 
 // A command defines its flags and returns what runs once they are parsed.
 type command func(flags *flag.FlagSet) func(ctx context.Context, p *process) error
 
-var subcommands = map[string]command{"generate": generateCommand, "eval": evalCommand, "tokenize": tokenizeCommand}
+var subcommands = map[string]command{
+	"generate": generateCommand, "chat": chatCommand, "predict": predictCommand, "eval": evalCommand, "tokenize": tokenizeCommand,
+}
 
 // A usageError is a wrong command line.
 type usageError struct{ error }

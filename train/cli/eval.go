@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/train"
@@ -19,21 +21,23 @@ import (
 const evalTokens = 1024
 
 func evalCommand(flags *flag.FlagSet) func(context.Context, *process) error {
-	var path string
 	var length int
-	source, reading := defineModelFlags(flags), defineFileFlags(flags)
-	pathFlag(flags, &path, "data", "the text to score: a `file`, folder or glob")
+	source, reading := defineModelFlags(flags), defineRowFlags(flags, "the text to score: a `file`, folder or glob")
+	overlong := flags.String("overlong", "error", "as data.overlong: error, truncate or drop")
 	flags.Var((*decimal)(&length), "seq-len", "the `number` of tokens in a window; 0 means the model's positions, up to 1024")
 	asJSON := flags.Bool("json", false, "print one JSON object")
 	return func(ctx context.Context, p *process) error {
 		if err := requireFlags(flags, 0, "model", "data"); err != nil {
 			return err
 		}
-		files, err := reading.Find(ctx, path)
+		if *overlong = strings.ToLower(*overlong); !slices.Contains([]string{"error", "truncate", "drop"}, *overlong) {
+			return usageErrorf("-overlong is error, truncate or drop, not %q", *overlong)
+		}
+		files, err := reading.Find(ctx, reading.path)
 		if err != nil {
 			return err
 		}
-		var m language.Model
+		var m *language.Model
 		err = p.firstOnEachMachine(func() (err error) {
 			m, err = source.load(ctx, p)
 			return err
@@ -41,11 +45,11 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 		if err != nil {
 			return err
 		}
-		length = cmp.Or(length, min(m.Info().Positions, evalTokens))
-		if err := m.CheckLength(length); err != nil {
+		m.Length, m.Overlong = cmp.Or(length, min(m.Info().Positions, evalTokens)), *overlong
+		if err := m.CheckLength(); err != nil {
 			return fmt.Errorf("-seq-len: %w", err)
 		}
-		examples, err := m.Read(ctx, files, length)
+		examples, err := m.Read(ctx, reading.apply(ctx, m, files, language.Layouts))
 		if err != nil {
 			return err
 		}

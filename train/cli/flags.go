@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"gopkg.in/yaml.v3"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/internal/userpath"
@@ -22,24 +25,63 @@ type modelFlags struct{ model, tokenizer, device string }
 
 func defineModelFlags(flags *flag.FlagSet) *modelFlags {
 	f := new(modelFlags)
-	pathFlag(flags, &f.model, "model", "a Hugging Face `folder`, a hub name, or a run's output folder")
+	pathFlag(flags, &f.model, "model", "a Hugging Face `folder`, a hub name, a run's output folder, an adapter or a checkpoint")
 	pathFlag(flags, &f.tokenizer, "tokenizer", "`name` of a tokenizer to use in place of the model's own")
 	flags.StringVar(&f.device, "device", "auto", "`name`: auto, cpu or cuda")
 	return f
 }
 
-func (f *modelFlags) load(ctx context.Context, p *process) (m language.Model, err error) {
+// load returns a model for inference, with any adapter merged.
+func (f *modelFlags) load(ctx context.Context, p *process) (*language.Model, error) {
 	device, err := job.OpenDevice(ctx, strings.ToLower(f.device), "f32", p.group)
 	if err != nil {
-		return m, fmt.Errorf("-device: %w", err)
+		return nil, fmt.Errorf("-device: %w", err)
 	}
-	m.Model, err = models.Load(ctx, f.model, nil)
-	if err != nil {
-		return m, err
+	m := new(language.Model)
+	if m.Model, err = models.Load(ctx, f.model, nil); err != nil {
+		return nil, err
+	}
+	if err := nn.Merge(m.Model); err != nil {
+		return nil, err
 	}
 	nn.ToDevice(m.Model, device)
+	if m.Reading, err = language.LoadReading(ctx, f.model); err != nil {
+		return nil, err
+	}
 	m.Tokenizer, err = train.Setup{From: f.model, Tokenizer: f.tokenizer}.LoadTokenizer(ctx)
 	return m, err
+}
+
+// rowFlags say how the rows of -data are read, where that is not as the model was trained.
+type rowFlags struct {
+	*data.FileConfig
+	path    string
+	columns map[string]string
+	asChat  *bool
+}
+
+func defineRowFlags(flags *flag.FlagSet, usage string) *rowFlags {
+	f := &rowFlags{FileConfig: defineFileFlags(flags)}
+	pathFlag(flags, &f.path, "data", usage)
+	flags.Func("columns", "as data.columns, a `mapping` such as '{prompt: question}'", func(value string) error {
+		return cmp.Or(yaml.Unmarshal([]byte("{"+strings.Trim(strings.ReplaceAll(value, "=", ": "), "{} ")+"}"), &f.columns), language.CheckColumns(f.columns))
+	})
+	flags.BoolFunc("as-chat", "as data.as_chat; by default, as the model was trained", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		f.asChat = &on
+		return err
+	})
+	return f
+}
+
+// apply renames the columns as the flags say or, if the files then fit the layouts, as the model was trained.
+func (f *rowFlags) apply(ctx context.Context, m *language.Model, files *data.Files, layouts [][]string) *data.Files {
+	m.AsChat = *cmp.Or(f.asChat, &m.AsChat)
+	trained := files.Renamed(m.Columns)
+	if f.columns == nil && len(m.Columns) > 0 && trained.FirstRows(ctx, layouts, func(int, data.Row) error { return nil }) == nil {
+		return trained
+	}
+	return files.Renamed(f.columns)
 }
 
 func defineFileFlags(flags *flag.FlagSet) *data.FileConfig {

@@ -3,33 +3,53 @@ package cli
 import (
 	"context"
 	"flag"
+	"iter"
 
 	"github.com/scree-ml/scree/models"
 )
 
 func generateCommand(flags *flag.FlagSet) func(context.Context, *process) error {
-	var sampling models.Sampling
-	source := defineModelFlags(flags)
-	prompt := flags.String("prompt", "", "the `text` to continue")
-	sampling.MaxTokens = 100
-	flags.Var((*decimal)(&sampling.MaxTokens), "max-tokens", "the largest `number` of tokens to add")
-	flags.Float64Var(&sampling.Temperature, "temperature", 1, "divides the logits; 0 always takes the likeliest token")
-	flags.Var((*decimal)(&sampling.TopK), "top-k", "sample from this `number` of the likeliest tokens; 0 means all")
-	flags.Float64Var(&sampling.TopP, "top-p", 1, "sample from the fewest tokens that have this much probability")
-	var seed decimal
-	flags.Var(&seed, "seed", "the same `number` gives the same text")
+	source, sampling := defineModelFlags(flags), defineSamplingFlags(flags, false)
+	text := flags.String("prompt", "", "the `text` to continue")
+	asChat := flags.Bool("chat", false, "make the prompt a user's turn of the model's chat template, and print only the answer")
+	system := flags.String("system", "", "the `text` of a system message, with -chat")
 	return func(ctx context.Context, p *process) error {
 		if err := requireFlags(flags, 0, "model", "prompt"); err != nil || !p.leads() {
 			return err
 		}
-		sampling.Seed = uint64(seed)
-		if sampling.TopP == 0 {
-			sampling.TopK = 1
+		if *system != "" && !*asChat {
+			return usageErrorf("-system needs -chat")
 		}
 		model, err := source.load(ctx, p)
 		if err != nil {
 			return err
 		}
-		return model.Continue(ctx, *prompt, sampling, func(text string) error { return p.printf("%s", text) })
+		g := model.Generator()
+		if *asChat {
+			conversation, err := g.NewChat(*system)
+			if err != nil {
+				return err
+			}
+			return p.printAll("", conversation.Send(ctx, *text, sampling.over(g.Defaults().Sampling)))
+		}
+		prompt, err := g.Text(*text)
+		if err != nil {
+			return err
+		}
+		defaults := models.DefaultSampling(model.Model, models.Sampling{MaxTokens: 100, Temperature: 1})
+		return p.printAll(*text, g.Stream(ctx, prompt, sampling.over(defaults)))
 	}
+}
+
+// printAll writes some text as it comes, after start and before a line break.
+func (c *console) printAll(start string, parts iter.Seq2[string, error]) error {
+	for text, err := range parts {
+		if err == nil {
+			err = c.printf("%s", start+text)
+		}
+		if start = ""; err != nil {
+			return err
+		}
+	}
+	return c.printf("%s\n", start)
 }

@@ -24,15 +24,18 @@ type record struct {
 	TokensPerSec float64  `json:"tokens_per_sec"`
 	ValLoss      *float64 `json:"val_loss,omitempty"`
 
-	ofTask map[string]float64 // the other metrics of a validation
+	ofTask map[string]float64 // the other metrics of the step, and of its validation
 	offset int64              // of its line
 }
 
 func newRecord(m train.Metrics, lr float64) record {
 	seconds := max(m.Duration.Seconds(), 1e-6) // the clock may be too coarse to see a step
 	r := record{Step: m.Step, Loss: m.Loss, LR: lr, GradNorm: m.GradNorm, StepMS: seconds * 1e3, TokensPerSec: float64(m.Count) / seconds, ValLoss: m.ValLoss}
+	r.ofTask = make(map[string]float64)
+	if m.Training != nil {
+		maps.Copy(r.ofTask, m.Training.Metrics)
+	}
 	if m.Validation != nil {
-		r.ofTask = make(map[string]float64)
 		for name, value := range m.Validation.Metrics {
 			r.ofTask["val_"+name] = value
 		}

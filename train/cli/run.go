@@ -56,7 +56,7 @@ func (r *run) train(ctx context.Context, resume bool) error {
 	return err
 }
 
-// begin restores the latest checkpoint or, if there is none, validates the model as it came.
+// begin restores the latest checkpoint or, if there is none, starts.
 func (r *run) begin(ctx context.Context) error {
 	damaged, err := r.loop.Resume()
 	for _, fault := range damaged {
@@ -65,18 +65,35 @@ func (r *run) begin(ctx context.Context) error {
 	switch done, trained := r.loop.Optimizer.Steps(), r.output.trained(); {
 	case err != nil:
 		return err
-	case done > r.Train.Steps:
+	case done > r.Steps() && r.Train.Epochs > 0:
+		return r.Blame("train.epochs", fmt.Errorf("the run has made %d steps already, and those are %d", done, r.Steps()))
+	case done > r.Steps():
 		return r.Blame("train.steps", fmt.Errorf("the run has made %d steps already", done))
 	case done > 0:
 		r.logf("resuming after step %d", done)
 	case trained != "" && r.leads():
 		return r.Blame("output", r.output.cannotResume(trained))
-	case r.loop.Validation != nil:
+	default:
+		return r.start(ctx)
+	}
+	return nil
+}
+
+// start does what comes before the first step.
+func (r *run) start(ctx context.Context) error {
+	if err := r.Begin(ctx); err != nil {
+		return err
+	}
+	if r.loop.Validation != nil {
 		loss, err := r.loop.Validate(ctx)
 		if err != nil {
 			return err
 		}
 		_ = r.printf("validation loss before training: %.4f\n", loss) // the first step sees a closed console
+	}
+	if r.SamplesFirst() && r.leads() {
+		r.takeSample(ctx, 0)
+		_ = r.printf("sample before training:\n%s", r.sample)
 	}
 	return nil
 }
@@ -106,7 +123,7 @@ func (r *run) lead(ctx context.Context) (err error) {
 			r.logf("stopping, since the output cannot be written: %v", r.closed)
 			stop()
 		}
-		if m.Validation != nil || m.Step == r.Train.Steps {
+		if m.Validation != nil || m.Step == r.Steps() {
 			r.takeSample(ctx, m.Step)
 		}
 		return nil
@@ -114,10 +131,9 @@ func (r *run) lead(ctx context.Context) (err error) {
 	err = r.loop.Run(ctx)
 	// A finished run writes its model again, since it may have been killed just before.
 	if steps := r.loop.Optimizer.Steps(); err == nil || errors.Is(err, context.Canceled) && steps > first {
-		if err := r.save(steps > first); err != nil {
+		if err := r.save(ctx, steps > first); err != nil {
 			return err
 		}
-		r.logf("wrote %s after %d steps", r.output.path(modelFolder), steps)
 	}
 	if err != nil || r.sample == "" {
 		return cmp.Or(err, r.closed)
@@ -126,13 +142,32 @@ func (r *run) lead(ctx context.Context) (err error) {
 }
 
 // save writes the model, which has been checked if its checkpoint was written just now.
-func (r *run) save(checked bool) error {
+func (r *run) save(ctx context.Context, checked bool) error {
+	step := r.loop.Optimizer.Steps()
+	if r.loop.OutOfPatience() {
+		r.logf("stopping early, since %s did not beat the best", english.Plural(r.Train.Patience, "validation", ""))
+	}
+	if r.Train.ModelStep == "best" {
+		best, err := r.loop.RestoreBest()
+		if err != nil {
+			return err
+		}
+		if best > 0 && best != step {
+			r.logf("taking the weights of step %d, which had the least validation loss", best)
+			step = best
+			r.takeSample(ctx, step)
+		}
+	}
 	if !checked {
 		if err := r.CheckModel(); err != nil {
 			return err
 		}
 	}
-	return r.Save(r.output.path(modelFolder), r.output.path(adapterFolder))
+	if err := r.Save(r.output.path(modelFolder), r.output.path(adapterFolder)); err != nil {
+		return err
+	}
+	r.logf("wrote %s after %d steps", r.output.path(modelFolder), step)
+	return nil
 }
 
 // takeSample only logs a fault, which is no reason to lose the training.
@@ -165,7 +200,7 @@ func (r *run) describe() {
 }
 
 func (r *run) report(m record, validation *train.Report, perStep time.Duration) {
-	steps := r.Train.Steps
+	steps := r.Steps()
 	left := (perStep * time.Duration(steps-m.Step)).Round(time.Second)
 	r.progress(fmt.Sprintf("step %d/%d  loss %.4f  %.0f tokens/s  %v left", m.Step, steps, m.Loss, m.TokensPerSec, left),
 		int64(m.Step), int64(steps))

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/scree-ml/scree/backend"
@@ -15,14 +18,19 @@ import (
 func trainCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 	var path string
 	var overrides []string
-	pathFlag(flags, &path, "config", "a YAML `file`, or the name of a bundled one: gpt2.yaml, smollm2.yaml, tiny.yaml")
+	pathFlag(flags, &path, "config", "a YAML `file`, or the name of a bundled one: chat.yaml, gpt2.yaml, smollm2.yaml, tiny.yaml")
 	flags.Func("set", "`KEY=VALUE` overrides one key of the config; the value is YAML. The keys are\n"+keyList(),
 		func(override string) error {
 			overrides = append(overrides, override)
 			return nil
 		})
 	resume := flags.Bool("resume", false, "continue from the output's latest checkpoint, or start if it holds nothing trained")
+	dry := flags.Bool("dry-run", false, "show the first examples as the model will see them, and the size of the run; train and write nothing")
+	version := flags.Bool("version", false, "print the version")
 	return func(ctx context.Context, p *process) error {
+		if *version {
+			return p.printf("%s\n", describeBuild())
+		}
 		if err := requireFlags(flags, 0, "config"); err != nil {
 			return err
 		}
@@ -31,7 +39,7 @@ func trainCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 			return err
 		}
 		r := &run{process: p, output: output(settings.Output)}
-		if p.leads() {
+		if p.leads() && !*dry {
 			if err := r.output.check(*resume); err != nil {
 				return settings.Blame("output", err)
 			}
@@ -43,12 +51,29 @@ func trainCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 		if err != nil {
 			return err
 		}
+		if *dry {
+			preview, err := r.Preview()
+			return errors.Join(cmp.Or(err, p.printf("%s", preview)), r.Close())
+		}
 		err = errors.Join(r.train(ctx, *resume), r.Close())
 		if errors.Is(err, backend.ErrOutOfMemory) {
 			err = fmt.Errorf("%w; lower train.batch_size, and raise train.grad_accum to keep the same updates, or set train.recompute=true", err)
 		}
 		return err
 	}
+}
+
+func describeBuild() string {
+	const module = "github.com/scree-ml/scree"
+	version := "(unknown version)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(build.Deps, &build.Main) {
+			if m.Path == module {
+				version = m.Version
+			}
+		}
+	}
+	return fmt.Sprintf("scree %s, %s, %s/%s", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // keyList has a line for each section.

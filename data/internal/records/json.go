@@ -37,20 +37,30 @@ func (f File) readJSON(r *bufio.Reader, emit func(Row) error) error {
 			return f.jsonFault(decoder, lines, err)
 		}
 		row := Row{Line: lines.at(decoder.InputOffset() - int64(len(raw)))}
-		var object map[string]any
-		fields := json.NewDecoder(bytes.NewReader(raw))
-		fields.UseNumber()
-		if fields.Decode(&object) != nil || object == nil {
+		var object map[string]json.RawMessage
+		if json.Unmarshal(raw, &object) != nil || object == nil {
 			return f.faultAt(row.Line, "not one JSON object, but %.40s", raw)
 		}
 		row.names = slices.Sorted(maps.Keys(object))
 		for _, name := range row.names {
-			row.values = append(row.values, object[name])
+			row.values = append(row.values, jsonValue(object[name]))
 		}
 		if err := emit(row); err != nil {
 			return err
 		}
 	}
+}
+
+// jsonValue returns a value as a Row holds it. A list or an object stays as it is written, with its keys in order.
+func jsonValue(raw json.RawMessage) (value any) {
+	switch raw[0] {
+	case '[', '{':
+		return raw
+	case '"', 't', 'f', 'n':
+		_ = json.Unmarshal(raw, &value) // it has been parsed before
+		return value
+	}
+	return json.Number(raw)
 }
 
 // jsonFault gives a fault the line on which its row starts.

@@ -45,13 +45,9 @@ func (f File) faultAt(line int, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s", f.Path, line, fmt.Sprintf(format, args...))
 }
 
-// Records emits the records of a file. Field names the column of a table; if it is
-// empty, rows are pairs if they can be, and otherwise have a column "text".
-func (f File) Records(field string, emit func(Record) error) error {
-	layouts := Layouts{{"prompt", "completion"}, {"text"}}
-	if field != "" {
-		layouts = Layouts{{field}}
-	}
+// Records emits the records of a file. The rows of a table have one of the layouts,
+// which is a document's one field or a pair's two.
+func (f File) Records(layouts Layouts, emit func(Record) error) error {
 	switch f.format() {
 	case Tokens:
 		return f.stream(func(r *bufio.Reader) error { return readTokens(r, f.Path, emit) })
@@ -83,6 +79,17 @@ func (r Row) record(layouts Layouts) (Record, error) {
 		record.Completion, err = r.Text(fields[1])
 	}
 	return record, err
+}
+
+// IsTable reports whether the file has rows, by its ending or its format.
+func (f File) IsTable() bool { return f.format() != Text && f.format() != Tokens }
+
+// CheckNoTable refuses a file that is plain text by its ending, and has rows of some layout.
+func (f File) CheckNoTable(layouts Layouts) error {
+	if f.format() != Text {
+		return nil
+	}
+	return f.text(func(r *bufio.Reader) error { return f.checkNoTable(r, layouts) })
 }
 
 // Rows emits the rows of a table. Its header is the first line that has the fields of a layout.

@@ -9,7 +9,8 @@ import (
 	"strings"
 )
 
-// A Row is named values: strings, json.Numbers and bools, or anything else that is not text.
+// A Row is named values: strings, json.Numbers and bools; a list or an object, as a
+// json.RawMessage or a function that makes one; or anything else, which cannot be used.
 type Row struct {
 	Line   int
 	names  []string
@@ -27,16 +28,48 @@ func find(names []string, field string) (places []int) {
 	return places
 }
 
-// Text returns a field as text. A number or a truth value is given as it is written.
-func (r Row) Text(field string) (string, error) {
+func (r Row) value(field string) (any, error) {
 	places := find(r.names, field)
 	switch {
 	case len(places) == 0:
-		return "", Layouts{{field}}.missing(r.names)
+		return nil, Layouts{{field}}.missing(r.names)
 	case len(places) > 1:
-		return "", fmt.Errorf("more than one field is named %q", field)
+		return nil, fmt.Errorf("more than one field is named %q", field)
 	}
-	switch value := r.values[places[0]].(type) {
+	return r.values[places[0]], nil
+}
+
+// Has reports whether the row has a field that is neither null nor an empty cell.
+func (r Row) Has(field string) bool {
+	return slices.ContainsFunc(find(r.names, field), func(i int) bool {
+		text, isText := r.values[i].(string)
+		return r.values[i] != nil && (!isText || text != "")
+	})
+}
+
+// JSON returns a field that is a list or an object, or text that spells one, as a cell must. Otherwise it returns nil.
+func (r Row) JSON(field string) (json.RawMessage, error) {
+	value, err := r.value(field)
+	switch value := value.(type) {
+	case json.RawMessage:
+		return value, nil
+	case func() (json.RawMessage, error):
+		return value()
+	case string:
+		if text := strings.TrimSpace(value); strings.IndexAny(text, "[{") == 0 && json.Valid([]byte(text)) {
+			return json.RawMessage(text), nil
+		}
+	}
+	return nil, err
+}
+
+// Text returns a field as text. A number or a truth value is given as it is written.
+func (r Row) Text(field string) (string, error) {
+	value, err := r.value(field)
+	if err != nil {
+		return "", err
+	}
+	switch value := value.(type) {
 	case string:
 		return value, nil
 	case json.Number, bool:
@@ -60,9 +93,32 @@ func (l Layouts) match(names []string) []string {
 	return nil
 }
 
+// Fit returns the place of the first layout that the row has. One whose fields all hold something is
+// preferred, since a table of several kinds of row has every column.
+func (l Layouts) Fit(r Row) (int, error) {
+	full := slices.IndexFunc(l, func(fields []string) bool {
+		return !slices.ContainsFunc(fields, func(field string) bool { return !r.Has(field) })
+	})
+	named := slices.IndexFunc(l, func(fields []string) bool { return Layouts{fields}.match(r.names) != nil })
+	switch {
+	case named < 0:
+		return 0, l.missing(r.names)
+	case full < 0 || slices.ContainsFunc(l[named], r.Has):
+		return named, nil
+	}
+	return full, nil
+}
+
 func (l Layouts) missing(names []string) error {
 	last, advice := l[len(l)-1], ""
-	if len(l) > 1 {
+	if len(l) > 2 {
+		var all []string
+		for _, fields := range l {
+			all = append(all, strings.Join(fields, " + "))
+		}
+		last = slices.MinFunc(l, func(a, b []string) int { return len(a) - len(b) })
+		advice = ", and no layout fits; they are: " + strings.Join(all, "; ") + ". data.columns gives a field another name"
+	} else if len(l) > 1 {
 		advice = "; name the one that holds the text, or give " + strings.Join(l[0], " and ")
 	}
 	absent := last[slices.IndexFunc(last, func(field string) bool { return find(names, field) == nil })]

@@ -39,10 +39,20 @@ func (c *checker) onlyFor(key string, optimizers ...string) {
 	c.require(!c.Has(key) || slices.Contains(optimizers, c.Optimizer.Name), key, "it applies only to %s", strings.Join(optimizers, ", "))
 }
 
+// either returns which of two keys that exclude each other counts. One that is set by a flag replaces one in the file.
+func (c *checker) either(usual, other string) string {
+	byFlag := func(key string) bool { return strings.HasPrefix(c.origins[key], "-set ") }
+	c.require(!c.Has(usual) || !c.Has(other) || byFlag(usual) != byFlag(other), other, "it takes the place of %s, so set only one", usual)
+	if c.Has(other) && (!c.Has(usual) || byFlag(other)) {
+		return other
+	}
+	return usual
+}
+
 func (c *Config) check() error {
 	k := checker{Config: c}
 	c.Task = strings.ToLower(c.Task)
-	k.require(!c.Has("model.lora") || len(c.Model.LoRA.Targets) > 0, "model.lora", "needs targets, such as [c_attn] or [q_proj, v_proj]")
+	k.require(!c.Has("model.lora") || len(c.Model.LoRA.Targets) > 0, "model.lora", "needs targets, such as all-linear or [q_proj, v_proj]")
 	k.require(c.Model.LoRA.Rank <= 1<<16, "model.lora.rank", "%d is more than 65536", c.Model.LoRA.Rank)
 
 	k.require(len(c.Data.Train) > 0, "data.train", "this key is required")
@@ -51,7 +61,22 @@ func (c *Config) check() error {
 	}
 	k.require(c.Data.ValFraction >= 0 && c.Data.ValFraction < 1, "data.val_fraction", "%v is not at least 0 and less than 1", c.Data.ValFraction)
 
-	k.count("train.steps", c.Train.Steps, 1)
+	k.choice("data.overlong", &c.Data.Overlong, "error", "truncate", "drop")
+	columns := make(map[string]string)
+	for field, column := range c.Data.Columns {
+		columns[strings.ToLower(field)] = column
+		k.require(column != "", "data.columns", "%s needs the name of a column", field)
+	}
+	c.Data.Columns = columns
+
+	if k.either("train.steps", "train.epochs") == "train.epochs" {
+		c.Train.Steps = 0
+		k.count("train.epochs", c.Train.Epochs, 1)
+	} else {
+		c.Train.Epochs = 0
+		k.require(c.Has("train.steps"), "train.steps", "this key is required, or train.epochs in its place")
+		k.count("train.steps", c.Train.Steps, 1)
+	}
 	k.count("train.batch_size", c.Train.BatchSize, 1)
 	const maxTokens = 1 << 26
 	k.require(c.Train.BatchSize <= maxTokens/max(c.Data.SeqLen, 1), "train.batch_size", "one pass takes at most %d tokens; use train.grad_accum", maxTokens)
@@ -63,6 +88,15 @@ func (c *Config) check() error {
 	k.count("train.eval_batches", c.Train.EvalBatches, 0)
 	k.count("train.save_every", c.Train.SaveEvery, 0)
 	k.count("train.keep_checkpoints", c.Train.KeepCheckpoints, 1)
+	k.count("train.patience", c.Train.Patience, 0)
+	if c.Train.Patience > 0 && !c.Has("train.model_step") {
+		c.Train.ModelStep = "best"
+	}
+	k.choice("train.model_step", &c.Train.ModelStep, "last", "best")
+	validates := (len(c.Data.Val) > 0 || c.Data.ValFraction > 0) && (c.Train.EvalEvery > 0 || c.Train.Epochs > 0)
+	const needsValidation = "it needs data.val or data.val_fraction, and train.eval_every or train.epochs"
+	k.require(validates || c.Train.Patience == 0, "train.patience", needsValidation)
+	k.require(validates || c.Train.ModelStep == "last", "train.model_step", needsValidation)
 
 	k.choice("optimizer.name", &c.Optimizer.Name, "adamw", "adam", "sgd", "rmsprop", "adafactor", "lion", "muon")
 	// betas and eps have defaults, so configs spell them out whatever the optimizer.
@@ -81,6 +115,12 @@ func (c *Config) check() error {
 
 	k.choice("schedule.name", &c.Schedule.Name, "constant", "linear", "cosine")
 	k.count("schedule.warmup_steps", c.Schedule.WarmupSteps, 0)
+	k.require(c.Schedule.WarmupFraction >= 0 && c.Schedule.WarmupFraction <= 1, "schedule.warmup_fraction", "%v is not between 0 and 1", c.Schedule.WarmupFraction)
+	if k.either("schedule.warmup_steps", "schedule.warmup_fraction") == "schedule.warmup_steps" {
+		c.Schedule.WarmupFraction = 0
+	} else {
+		c.Schedule.WarmupSteps = 0
+	}
 	k.amount("schedule.min_lr", c.Schedule.MinLR)
 
 	k.require(c.Output != "", "output", "this key is required")

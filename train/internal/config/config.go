@@ -18,25 +18,25 @@ type Config struct {
 		From   string         `yaml:"from,omitempty"`
 		Type   string         `yaml:"type,omitempty"`
 		Config map[string]any `yaml:"config,omitempty"`
-		LoRA   struct {
-			Rank    int      `yaml:"rank"`
-			Alpha   float64  `yaml:"alpha,omitempty"`
-			Targets []string `yaml:"targets"`
-			Dropout float64  `yaml:"dropout"`
-		} `yaml:"lora,omitempty"`
+		LoRA   LoRA           `yaml:"lora,omitempty"`
 	} `yaml:"model"`
 	Tokenizer string `yaml:"tokenizer,omitempty"`
 	Data      struct {
-		Train       []string `yaml:"train"`
-		Val         []string `yaml:"val,omitempty"`
-		ValFraction float64  `yaml:"val_fraction"`
-		Field       string   `yaml:"field,omitempty"`
-		Format      string   `yaml:"format,omitempty"`
-		SeqLen      int      `yaml:"seq_len,omitempty"`
-		Shuffle     bool     `yaml:"shuffle"`
+		Train        []string          `yaml:"train"`
+		Val          []string          `yaml:"val,omitempty"`
+		ValFraction  float64           `yaml:"val_fraction"`
+		Field        string            `yaml:"field,omitempty"`
+		Format       string            `yaml:"format,omitempty"`
+		SeqLen       int               `yaml:"seq_len,omitempty"`
+		Shuffle      bool              `yaml:"shuffle"`
+		Columns      map[string]string `yaml:"columns,omitempty"`
+		AsChat       bool              `yaml:"as_chat,omitempty"`
+		ChatTemplate string            `yaml:"chat_template,omitempty"`
+		Overlong     string            `yaml:"overlong"`
 	} `yaml:"data"`
 	Train struct {
-		Steps           int     `yaml:"steps"`
+		Steps           int     `yaml:"steps,omitempty"`
+		Epochs          int     `yaml:"epochs,omitempty"`
 		BatchSize       int     `yaml:"batch_size"`
 		GradAccum       int     `yaml:"grad_accum"`
 		ClipNorm        float64 `yaml:"clip_norm"`
@@ -48,6 +48,8 @@ type Config struct {
 		EvalBatches     int     `yaml:"eval_batches"`
 		SaveEvery       int     `yaml:"save_every"`
 		KeepCheckpoints int     `yaml:"keep_checkpoints"`
+		Patience        int     `yaml:"patience,omitempty"`
+		ModelStep       string  `yaml:"model_step"`
 	} `yaml:"train"`
 	Optimizer struct {
 		Name        string    `yaml:"name"`
@@ -61,9 +63,10 @@ type Config struct {
 		Sharded     bool      `yaml:"sharded,omitempty"`
 	} `yaml:"optimizer"`
 	Schedule struct {
-		Name        string  `yaml:"name"`
-		WarmupSteps int     `yaml:"warmup_steps"`
-		MinLR       float64 `yaml:"min_lr"`
+		Name           string  `yaml:"name"`
+		WarmupSteps    int     `yaml:"warmup_steps,omitempty"`
+		WarmupFraction float64 `yaml:"warmup_fraction,omitempty"`
+		MinLR          float64 `yaml:"min_lr"`
 	} `yaml:"schedule"`
 	Output string `yaml:"output"`
 
@@ -82,7 +85,7 @@ func defaults(file string, task train.Task[any, any]) *Config {
 	c.Train.GradAccum, c.Train.ClipNorm, c.Train.Device, c.Train.Precision = 1, 1, "auto", "f32"
 	c.Optimizer.Name, c.Optimizer.LR, c.Optimizer.Betas = "adamw", 3e-4, []float64{0.9, 0.999}
 	c.Optimizer.Eps, c.Optimizer.WeightDecay = 1e-8, 0.01
-	c.Schedule.Name = "constant"
+	c.Schedule.Name, c.Data.Overlong, c.Train.ModelStep = "constant", "error", "last"
 	return c
 }
 
@@ -108,7 +111,7 @@ func (c *Config) Has(key string) bool {
 // describes the same run.
 func (c Config) Resolved() ([]byte, error) {
 	if !c.Has("model.lora") {
-		c.Model.LoRA = Config{}.Model.LoRA
+		c.Model.LoRA = LoRA{}
 	}
 	if !c.Has("optimizer.betas") && c.Optimizer.Name == "lion" {
 		c.Optimizer.Betas = nil // it has a default of its own

@@ -131,7 +131,8 @@ func (d *decoder) unknownKey(prefix, name string, fields map[string]reflect.Valu
 
 var typeInWords = map[string]string{
 	"int": "a whole number", "float64": "a number", "bool": "true or false", "string": "text",
-	"[]string": "text or a list of texts", "[]float64": "a list of numbers",
+	"[]string": "text or a list of texts", "[]float64": "a list of numbers", "[]int": "a list of whole numbers",
+	"map[string]string": "a mapping of names to names", "map[string]int": "a mapping of names to whole numbers", "map[string]float64": "a mapping of names to numbers",
 }
 
 func (d *decoder) value(n *yaml.Node, into reflect.Value, key, flag string) error {

@@ -74,7 +74,7 @@ func (d *decoder) task(root *yaml.Node, path string) (train.Task[any, any], erro
 }
 
 func (c *Config) expandPaths() {
-	for _, path := range []*string{&c.Model.From, &c.Tokenizer, &c.Output} {
+	for _, path := range []*string{&c.Model.From, &c.Tokenizer, &c.Output, &c.Data.ChatTemplate} {
 		*path = userpath.Expand(*path)
 	}
 	for _, paths := range [][]string{c.Data.Train, c.Data.Val} {
@@ -112,7 +112,7 @@ func (d *decoder) override(root *yaml.Node, override string) error {
 	if !ok || slices.Contains(keys, "") {
 		return errors.New("the form is KEY=VALUE, as in train.steps=100")
 	}
-	value, err := parseValue(text)
+	value, err := parseValue(text, strings.HasSuffix(keys[len(keys)-1], "_pattern"))
 	if err != nil {
 		return fmt.Errorf("the value is not YAML, so quote it: %w", err)
 	}
@@ -127,7 +127,7 @@ func (d *decoder) override(root *yaml.Node, override string) error {
 
 // parseValue reads the value of an override. Bare text is taken whole, where
 // YAML would drop what looks like a comment, an anchor or a tag.
-func parseValue(text string) (*yaml.Node, error) {
+func parseValue(text string, isPatterns bool) (*yaml.Node, error) {
 	value, err := parse([]byte(text))
 	if err != nil {
 		return nil, err
@@ -138,6 +138,9 @@ func parseValue(text string) (*yaml.Node, error) {
 	if tag := value.ShortTag(); value.Kind == yaml.ScalarNode && !marked && value.Value != bare && (tag == "!!str" || tag == "!!null" || !strings.HasPrefix(tag, "!!")) {
 		value.SetString(bare)
 		value.Style = yaml.DoubleQuotedStyle
+	}
+	if isPatterns {
+		keepDots(value)
 	}
 	return value, flatten(value)
 }

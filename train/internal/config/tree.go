@@ -58,6 +58,9 @@ func flatten(root *yaml.Node) error {
 		n.Content = slices.Clone(n.Content)
 		for i, child := range n.Content {
 			n.Content[i] = new(*child)
+			if i%2 == 1 && strings.HasSuffix(n.Content[i-1].Value, "_pattern") {
+				keepDots(n.Content[i])
+			}
 			if err := rewrite(n.Content[i]); err != nil {
 				return err
 			}
@@ -70,6 +73,16 @@ func flatten(root *yaml.Node) error {
 	return rewrite(root)
 }
 
+// literalKey marks a key whose dots are its own. No anchor can have such a name.
+const literalKey = "[literal]"
+
+// keepDots marks the keys of a mapping of patterns, such as rank_pattern.
+func keepDots(mapping *yaml.Node) {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		pair[0].Anchor = literalKey
+	}
+}
+
 func flattenKeys(section *yaml.Node) error {
 	var dotted, merged []*yaml.Node
 	pairs := section.Content
@@ -80,7 +93,7 @@ func flattenKeys(section *yaml.Node) error {
 			merged = append(merged, value.Content...)
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, value)
-		case strings.Contains(key.Value, "."):
+		case strings.Contains(key.Value, ".") && key.Anchor != literalKey:
 			dotted = append(dotted, pair...)
 		default:
 			section.Content = append(section.Content, pair...)

@@ -35,14 +35,15 @@ func (j *Job) rule(name string, decay float64) optim.Rule {
 }
 
 func (j *Job) schedule() optim.Schedule {
-	s := &j.Schedule
+	s, steps := &j.Schedule, j.Steps()
+	warmup := cmp.Or(s.WarmupSteps, int(math.Ceil(s.WarmupFraction*float64(steps))))
 	switch s.Name {
 	case "linear":
-		return optim.Linear(s.WarmupSteps, j.Train.Steps, s.MinLR)
+		return optim.Linear(warmup, steps, s.MinLR)
 	case "cosine":
-		return optim.Cosine(s.WarmupSteps, j.Train.Steps, s.MinLR)
+		return optim.Cosine(warmup, steps, s.MinLR)
 	}
-	return optim.Constant(s.WarmupSteps)
+	return optim.Constant(warmup)
 }
 
 func (j *Job) optimizer() *optim.Optimizer {

@@ -44,8 +44,8 @@ func (j *Job) CheckModel() error {
 
 // Save writes the model and, if there are any, its adapters.
 func (j *Job) Save(modelFolder, adapterFolder string) error {
-	if j.lora != nil && j.task.SaveAdapter != nil {
-		err := atomicfile.WriteFolder(adapterFolder, func(folder string) error { return j.task.SaveAdapter(folder, *j.lora) })
+	if lora, ok := nn.LoRAOf(j.task.Model); ok && j.task.SaveAdapter != nil {
+		err := atomicfile.WriteFolder(adapterFolder, func(folder string) error { return j.task.SaveAdapter(folder, lora) })
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,109 @@
+package tokenizer
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// chatTemplates is the chat_template of tokenizer_config.json: one, or a list of named ones.
+type chatTemplates map[string]string
+
+func (c *chatTemplates) UnmarshalJSON(data []byte) error {
+	named := make([]struct{ Name, Template string }, 1)
+	if named[0].Name = "default"; json.Unmarshal(data, &named[0].Template) != nil {
+		_ = json.Unmarshal(data, &named) // anything else is no template
+	}
+	*c = make(chatTemplates)
+	for _, entry := range named {
+		(*c)[entry.Name] = entry.Template
+	}
+	return nil
+}
+
+// ChatTemplates returns the source of the tokenizer's chat template, and of that for
+// conversations with tools, which is usually the same. Both are empty if it has none.
+func (t *Tokenizer) ChatTemplates() (plain, withTools string) {
+	if t.template != nil {
+		return string(t.template), string(t.template)
+	}
+	stored := t.settings.Templates
+	return stored["default"], cmp.Or(stored["tool_use"], stored["default"])
+}
+
+// NamedTokens returns the special tokens that have a role, under names such as bos_token.
+func (t *Tokenizer) NamedTokens() map[string]string {
+	s := &t.settings
+	named := map[string]string{
+		"bos_token": s.BOS.Content, "eos_token": s.EOS.Content, "unk_token": s.Unknown.Content, "pad_token": s.Pad.Content,
+		"sep_token": s.Sep.Content, "cls_token": s.Cls.Content, "mask_token": s.Mask.Content,
+	}
+	if end, ok := t.EndOfText(); ok && s.EOS.Content == "" { // GPT-2's files leave these to its class
+		named["bos_token"], named["eos_token"] = cmp.Or(s.BOS.Content, t.tokens[end]), t.tokens[end]
+	}
+	maps.DeleteFunc(named, func(_, token string) bool { return token == "" })
+	return named
+}
+
+// Changes are what [Tokenizer.With] can make. An empty field changes nothing.
+type Changes struct {
+	ChatTemplate string
+	Special      []string // tokens to add
+	EndOfText    string
+}
+
+// With returns a changed copy of the tokenizer, which saves as it now is.
+func (t *Tokenizer) With(changes Changes) (*Tokenizer, error) {
+	files, tokens := t.Files(), slices.SortedFunc(maps.Values(t.added.byID), func(a, b addedToken) int { return a.ID - b.ID })
+	next := t.Size()
+	for _, content := range changes.Special {
+		id, known := t.ID(content)
+		if !known {
+			id, next = int32(next), next+1
+		}
+		tokens = append(tokens, addedToken{ID: int(id), Content: content, Special: true})
+	}
+	changed := &Tokenizer{stages: t.stages, vocabulary: vocabulary{maps.Clone(t.ids), slices.Clone(t.tokens)}, settings: t.settings, files: files, template: t.template}
+	if changes.ChatTemplate != "" {
+		changed.template = []byte(changes.ChatTemplate)
+	}
+	changed.settings.EOS.Content = cmp.Or(changes.EndOfText, t.settings.EOS.Content)
+	if err := changed.addTokens(tokens); err != nil {
+		return nil, err
+	}
+
+	byID := make(map[string]addedToken)
+	for _, token := range tokens {
+		byID[fmt.Sprint(token.ID)] = token
+	}
+	fields := map[string]any{"added_tokens_decoder": byID, "chat_template": nil}
+	for name, token := range t.NamedTokens() {
+		fields[name] = token
+	}
+	if changes.EndOfText != "" {
+		fields["eos_token"] = changes.EndOfText
+	}
+	if changed.template == nil {
+		delete(fields, "chat_template")
+	}
+	files[settingsFile] = withFields(files[settingsFile], fields)
+	if files[specFile] != nil {
+		files[specFile] = withFields(files[specFile], map[string]any{"added_tokens": append([]addedToken{}, tokens...)})
+	}
+	return changed, nil
+}
+
+// withFields sets some fields of a JSON object, which may be absent, and removes those that are nil.
+func withFields(object []byte, fields map[string]any) []byte {
+	all := make(map[string]json.RawMessage)
+	_ = json.Unmarshal(object, &all) // it has been read before
+	for name, value := range fields {
+		if all[name], _ = json.Marshal(value); value == nil { // plain values cannot fail
+			delete(all, name)
+		}
+	}
+	encoded, _ := json.Marshal(all)
+	return append(encoded, '\n')
+}

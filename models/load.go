@@ -1,0 +1,159 @@
+package models
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/scree-ml/scree/internal/hub"
+	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/nn"
+)
+
+const configFile = "config.json"
+
+// Load reads a model from a Hugging Face folder, a run's output folder, a checkpoint's folder or
+// a hub name, which is downloaded once into the cache that Python's libraries use. For a peft
+// adapter, it loads the base that the adapter names and gives it the adapter, unmerged.
+//
+// The overrides, which may be nil, replace fields of its config.json. The model
+// is in Float32 and in evaluation mode.
+func Load(ctx context.Context, name string, overrides Config) (Model, error) {
+	return LoadWith(ctx, name, LoadOptions{Overrides: overrides})
+}
+
+// LoadOptions are those of [LoadWith].
+type LoadOptions struct {
+	Overrides Config
+	// Vocabulary, if it is more than the model's, gives that so many tokens. The new
+	// ones start as the mean of the others.
+	Vocabulary int
+}
+
+// LoadWith is [Load] with more options.
+func LoadWith(ctx context.Context, name string, options LoadOptions) (Model, error) {
+	base, adapter, err := resolve(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	l := loader{LoadOptions: options, ctx: ctx, repo: base}
+	if err := l.readConfig(adapter); err != nil {
+		return nil, err
+	}
+	model, err := l.load()
+	if err == nil && adapter != nil {
+		err = loadAdapter(ctx, model, *adapter)
+	}
+	if err != nil {
+		return nil, err
+	}
+	nn.SetTraining(model, false)
+	return model, nil
+}
+
+// resolve returns the repo that has a model's config and weights, and the adapter that the name stands for, if any.
+func resolve(ctx context.Context, name string) (base hub.Repo, adapter *hub.Repo, err error) {
+	repo, err := hub.Open(name)
+	if err != nil {
+		return base, nil, err
+	}
+	path, err := repo.FirstOf(ctx, configFile, hub.AdapterFile)
+	if err != nil || filepath.Base(path) == configFile {
+		return repo, nil, err
+	}
+	baseName, err := repo.Base(ctx)
+	if err != nil {
+		return base, nil, err
+	}
+	if base, err = hub.Open(baseName); err == nil {
+		_, err = base.File(ctx, configFile)
+	}
+	if err != nil {
+		return base, nil, fmt.Errorf("the base model of the adapter %s: %w; base_model_name_or_path in %s says where it is", name, err, hub.AdapterFile)
+	}
+	return base, &repo, nil
+}
+
+// BaseOf returns a name that finds, from any folder, the model whose weights [Load] reads for a name.
+func BaseOf(ctx context.Context, name string) (string, error) {
+	base, _, err := resolve(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return base.Portable()
+}
+
+type loader struct {
+	LoadOptions
+	ctx    context.Context
+	repo   hub.Repo
+	path   string // of the config
+	family Family
+	config Config
+	stored int // the base's own vocabulary, or 0 if it does not say
+}
+
+func (l *loader) readConfig(adapter *hub.Repo) (err error) {
+	var stored Config
+	if l.path, err = l.repo.File(l.ctx, configFile); err == nil {
+		err = textfile.ReadJSON(l.path, &stored)
+	}
+	if err != nil {
+		return err
+	}
+	own, _ := stored["vocab_size"].(float64)
+	l.stored = int(own)
+	trained := ""
+	if adapter != nil {
+		if trained, err = adapter.Extra(l.ctx, baseConfigFile); trained != "" && err == nil {
+			l.path, stored = trained, nil
+			err = textfile.ReadJSON(trained, &stored)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	modelType, _ := cmp.Or(stored["model_type"], l.Overrides["model_type"]).(string)
+	if l.family, err = familyOf(modelType); err != nil {
+		return fmt.Errorf("%s: model_type: %w", l.path, err)
+	}
+	if l.config, err = l.family.override(stored, l.Overrides); err != nil {
+		return err
+	}
+	if size, _ := stored["vocab_size"].(float64); l.Overrides["vocab_size"] == nil && l.stored > 0 && max(l.Vocabulary, int(size)) > l.stored {
+		l.Vocabulary = max(l.Vocabulary, int(size))
+		l.config["vocab_size"] = l.Vocabulary
+	} else {
+		l.Vocabulary = 0
+	}
+	return addGenerationConfig(l.ctx, l.repo, l.config, l.Overrides)
+}
+
+func (l *loader) load() (model Model, err error) {
+	model, err = l.family.build(l.config) // before the weights, so that a bad config costs no download
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", l.path, err)
+	}
+	weights, err := openWeights(l.ctx, l.repo, l.family)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, weights.close()) }()
+	if _, separate := nn.State(model)[l.family.Head]; !separate {
+		separate, err = weights.tie(l.family)
+		if separate && l.Overrides["tie_word_embeddings"] == nil {
+			l.config["tie_word_embeddings"] = false
+			model, err = l.family.build(l.config)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	weights.grow(l.Vocabulary, l.family.Embedding, l.family.Head)
+	if err := nn.LoadFrom(model, weights); err != nil {
+		return nil, fmt.Errorf("%s does not fit its config: %w", weights.path, err)
+	}
+	return model, nil
+}

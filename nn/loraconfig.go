@@ -1,0 +1,218 @@
+package nn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// AllLinear, as a target of LoRA, stands for every Linear layer but the model's head.
+const AllLinear = "all-linear"
+
+// LoRAConfig describes low-rank adapters, which add (Alpha/Rank)·B·A to weights. Its options are peft's.
+type LoRAConfig struct {
+	Rank  int
+	Alpha float64
+	// Targets picks the Linear layers whose names are, or end with a dot and, one
+	// of these, or is [AllLinear].
+	Targets []string
+	// Dropout applies to the adapters' inputs.
+	Dropout float64
+
+	// Pattern picks, in place of Targets, the layers whose whole names match a regular expression.
+	Pattern string
+	// Layers, if not empty, keeps only the targets in the blocks of these numbers.
+	Layers []int
+	// Ranks and Alphas replace Rank and Alpha for a layer whose name ends with a match of a key.
+	// The first key in sorted order wins.
+	Ranks  map[string]int
+	Alphas map[string]float64
+	// RankStabilized scales by Alpha/√Rank, as rsLoRA does.
+	RankStabilized bool
+	// DoRA trains the length of each output's weights apart from their direction.
+	DoRA bool
+	// Whole names modules, as Targets does, that train in full and are saved with the adapters.
+	// A weight that is tied stays so only if all its layers are among them, and KeepTied is set.
+	Whole    []string
+	KeepTied bool
+}
+
+// AddLoRA freezes m and gives trainable adapters to the targeted layers. They
+// start at zero, so m computes what it did. Make optimizers afterwards.
+func AddLoRA(m Module, c LoRAConfig) error {
+	if c.Rank <= 0 || !(c.Alpha > 0) || !(c.Dropout >= 0 && c.Dropout < 1) || (len(c.Targets) == 0) == (c.Pattern == "") {
+		return errors.New("LoRA needs a positive rank and alpha, some targets or a pattern, and a dropout that is at least 0 and less than 1")
+	}
+	layers, err := c.pick(m)
+	if err != nil {
+		return err
+	}
+	adapters := make([]*adapter, len(layers))
+	for i, layer := range layers {
+		if adapters[i], err = c.newAdapter(layer); err != nil {
+			return err
+		}
+	}
+	if err := c.checkWhole(m); err != nil {
+		return err
+	}
+	SetTrainable(m, false)
+	c.thawWhole(m)
+	for i, layer := range layers {
+		layer.lora = adapters[i]
+	}
+	return nil
+}
+
+type namedLinear struct {
+	name string
+	*Linear
+}
+
+func endsWith(name, end string) bool { return strings.HasSuffix("."+name, "."+end) }
+
+var blockNumber = regexp.MustCompile(`\.(\d+)\.`)
+
+func (c *LoRAConfig) pick(m Module) (layers []namedLinear, err error) {
+	var all []namedLinear
+	var known []string
+	for name, l := range Find[Linear](m) {
+		all, known = append(all, namedLinear{name, l}), append(known, name[strings.LastIndex(name, ".")+1:])
+	}
+	pattern, err := regexp.Compile("^(?:" + c.Pattern + ")$")
+	if err != nil {
+		return nil, fmt.Errorf("the pattern of targets: %w", err)
+	}
+	targets := c.Targets
+	if c.Pattern != "" {
+		targets = []string{c.Pattern}
+	}
+	for _, target := range targets {
+		found := false
+		for _, l := range all {
+			isHead := slices.Contains([]string{"lm_head", "score", "classifier"}, l.name)
+			switch {
+			case c.Pattern != "" && !pattern.MatchString(l.name):
+				continue
+			case c.Pattern == "" && !endsWith(l.name, target) && (!strings.EqualFold(target, AllLinear) || isHead):
+				continue
+			case l.lora != nil:
+				return nil, fmt.Errorf("%s has an adapter already", l.name)
+			case !slices.Contains(layers, l) && (l.name == target || c.inLayers(l.name)) && !c.IsWhole(l.name+".weight"):
+				layers = append(layers, l)
+			}
+			found = true
+		}
+		if !found {
+			return nil, errors.New(suggest.Unknown("linear layer", target, known))
+		}
+	}
+	if len(layers) == 0 {
+		return nil, fmt.Errorf("none of the targets is in the layers %v", c.Layers)
+	}
+	return layers, nil
+}
+
+func (c *LoRAConfig) inLayers(name string) bool {
+	number := blockNumber.FindStringSubmatch(name)
+	return len(c.Layers) == 0 || number != nil && slices.ContainsFunc(c.Layers, func(layer int) bool { return strconv.Itoa(layer) == number[1] })
+}
+
+// valueFor returns that of the first key that matches the end of a layer's name.
+func valueFor[T int | float64](name string, byPattern map[string]T, usual T) (T, error) {
+	for _, key := range slices.Sorted(maps.Keys(byPattern)) {
+		matches, err := regexp.MatchString(`^(?:.*\.)?(?:`+key+`)$`, name)
+		if err != nil || !(byPattern[key] > 0 && byPattern[key] <= 1<<16) {
+			return 0, cmp.Or(err, fmt.Errorf("the rank or alpha for %q is not between 0 and 65536", key))
+		}
+		if matches {
+			return byPattern[key], nil
+		}
+	}
+	return usual, nil
+}
+
+func (c *LoRAConfig) newAdapter(l namedLinear) (*adapter, error) {
+	rank, rankErr := valueFor(l.name, c.Ranks, c.Rank)
+	alpha, alphaErr := valueFor(l.name, c.Alphas, c.Alpha)
+	if err := cmp.Or(rankErr, alphaErr); err != nil {
+		return nil, err
+	}
+	weight := l.matrix()
+	out, in := weight.Dim(0), weight.Dim(1)
+	a := &adapter{
+		down: &Linear{Weight: uniformByFanIn(in, rank, in)}, up: &Linear{Weight: tensor.NewVariable(tensor.Zeros(out, rank))},
+		dropout: Dropout{P: c.Dropout}, scale: alpha / float64(rank), config: c,
+	}
+	if c.RankStabilized {
+		a.scale = alpha / math.Sqrt(float64(rank))
+	}
+	if c.DoRA {
+		a.magnitude = tensor.NewVariable(rowNorms(weight))
+	}
+	ToDType(a, weight.DType())
+	ToDevice(a, weight.Device())
+	return a, nil
+}
+
+// IsWhole reports whether the variable of that name is in a module of Whole.
+func (c *LoRAConfig) IsWhole(variable string) bool {
+	return slices.ContainsFunc(c.Whole, func(module string) bool { return strings.Contains("."+variable, "."+module+".") })
+}
+
+// weights returns the place of each Linear's and Embedding's weight in m, under every name that it has.
+func weights(m Module) map[string]**tensor.Variable {
+	places := make(map[string]**tensor.Variable)
+	for name, l := range Find[Linear](m) {
+		places[name+".weight"] = &l.Weight
+	}
+	for name, e := range Find[Embedding](m) {
+		places[name+".weight"] = &e.Weight
+	}
+	return places
+}
+
+// Named returns the variables of m by name. Unlike [Variables], it gives a tied weight under each of its names.
+func Named(m Module) map[string]*tensor.Variable {
+	named := make(map[string]*tensor.Variable)
+	for name, place := range weights(m) {
+		named[name] = *place
+	}
+	for _, v := range Variables(m) {
+		named[v.Name] = v.Variable
+	}
+	return named
+}
+
+func (c *LoRAConfig) checkWhole(m Module) error {
+	names := slices.Collect(maps.Keys(Named(m)))
+	for _, module := range c.Whole {
+		if one := (LoRAConfig{Whole: []string{module}}); !slices.ContainsFunc(names, one.IsWhole) {
+			return fmt.Errorf("there is no module %q to train in full", module)
+		}
+	}
+	return nil
+}
+
+func (c *LoRAConfig) thawWhole(m Module) {
+	places := weights(m)
+	for _, name := range slices.Sorted(maps.Keys(places)) {
+		for other, place := range places {
+			if other != name && *place == *places[name] && c.IsWhole(name) && !(c.KeepTied && c.IsWhole(other)) {
+				*places[name] = tensor.NewVariable((*place).Value().Clone())
+			}
+		}
+	}
+	for _, v := range Variables(m) {
+		v.Variable.SetTrainable(c.IsWhole(v.Name) && !v.Buffer && v.Variable.Value().DType().IsFloat())
+	}
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"flag"
+	"io"
+	"os"
+	"strings"
+)
+
+func chatCommand(flags *flag.FlagSet) func(context.Context, *process) error {
+	source, sampling := defineModelFlags(flags), defineSamplingFlags(flags, false)
+	system := flags.String("system", "", "the `text` of a system message")
+	return func(ctx context.Context, p *process) error {
+		if err := requireFlags(flags, 0, "model"); err != nil || !p.leads() {
+			return err
+		}
+		model, err := source.load(ctx, p)
+		if err != nil {
+			return err
+		}
+		g := model.Generator()
+		conversation, err := g.NewChat(*system)
+		if err != nil {
+			return err
+		}
+		options, opening, typed := sampling.over(g.Defaults().Sampling), len(conversation.Messages), isTerminal(os.Stdin)
+		if typed {
+			p.logf("Each line is a message. /clear starts again, and Ctrl-D ends.")
+		}
+		for lines := linesOf(ctx, os.Stdin); err == nil; {
+			if typed {
+				_, _ = io.WriteString(p.stderr, "> ") // the answer sees a closed console
+			}
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case line, more := <-lines:
+				switch {
+				case !more:
+					return nil
+				case line == "/clear":
+					conversation.Messages = conversation.Messages[:opening]
+				case line != "":
+					err = p.printAll("", conversation.Send(ctx, line, options))
+				}
+			}
+		}
+		return err
+	}
+}
+
+// linesOf reads in the background, since reading cannot be interrupted.
+func linesOf(ctx context.Context, r io.Reader) <-chan string {
+	lines := make(chan string)
+	go func() {
+		defer close(lines)
+		for reader, err := bufio.NewReader(r), error(nil); err == nil && ctx.Err() == nil; {
+			var line string
+			line, err = reader.ReadString('\n')
+			lines <- strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+		}
+	}()
+	return lines
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"flag"
+	"slices"
+
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/textgen"
+)
+
+// samplingFlags change the options that a model comes with, if they are given.
+type samplingFlags struct {
+	flags *flag.FlagSet
+	given textgen.Options
+	seed  decimal
+}
+
+// defineSamplingFlags leaves out those of sampling, for a command that is greedy.
+func defineSamplingFlags(flags *flag.FlagSet, greedy bool) *samplingFlags {
+	f := &samplingFlags{flags: flags}
+	flags.Var((*decimal)(&f.given.MaxTokens), "max-tokens", "the largest `number` of tokens to add")
+	flags.Float64Var(&f.given.RepetitionPenalty, "repetition-penalty", 0, "a `number` above 1 makes the tokens that the text already has less likely")
+	flags.Func("stop", "`text` to end just before; it can be given several times", func(stop string) error {
+		f.given.Stop = append(f.given.Stop, stop)
+		return nil
+	})
+	if !greedy {
+		flags.Float64Var(&f.given.Temperature, "temperature", 0, "a `number` that divides the logits; 0 always takes the likeliest token")
+		flags.Var((*decimal)(&f.given.TopK), "top-k", "sample from this `number` of the likeliest tokens; 0 means all")
+		flags.Float64Var(&f.given.TopP, "top-p", 0, "sample from the fewest tokens that have this much `probability`")
+		flags.Float64Var(&f.given.MinP, "min-p", 0, "sample from the tokens that are at least this `share` as likely as the likeliest")
+		flags.Var(&f.seed, "seed", "the same `number` gives the same text")
+	}
+	return f
+}
+
+// over returns the defaults, with the flags that were given in their place.
+func (f *samplingFlags) over(defaults models.Sampling) textgen.Options {
+	o, given := textgen.Options{Sampling: defaults, Stop: f.given.Stop}, f.given
+	o.Seed = uint64(f.seed)
+	setters := map[string]func(){
+		"max-tokens":         func() { o.MaxTokens = given.MaxTokens },
+		"repetition-penalty": func() { o.RepetitionPenalty = given.RepetitionPenalty },
+		"temperature":        func() { o.Temperature = given.Temperature },
+		"top-k":              func() { o.TopK = given.TopK },
+		"min-p":              func() { o.MinP = given.MinP },
+		"top-p": func() {
+			if o.TopP = given.TopP; o.TopP == 0 {
+				o.TopK = 1
+			}
+		},
+	}
+	f.flags.Visit(func(set *flag.Flag) {
+		if o.Temperature == 0 && slices.Contains([]string{"top-k", "top-p", "min-p"}, set.Name) && !f.has("temperature") {
+			o.Temperature = 1 // they mean nothing to a greedy choice
+		}
+		if setter := setters[set.Name]; setter != nil {
+			setter()
+		}
+	})
+	return o
+}
+
+func (f *samplingFlags) has(name string) (given bool) {
+	f.flags.Visit(func(set *flag.Flag) { given = given || set.Name == name })
+	return given
+}

@@ -1,0 +1,140 @@
+package language
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+
+	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/chat"
+	"github.com/scree-ml/scree/data/tokenizer"
+	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/train"
+)
+
+// Prepare returns trained weights with their tokenizer, or random ones that fit a tokenizer.
+func Prepare(ctx context.Context, task string, setup train.Setup) (*Model, error) {
+	m := &Model{Reading: Reading{task, setup.AsChat, setup.Columns, setup.SeqLen, setup.Overlong}}
+	switch {
+	case setup.SeqLen == 0:
+		return nil, &train.KeyError{Key: "data.seq_len", Err: errors.New("this key is required")}
+	case setup.From == "" && setup.Type == "":
+		return nil, &train.KeyError{Key: "model", Err: errors.New("needs from, to start from trained weights, or type, to start from random ones")}
+	}
+	if err := CheckColumns(setup.Columns); err != nil {
+		return nil, &train.KeyError{Key: "data.columns", Err: err}
+	}
+	var err error
+	if setup.From != "" {
+		if m.base, err = models.BaseOf(ctx, setup.From); err != nil {
+			return nil, &train.KeyError{Key: "model.from", Err: err}
+		}
+	}
+	if m.Tokenizer, err = setup.LoadTokenizer(ctx); err != nil {
+		return nil, &train.KeyError{Key: "tokenizer", Err: err}
+	}
+	var options models.LoadOptions
+	if setup.ChatTemplate != "" {
+		if options, err = m.installTemplate(ctx, setup.ChatTemplate); err != nil {
+			return nil, &train.KeyError{Key: "data.chat_template", Err: err}
+		}
+	}
+	if setup.From != "" {
+		m.Model, err = load(ctx, setup, options)
+	} else {
+		m.Model, err = create(setup, m.Tokenizer)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := m.CheckLength(); err != nil {
+		return nil, &train.KeyError{Key: "data.seq_len", Err: err}
+	}
+	return m, nil
+}
+
+// installTemplate gives the tokenizer a chat template, and returns how the model must change to suit it.
+func (m *Model) installTemplate(ctx context.Context, name string) (options models.LoadOptions, err error) {
+	source, err := templateNamed(ctx, name)
+	if err != nil {
+		return options, err
+	}
+	changed, err := chat.Install(m.Tokenizer.Tokenizer, source)
+	if err != nil {
+		return options, err
+	}
+	if m.newTokens = changed.Size() > m.Tokenizer.Size(); m.newTokens {
+		options.Vocabulary = changed.Size()
+	}
+	if end, ok := changed.EndOfText(); ok {
+		options.Overrides = models.Config{"eos_token_id": end}
+	}
+	m.Tokenizer = &data.Tokenizer{Tokenizer: changed}
+	return options, nil
+}
+
+// templateNamed takes chatml, a template itself, a file that holds one, or a model that has one.
+func templateNamed(ctx context.Context, name string) (string, error) {
+	switch info, err := os.Stat(name); {
+	case strings.EqualFold(name, "chatml"):
+		return chat.ChatML, nil
+	case strings.Contains(name, "{{"):
+		return name, nil
+	case err == nil && !info.IsDir() || strings.HasSuffix(name, ".jinja"):
+		source, err := textfile.Read(name)
+		return string(source), err
+	}
+	other, err := tokenizer.Load(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	if source, _ := other.ChatTemplates(); source != "" {
+		return source, nil
+	}
+	return "", fmt.Errorf("%s: %w", name, chat.ErrNoTemplate)
+}
+
+func load(ctx context.Context, setup train.Setup, options models.LoadOptions) (models.Model, error) {
+	overrides := make(models.Config)
+	maps.Copy(overrides, options.Overrides)
+	maps.Copy(overrides, setup.Config)
+	if setup.Type != "" {
+		overrides["model_type"] = setup.Type
+	}
+	options.Overrides = overrides
+	model, err := models.LoadWith(ctx, setup.From, options)
+	if err != nil {
+		return nil, blame(setup, "model.from", err)
+	}
+	if found := fmt.Sprint(model.Info().Config["model_type"]); setup.Type != "" && !strings.EqualFold(found, setup.Type) {
+		return nil, &train.KeyError{Key: "model.type", Err: fmt.Errorf("%s is of type %s, not %s", setup.From, found, setup.Type)}
+	}
+	return model, nil
+}
+
+func create(setup train.Setup, tokenizer *data.Tokenizer) (models.Model, error) {
+	fields := models.Config{"vocab_size": tokenizer.Size(), "bos_token_id": nil, "eos_token_id": nil}
+	if end, ok := tokenizer.EndOfText(); ok {
+		fields["bos_token_id"], fields["eos_token_id"] = end, end
+	}
+	maps.Copy(fields, setup.Config)
+	model, err := models.New(setup.Type, fields)
+	if err != nil {
+		return nil, blame(setup, "model.type", err)
+	}
+	return model, nil
+}
+
+// blame points at the field of model.config that is at fault, or else at key.
+func blame(setup train.Setup, key string, err error) error {
+	if field, ok := errors.AsType[*models.FieldError](err); ok {
+		if _, set := setup.Config[field.Field]; set || setup.From == "" {
+			return &train.KeyError{Key: "model.config." + field.Field, Err: errors.New(field.Reason)}
+		}
+	}
+	return &train.KeyError{Key: key, Err: err}
+}
