@@ -87,3 +87,17 @@ func TestFoldersAndGlobs(t *testing.T) {
 		t.Errorf("read %q, want %q", got, want)
 	}
 }
+
+func TestEpochsTakeEveryExampleOnceInWholeUpdates(t *testing.T) {
+	loader, sizes, seen := &Loader[int]{Dataset: Slice[int]{0, 1, 2, 3, 4, 5, 6}, BatchSize: 2, Shuffle: true}, []int(nil), []int(nil)
+	for batch, err := range loader.Epochs(3) {
+		if sizes, seen = append(sizes, len(batch)), append(seen, batch...); err != nil || len(sizes) == 12 {
+			break
+		}
+	}
+	slices.Sort(seen[:7])
+	slices.Sort(seen[7:])
+	if !slices.Equal(sizes, slices.Repeat([]int{2, 2, 2, 1, 0, 0}, 2)) || !slices.Equal(seen, slices.Repeat([]int{0, 1, 2, 3, 4, 5, 6}, 2)) {
+		t.Errorf("batches of %v took %v", sizes, seen)
+	}
+}

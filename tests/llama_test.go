@@ -66,7 +66,7 @@ func TestALoRARunWritesAnAdapterAndItsMerge(t *testing.T) {
 			t.Errorf("%d adapter tensors have %d of optimizer state (%v)", len(adapter), len(state), err)
 		}
 	}
-	for targets, want := range map[string]string{"[c_atn]": `did you mean "c_attn"?`, "[lm_head]": "shares its weight"} {
+	for targets, want := range map[string]string{"[c_atn]": `did you mean "c_attn"?`, "'(?!x).*'": "the pattern of targets"} {
 		_, err := attempt(t, trainArgs(parityConfig, t.TempDir(), "model.lora.targets="+targets)...)
 		testutil.Fails(t, err, "model.lora", want)
 	}

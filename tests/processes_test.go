@@ -64,6 +64,17 @@ func TestProcessesTrainAsOneDoes(t *testing.T) {
 	})
 }
 
+func TestProcessesTakeEveryChatOnceInAnEpoch(t *testing.T) {
+	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
+		output := t.TempDir()
+		mustLaunch(t, mpirun, 3, chatArgs(t, output, "train.batch_size=1")...)
+		checkRun(t, output, loadChatGolden(t).Runs["full"])
+		output = t.TempDir()
+		mustLaunch(t, mpirun, 2, chatArgs(t, output, dpoOverrides("train.batch_size=2", "train.grad_accum=2")...)...)
+		checkSeries(t, "loss", metrics(t, output)["loss"], loadChatGolden(t).Runs["dpo"]["loss"], 1e-4)
+	})
+}
+
 func TestProcessesMatchPyTorch(t *testing.T) {
 	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
 		output := t.TempDir()

@@ -196,8 +196,8 @@ func TestRopeParametersWinInAFileButNotOverAnOverride(t *testing.T) {
 
 func TestAdapterFieldsThatChangeTheMathsAreRefusedByName(t *testing.T) {
 	for _, fields := range []string{
-		`{"init_lora_weights": "pissa_niter_4"}`, `{"init_lora_weights": "olora"}`, `{"alora_invocation_tokens": [5]}`, `{"use_dora": true}`, `{"use_rslora": true}`,
-		`{"bias": "all"}`, `{"layers_to_transform": 0}`, `{"rank_pattern": {"v_proj": 1}}`, `{"target_modules": ".*_proj"}`, `{"peft_type": "IA3"}`, `{"yet_to_come": 1}`,
+		`{"init_lora_weights": "pissa_niter_4"}`, `{"init_lora_weights": "olora"}`, `{"alora_invocation_tokens": [5]}`,
+		`{"bias": "all"}`, `{"lora_bias": true}`, `{"exclude_modules": ["v_proj"]}`, `{"peft_type": "IA3"}`, `{"yet_to_come": 1}`,
 	} {
 		folder := t.TempDir()
 		testutil.Must(t, os.CopyFS(folder, os.DirFS(llamaData+"adapter")))

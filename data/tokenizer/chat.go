@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // chatTemplates is the chat_template of tokenizer_config.json: one, or a list of named ones.
@@ -27,7 +28,8 @@ func (c *chatTemplates) UnmarshalJSON(data []byte) error {
 // conversations with tools, which is usually the same. Both are empty if it has none.
 func (t *Tokenizer) ChatTemplates() (plain, withTools string) {
 	if t.template != nil {
-		return string(t.template), string(t.template)
+		source := strings.TrimPrefix(string(t.template), "\ufeff")
+		return source, source
 	}
 	stored := t.settings.Templates
 	return stored["default"], cmp.Or(stored["tool_use"], stored["default"])

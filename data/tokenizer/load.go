@@ -97,7 +97,7 @@ func (l *loader) readRepo(name string) (path string, err error) {
 	}
 	template, err := l.repo.Extra(l.ctx, templateFile)
 	if template != "" && err == nil {
-		l.template, err = textfile.Read(template)
+		l.template, err = os.ReadFile(template)
 	}
 	switch {
 	case err != nil:

@@ -108,7 +108,7 @@ func TestOverridesAreTakenAsTyped(t *testing.T) {
 }
 
 func TestAFarKeyGetsNoSuggestion(t *testing.T) {
-	for _, text := range []string{strings.Replace(clean, "steps:", "epochs: 3, steps:", 1), clean + `"": 1`} {
+	for _, text := range []string{strings.Replace(clean, "steps:", "zigzag: 3, steps:", 1), clean + `"": 1`} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "unknown key") || strings.Contains(err.Error(), "did you mean") {
 			t.Errorf("got %v", err)
 		}
