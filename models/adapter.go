@@ -125,13 +125,21 @@ func readAdapterWeights(ctx context.Context, repo hub.Repo) (tensors, string, er
 // settleOtherWeights deals with those that peft stores unasked, such as an embedding. One that is
 // not the model's own makes its module one that trains in full, so that it is saved again.
 func settleOtherWeights(model Model, lora *nn.LoRAConfig, stored tensors) error {
-	named := nn.Named(model)
+	named, originals := nn.Named(model), nn.MergedStreams(model)
 	for _, name := range stored.Names() {
-		own, t := named[name], stored[name]
-		if own == nil || lora.IsWhole(name) || !slices.Equal(own.Value().Shape(), t.Shape()) {
+		own, t := originals[name], stored[name]
+		if named[name] == nil || lora.IsWhole(name) {
 			continue
 		}
-		differs, err := tensor.Item[bool](own.Value().NotEqual(t).Any())
+		for other, v := range named {
+			if own.Rows == nil && v == named[name] { // it is tied
+				own = originals[other]
+			}
+		}
+		if !slices.Equal(own.Shape, t.Shape()) {
+			continue
+		}
+		differs, err := tensor.Item[bool](own.Tensor().NotEqual(t).Any())
 		if err != nil {
 			return err
 		}

@@ -60,7 +60,7 @@ func (b *batch) inTurn(ctx context.Context) error {
 // together pads the prompts on the left, so that all their next tokens are in one column.
 func (b *batch) together(ctx context.Context, parts Parts) error {
 	info, rows := b.model.Info(), len(b.texts)
-	capacity, ends := capacityFor(b.longest, b.sampling, info), info.Config.endTokens()
+	capacity, ends := capacityFor(b.longest, b.sampling, info), info.Config.EndTokens()
 	cache, samplers := nn.NewCache(capacity), make([]*sampler, rows) // nil for a row that has ended
 	pads, unseen := make([]int32, rows), []int32(nil)
 	for i, text := range b.texts {

@@ -40,7 +40,7 @@ func NewSession(model Model) *Session { return &Session{model: model} }
 func (s *Session) Generate(ctx context.Context, prompt []int32, sampling Sampling) iter.Seq2[int32, error] {
 	return func(yield func(int32, error) bool) {
 		info := s.model.Info()
-		text, ends := startOf(prompt, info), info.Config.endTokens()
+		text, ends := startOf(prompt, info), info.Config.EndTokens()
 		if err := errors.Join(sampling.check(), checkPrompt(text, info)); err != nil {
 			yield(0, err)
 			return

@@ -40,8 +40,8 @@ func (c Config) generation() Config {
 	return maps.Clone(fields)
 }
 
-// endTokens returns those at which generation stops.
-func (c Config) endTokens() []int32 {
+// EndTokens returns those at which generation stops: the eos_token_id of the config and of the generation config.
+func (c Config) EndTokens() []int32 {
 	return append(c.Tokens("eos_token_id"), c.generation().Tokens("eos_token_id")...)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/scree-ml/scree/internal/hub"
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
 )
 
 const configFile = "config.json"
@@ -30,6 +31,11 @@ type LoadOptions struct {
 	// Vocabulary, if it is more than the model's, gives that so many tokens. The new
 	// ones start as the mean of the others.
 	Vocabulary int
+	// Frozen, if not empty, freezes the model and holds its matrices in that format, as [nn.Freeze] does. They are
+	// rounded straight from the files when they are first needed, and saving reads those again, so they must not change.
+	Frozen tensor.Format
+	// Lazy reads the other weights when they are first needed too.
+	Lazy bool
 }
 
 // LoadWith is [Load] with more options.
@@ -140,7 +146,11 @@ func (l *loader) load() (model Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, weights.close()) }()
+	defer func() {
+		if err != nil || !l.Lazy && l.Frozen == "" { // otherwise the files close once nothing refers to them
+			err = errors.Join(err, weights.close())
+		}
+	}()
 	if _, separate := nn.State(model)[l.family.Head]; !separate {
 		separate, err = weights.tie(l.family)
 		if separate && l.Overrides["tie_word_embeddings"] == nil {
@@ -152,7 +162,7 @@ func (l *loader) load() (model Model, err error) {
 		}
 	}
 	weights.grow(l.Vocabulary, l.family.Embedding, l.family.Head)
-	if err := nn.LoadFrom(model, weights); err != nil {
+	if err := weights.give(model, l.Frozen, l.Lazy); err != nil {
 		return nil, fmt.Errorf("%s does not fit its config: %w", weights.path, err)
 	}
 	return model, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/scree-ml/scree/internal/hub"
 	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -104,28 +105,66 @@ func (w *weights) tie(family Family) (separate bool, err error) {
 	if _, ok := w.stored[family.Embedding]; !ok {
 		w.stored[family.Embedding] = head
 	}
-	a, errA := w.Tensor(family.Embedding)
-	b, errB := w.Tensor(family.Head)
-	if err := errors.Join(errA, errB); err != nil || !slices.Equal(a.Shape(), b.Shape()) {
+	a, errA := w.stream(family.Embedding)
+	b, errB := w.stream(family.Head)
+	if err := errors.Join(errA, errB); err != nil || !slices.Equal(a.Shape, b.Shape) || len(a.Shape) == 0 {
 		return err == nil, err
 	}
-	separate, err = tensor.Item[bool](a.NotEqual(b).Any())
+	const height = 1024
+	for first := 0; first < a.Shape[0] && !separate && err == nil; first += height {
+		count := min(height, a.Shape[0]-first)
+		separate, err = tensor.Item[bool](a.Rows(first, count).NotEqual(b.Rows(first, count)).Any())
+	}
 	if !separate {
 		delete(w.stored, family.Head)
 	}
 	return separate, err
 }
 
-func (w *weights) Names() []string { return slices.Sorted(maps.Keys(w.stored)) }
-
-func (w *weights) Tensor(name string) (*tensor.Tensor, error) {
+func (w *weights) stream(name string) (tensor.Stream, error) {
 	stored := w.stored[name]
-	t, err := stored.file.Tensor(stored.name)
-	if err != nil || t.Rank() != 2 || t.Dim(0) >= stored.rows {
-		return t, err
+	s, err := stored.file.Stream(stored.name)
+	if err != nil || len(s.Shape) != 2 || s.Shape[0] >= stored.rows {
+		return s, err
 	}
-	t = t.Cast(tensor.Float32)
-	return tensor.Cat(0, t, t.Mean(0).Broadcast(stored.rows-t.Dim(0), t.Dim(1))), nil
+	t := s.Cast(tensor.Float32).Tensor()
+	return tensor.StreamOf(tensor.Cat(0, t, t.Mean(0).Broadcast(stored.rows-t.Dim(0), t.Dim(1)))), nil
+}
+
+// give starts each variable of the model from its stored tensor.
+func (w *weights) give(model Model, frozen tensor.Format, lazy bool) error {
+	var mismatch nn.MismatchError
+	streams := make(map[string]tensor.Stream)
+	for _, v := range nn.Variables(model) {
+		if _, ok := w.stored[v.Name]; !ok {
+			mismatch.Missing = append(mismatch.Missing, v.Name)
+			continue
+		}
+		s, err := w.stream(v.Name)
+		streams[v.Name] = s
+		switch old := v.Variable.Value(); {
+		case err != nil:
+			return err
+		case !slices.Equal(s.Shape, old.Shape()):
+			mismatch.Misshapen = append(mismatch.Misshapen, nn.Misshapen{Name: v.Name, Got: s.Shape, Want: old.Shape()})
+		case s.DType.IsFloat() != old.DType().IsFloat():
+			return fmt.Errorf("tensor %s is %v, not %v", v.Name, s.DType, old.DType())
+		default:
+			v.Variable.Reset(s.Cast(old.DType()).Tensor())
+		}
+	}
+	mismatch.Unexpected = slices.DeleteFunc(slices.Sorted(maps.Keys(w.stored)), func(name string) bool { return streams[name].Rows != nil })
+	if len(mismatch.Missing)+len(mismatch.Unexpected)+len(mismatch.Misshapen) > 0 {
+		return &mismatch
+	}
+	if frozen != "" {
+		nn.SetTrainable(model, false)
+		return nn.Freeze(model, frozen, streams)
+	}
+	if lazy {
+		return nil
+	}
+	return tensor.Eval(slices.Collect(maps.Values(nn.State(model)))...)
 }
 
 // grow has some matrices read with at least that many rows.

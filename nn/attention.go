@@ -75,6 +75,9 @@ func NewMultiHeadAttention(c MultiHeadAttentionConfig) *MultiHeadAttention {
 	return a
 }
 
+// Config returns that which it was made with, with the sizes that were left 0 filled in.
+func (a *MultiHeadAttention) Config() MultiHeadAttentionConfig { return a.config }
+
 // AttentionInputs holds what [MultiHeadAttention.Attend] may be given beside x.
 type AttentionInputs struct {
 	// Memory, [batch, keys, width], gives the keys and values in place of x.

@@ -12,7 +12,8 @@ type Linear struct {
 	// SoftCap, if not 0, turns each result y into SoftCap·tanh(y/SoftCap), as some output layers do.
 	SoftCap float64
 
-	lora *adapter `nn:",inline"`
+	lora     *adapter       `nn:",inline"`
+	original *tensor.Stream // of Weight, if that is in blocks
 }
 
 // NewLinear returns a layer with a bias, both uniform in ±1/√in as in PyTorch.
@@ -22,6 +23,9 @@ func NewLinear(in, out int) *Linear {
 
 // matrix returns the weight as [out, in].
 func (l *Linear) matrix() *tensor.Tensor {
+	if l.original != nil {
+		return l.Weight.Value().Dequantize()
+	}
 	if l.Transposed {
 		return l.Weight.Value().T()
 	}
@@ -29,6 +33,9 @@ func (l *Linear) matrix() *tensor.Tensor {
 }
 
 func (l *Linear) multiply(x *tensor.Tensor) *tensor.Tensor {
+	if l.original != nil {
+		return x.MatMulBlocks(l.Weight.Value())
+	}
 	if l.Transposed {
 		return x.MatMul(l.Weight)
 	}
@@ -54,9 +61,12 @@ func (l *Linear) Forward(x *tensor.Tensor) *tensor.Tensor {
 // [tensor.Tensor.LinearCrossEntropy], so that the logits are never held whole.
 func (l *Linear) CrossEntropy(x, targets *tensor.Tensor) *tensor.Tensor {
 	weight := l.matrix()
-	if l.lora != nil && l.lora.magnitude != nil {
+	switch {
+	case l.lora != nil && (l.lora.magnitude != nil || l.original != nil):
 		return CrossEntropy(l.Forward(x), targets)
-	} else if l.lora != nil { // the sum of two products is one product of their operands side by side
+	case l.original != nil:
+		weight = l.Weight.Value()
+	case l.lora != nil: // the sum of two products is one product of their operands side by side
 		x, weight = tensor.Cat(-1, x, l.lora.project(l.lora.dropout.Forward(x))), tensor.Cat(1, weight, l.lora.up.Weight.Value())
 	}
 	var bias *tensor.Tensor
@@ -71,6 +81,8 @@ type Embedding struct {
 	Weight *tensor.Variable // [count, width]
 	// Padding, if not nil, is an id whose lookups give its vector no gradient.
 	Padding *int
+
+	original *tensor.Stream // of Weight, if that is in blocks
 }
 
 // NewEmbedding returns a table drawn from the standard normal distribution.
@@ -80,6 +92,10 @@ func NewEmbedding(count, width int) *Embedding {
 
 // Forward maps integer ids of any shape to [..., width].
 func (e *Embedding) Forward(ids *tensor.Tensor) *tensor.Tensor {
+	if e.original != nil {
+		vectors := e.Weight.Value().IndexSelect(0, ids.Reshape(ids.Size())).Dequantize()
+		return vectors.Reshape(append(ids.Shape(), vectors.Dim(1))...)
+	}
 	vectors := e.Weight.Value().IndexSelect(0, ids)
 	if e.Padding == nil {
 		return vectors

@@ -46,15 +46,34 @@ func rowNorms(m *tensor.Tensor) *tensor.Tensor { return m.Detach().Square().Sum(
 func (l *Linear) gain() *tensor.Tensor { return l.lora.magnitude.Value().Div(rowNorms(l.direction())) }
 
 // merged returns the weight with which the layer would do without its adapter.
-func (l *Linear) merged() *tensor.Tensor {
-	weight := l.direction()
-	if l.lora.magnitude != nil {
-		weight = weight.Mul(l.gain().Unsqueeze(1))
+func (l *Linear) merged() tensor.Stream {
+	weight, a := tensor.StreamOf(l.Weight.Value()), l.lora
+	if l.original != nil {
+		weight = l.original.Cast(tensor.Float32)
 	}
 	if l.Transposed {
 		weight = weight.T()
 	}
-	return weight.Detach()
+	merged := tensor.Stream{DType: weight.DType, Shape: weight.Shape, Rows: func(first, count int) *tensor.Tensor {
+		rows := weight.Rows(first, count).Add(a.up.Weight.Value().Narrow(0, first, count).MatMul(a.down.Weight).Mul(a.scale))
+		if a.magnitude != nil {
+			rows = rows.Mul(a.magnitude.Value().Narrow(0, first, count).Div(rowNorms(rows)).Unsqueeze(1))
+		}
+		return rows.Detach()
+	}}
+	if l.Transposed {
+		return merged.T()
+	}
+	return merged
+}
+
+// LowRank returns the matrices, [rank, in] and [out, rank], whose product a plain adapter adds
+// to the layer's weight. Both are nil if it has no adapter, or DoRA's.
+func (l *Linear) LowRank() (down, up *tensor.Tensor) {
+	if l.lora == nil || l.lora.magnitude != nil {
+		return nil, nil
+	}
+	return l.lora.down.Weight.Value(), l.lora.up.Weight.Value().Mul(l.lora.scale)
 }
 
 // Adapters returns a module that holds only the adapters of m, under the same
@@ -78,13 +97,14 @@ func LoRAOf(m Module) (c LoRAConfig, ok bool) {
 // MergedState is [State] with each adapter added into its layer's weight, for a model that has none.
 // A layer that shared its weight gets one of its own. It does not change m.
 func MergedState(m Module) map[string]*tensor.Tensor {
-	state := State(m)
+	state, all := State(m), weights(m)
 	for name := range State(Adapters(m)) {
 		delete(state, name)
 	}
-	for name, l := range Find[Linear](m) {
-		if l.lora != nil {
-			state[strings.TrimPrefix(name+".weight", ".")] = l.merged()
+	adapted := State(Adapters(m))
+	for name, stream := range MergedStreams(m) {
+		if w, ok := all[name]; ok && (*w.original != nil || adapted[strings.TrimSuffix(name, "weight")+"lora_A.weight"] != nil) {
+			state[name] = stream.Rows(0, stream.Shape[0])
 		}
 	}
 	return state
@@ -96,11 +116,15 @@ func Merge(m Module) error {
 		if l.lora == nil {
 			continue
 		}
-		merged := tensor.NewState(l.merged())
-		if err := tensor.Eval(merged.Value()); err != nil {
+		old, merged := l.Weight.Value(), l.merged()
+		value := merged.Tensor()
+		if l.original != nil {
+			value, l.original = quantize(merged, l.Transposed, old.BlockFormat()), &merged
+		}
+		l.Weight, l.lora = tensor.NewState(value.To(old.Device())), nil
+		if err := tensor.Eval(l.Weight.Value()); err != nil {
 			return err
 		}
-		l.Weight, l.lora = merged, nil
 	}
 	return nil
 }

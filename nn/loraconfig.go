@@ -169,23 +169,11 @@ func (c *LoRAConfig) IsWhole(variable string) bool {
 	return slices.ContainsFunc(c.Whole, func(module string) bool { return strings.Contains("."+variable, "."+module+".") })
 }
 
-// weights returns the place of each Linear's and Embedding's weight in m, under every name that it has.
-func weights(m Module) map[string]**tensor.Variable {
-	places := make(map[string]**tensor.Variable)
-	for name, l := range Find[Linear](m) {
-		places[name+".weight"] = &l.Weight
-	}
-	for name, e := range Find[Embedding](m) {
-		places[name+".weight"] = &e.Weight
-	}
-	return places
-}
-
 // Named returns the variables of m by name. Unlike [Variables], it gives a tied weight under each of its names.
 func Named(m Module) map[string]*tensor.Variable {
 	named := make(map[string]*tensor.Variable)
-	for name, place := range weights(m) {
-		named[name] = *place
+	for name, w := range weights(m) {
+		named[name] = *w.variable
 	}
 	for _, v := range Variables(m) {
 		named[v.Name] = v.Variable
@@ -204,13 +192,23 @@ func (c *LoRAConfig) checkWhole(m Module) error {
 }
 
 func (c *LoRAConfig) thawWhole(m Module) {
-	places := weights(m)
-	for _, name := range slices.Sorted(maps.Keys(places)) {
-		for other, place := range places {
-			if other != name && *place == *places[name] && c.IsWhole(name) && !(c.KeepTied && c.IsWhole(other)) {
-				*places[name] = tensor.NewVariable((*place).Value().Clone())
-			}
+	all := weights(m)
+	owners := make(map[*tensor.Variable]weight) // of the variables that stay tied
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		w, old := all[name], *all[name].variable
+		owner, tied := owners[old]
+		shared := func(other string) bool { return other != name && *all[other].variable == old }
+		switch {
+		case !c.IsWhole(name):
+			continue
+		case tied && c.KeepTied:
+			*w.variable, *w.original = *owner.variable, nil
+		case *w.original != nil:
+			w.thaw()
+		case slices.ContainsFunc(slices.Collect(maps.Keys(all)), shared):
+			*w.variable = tensor.NewVariable(old.Value().Clone())
 		}
+		owners[old] = w
 	}
 	for _, v := range Variables(m) {
 		v.Variable.SetTrainable(c.IsWhole(v.Name) && !v.Buffer && v.Variable.Value().DType().IsFloat())

@@ -22,7 +22,7 @@ func (o *Optimizer) collect(own map[string]*tensor.Tensor) error {
 	}
 	encoded, _ := json.Marshal(types) // they are integers
 	lists, err := o.group().Gather(string(encoded))
-	fetched := make(map[string]*graph.Node)
+	fetched := make(map[string]tensorfile.Entry)
 	for rank := 1; rank < len(lists) && err == nil; rank++ {
 		clear(types)
 		err = json.Unmarshal([]byte(lists[rank]), &types)
@@ -32,7 +32,8 @@ func (o *Optimizer) collect(own map[string]*tensor.Tensor) error {
 				t = t.To(cpu.Default())
 			}
 			results, _ := graph.NewExchanges(o.group(), peers.Broadcast, func(int) int { return rank }, []*graph.Node{(*graph.Node)(t)})
-			fetched[key], own[key] = results[0], (*tensor.Tensor)(results[0])
+			own[key] = (*tensor.Tensor)(results[0])
+			fetched[key] = tensorfile.Entry{Type: kind, Each: tensor.StreamOf(own[key]).Each}
 		}
 	}
 	if err != nil || o.Processes.Rank() == 0 {

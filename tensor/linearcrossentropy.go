@@ -9,7 +9,7 @@ import (
 
 // LinearCrossEntropy returns the mean cross-entropy of the logits t·weightᵀ + bias,
 // over the targets that are not ignored, without ever holding all the logits. The
-// weight is [classes, width], the bias [classes] or nil, and the integer targets
+// weight is [classes, width], or that in blocks; the bias is [classes] or nil, and the integer targets
 // have t's shape without its last axis. The result is never of a half type.
 //
 // A CPU computes logits only for the targets that are scored.
@@ -23,15 +23,22 @@ func (t *Tensor) CappedLinearCrossEntropy(weight, bias, targets *Tensor, ignored
 	op := fused.LinearCrossEntropy{Ignored: ignored, SoftCap: softCap}
 	u := checkOperands(op.Name(), t, weight, targets)
 	last := u.axisOf(-1, t.Rank())
+	matrix := weight
+	if weight.BlockFormat() != "" {
+		matrix = weight.Dequantize() // for its type alone
+	}
 	switch {
-	case weight.Rank() != 2 || weight.Dim(0) == 0 || weight.Dim(1) != t.Dim(last) || !slices.Equal(t.shape()[:last], targets.shape()):
+	case matrix.Rank() != 2 || matrix.Dim(0) == 0 || matrix.Dim(1) != t.Dim(last) || !slices.Equal(t.shape()[:last], targets.shape()):
 		u.fail("needs inputs of shape [..., width], a weight of shape [classes, width] and targets of shape [...]")
 	case bias != nil && !slices.Equal(bias.shape(), weight.shape()[:1]):
 		u.fail("the bias has shape %v, and not one element for each class", bias.shape())
 	}
-	d := dtype.Promote(t.real().DType(), weight.DType())
+	d := dtype.Promote(t.real().DType(), matrix.DType())
+	if matrix == weight {
+		weight = weight.Cast(d)
+	}
 	in := linearCrossEntropyIn{
-		Hidden: t.Cast(d).reshape([]int{targets.Size(), t.Dim(last)}), Weight: weight.Cast(d), Targets: targets.asIndex(u).Flatten(0, -1),
+		Hidden: t.Cast(d).reshape([]int{targets.Size(), t.Dim(last)}), Weight: weight, Targets: targets.asIndex(u).Flatten(0, -1),
 	}
 	if bias != nil {
 		in.Bias = bias.Cast(d)
@@ -50,6 +57,9 @@ const maxTileLogits = 1 << 26
 
 var linearCrossEntropy = fused.DefineWithBackward(
 	func(op fused.LinearCrossEntropy, in linearCrossEntropyIn) linearCrossEntropyOut {
+		if in.Weight.DType() == Uint8 {
+			in.Weight = in.Weight.Dequantize()
+		}
 		tiles := 1 + in.Targets.Size()/max(maxTileLogits/in.Weight.Dim(0), 1)
 		tiles = min(tiles, max(in.Targets.Size(), 1))
 		hidden, targets := in.Hidden.Chunk(0, tiles), in.Targets.Chunk(0, tiles)
@@ -80,8 +90,12 @@ var linearCrossEntropy = fused.DefineWithBackward(
 		total.DHidden = Cat(0, dhidden...)
 		return total
 	},
-	func(_ fused.LinearCrossEntropy, _ linearCrossEntropyIn, out linearCrossEntropyOut, dloss *Tensor) linearCrossEntropyIn {
-		return linearCrossEntropyIn{Hidden: out.DHidden.Mul(dloss), Weight: out.DWeight.Mul(dloss), Bias: out.DBias.Mul(dloss)}
+	func(_ fused.LinearCrossEntropy, in linearCrossEntropyIn, out linearCrossEntropyOut, dloss *Tensor) linearCrossEntropyIn {
+		grads := linearCrossEntropyIn{Hidden: out.DHidden.Mul(dloss), Bias: out.DBias.Mul(dloss)}
+		if in.Weight.DType() != Uint8 {
+			grads.Weight = out.DWeight.Mul(dloss)
+		}
+		return grads
 	})
 
 // addTo adds a term to a sum that may be nil.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -12,29 +11,19 @@ import (
 	"github.com/edsrzf/mmap-go"
 	"github.com/nlpodyssey/safetensors"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/tensorfile"
 )
 
 // Save writes tensors and metadata, which may be nil, to a safetensors file. The
 // file appears whole or not at all.
 func Save(tensors map[string]*Tensor, path string, metadata map[string]string) error {
-	if _, ok := tensors["__metadata__"]; ok {
-		return fmt.Errorf("%s: safetensors reserves the name __metadata__", path)
-	}
-	nodes := make(map[string]*graph.Node, len(tensors))
+	streams := make(map[string]Stream, len(tensors))
 	for name, t := range tensors {
 		checkOperands("save", t)
-		if t.Size() > layout.MaxElements {
-			return fmt.Errorf("%s: tensor %q of shape %v is too large", path, name, t.shape())
-		}
-		nodes[name] = t.node()
+		streams[name] = StreamOf(t)
 	}
-	return atomicfile.Write(path, func(w io.Writer) error { return tensorfile.Write(w, nodes, metadata) })
+	return SaveStreams(streams, path, metadata)
 }
 
 // Load reads every tensor of a safetensors file, and its metadata.
@@ -105,42 +94,37 @@ func (f *File) Metadata() map[string]string { return maps.Clone(f.metadata) }
 
 // Tensor reads the named tensor.
 func (f *File) Tensor(name string) (*Tensor, error) {
-	t, err := f.read(name)
+	s, err := f.Stream(name)
 	if err != nil {
-		return nil, fmt.Errorf("%s: tensor %q: %w", f.file.Name(), name, err)
+		return nil, err
+	}
+	t := s.Rows(0, append(slices.Clip(s.Shape), 1)[0])
+	if err := Eval(t); err != nil {
+		return nil, err
 	}
 	return t, nil
 }
 
-func (f *File) read(name string) (*Tensor, error) {
+func (f *File) typeOf(name string) (d DType, shape []int, err error) {
 	info := f.infos[name]
 	if info == nil {
-		return nil, errors.New("there is none")
+		return d, nil, errors.New("there is none")
 	}
-	var d DType
 	for _, own := range dtype.All() {
 		if dtype.SafetensorsName(own) == info.DType.String() {
 			d = own
 		}
 	}
 	if d == 0 {
-		return nil, fmt.Errorf("type %v is not supported", info.DType)
+		return d, nil, fmt.Errorf("type %v is not supported", info.DType)
 	}
-	shape := make([]int, len(info.Shape))
-	for i, n := range info.Shape {
+	for _, n := range info.Shape {
 		if n > layout.MaxElements {
-			return nil, fmt.Errorf("shape %v is too large", info.Shape)
+			return d, nil, fmt.Errorf("shape %v is too large", info.Shape)
 		}
-		shape[i] = int(n)
+		shape = append(shape, int(n))
 	}
-	n := eval.NewData(d, shape, func(memory []byte) error {
-		_, err := f.file.ReadAt(memory, f.start+int64(info.DataOffsets[0]))
-		for i := 0; d == Bool && i < len(memory); i++ {
-			memory[i] = min(memory[i], 1)
-		}
-		return err
-	})
-	return (*Tensor)(n), eval.Eval(n)
+	return d, shape, nil
 }
 
 // Close closes the file. Tensors that were read from it stay valid.

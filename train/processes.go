@@ -37,7 +37,7 @@ func (l *Loop[B]) join() error {
 	if err := o.Processes.Agree(facts); err != nil {
 		return err
 	}
-	return l.copyFirst(func(nn.NamedVariable) bool { return true })
+	return l.copyFirst(func(v nn.NamedVariable) bool { return v.Variable.Value().BlockFormat() == "" }) // each has rounded its own
 }
 
 // copyFirst gives some variables the values that they have in the first process.

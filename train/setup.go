@@ -9,6 +9,7 @@ import (
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/tensor"
 )
 
 // Setup holds the config keys that all tasks share, and that each interprets. A key that was not set is zero.
@@ -25,6 +26,8 @@ type Setup struct {
 	AsChat       bool              // data.as_chat
 	ChatTemplate string            // data.chat_template
 	Overlong     string            // data.overlong
+	Frozen       tensor.Format     // model.frozen, or "" for f32. The command applies it to what a task has left
+	SaveDType    tensor.DType      // model.save_dtype
 	Processes    *dist.Group       // nil without a launcher
 }
 

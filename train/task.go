@@ -47,6 +47,8 @@ type Job[E any] struct {
 
 	// Describe adds to a checkpoint's folder what it needs to be loaded as a model.
 	Describe func(folder string) error
+	// BaseStamp is that of [Checkpoints].
+	BaseStamp string
 	// Whole names modules that must train in full even with model.lora, as a new head must.
 	Whole []string
 	// State is a module of the task's own variables, which checkpoints keep.
@@ -55,8 +57,9 @@ type Job[E any] struct {
 	Begin func(ctx context.Context) error
 	// StepMetrics has the metrics of Score logged for every step, and not only for validation.
 	StepMetrics bool
-	// Show gives an example as the model sees it, and its length, for a dry run.
-	Show func(example E) (text string, length int)
+	// Show gives an example as the model sees it, for a dry run. Length gives its size, by which a step's memory is foreseen.
+	Show   func(example E) string
+	Length func(example E) int
 }
 
 // A KeyError is a fault in the value of a config key, such as "data.seq_len".
@@ -108,12 +111,7 @@ func (j *Job[E]) erase() *Job[any] {
 	erased := &Job[any]{Model: j.Model, Save: j.Save, SaveAdapter: j.SaveAdapter, Identity: j.Identity}
 	erased.SampleFirst, erased.Describe, erased.Whole = j.SampleFirst, j.Describe, j.Whole
 	erased.State, erased.Begin, erased.StepMetrics = j.State, j.Begin, j.StepMetrics
-	if j.Show != nil {
-		erased.Show = func(example any) (string, int) {
-			typed, _ := example.(E) // as below
-			return j.Show(typed)
-		}
-	}
+	erased.Show, erased.Length, erased.BaseStamp = eraseArgument(j.Show), eraseArgument(j.Length), j.BaseStamp
 	erased.Read = func(ctx context.Context, files *data.Files) (*Examples[any], error) {
 		examples, err := j.Read(ctx, files)
 		if err != nil {
@@ -134,4 +132,14 @@ func (j *Job[E]) erase() *Job[any] {
 		}
 	}
 	return erased
+}
+
+func eraseArgument[E, R any](f func(E) R) func(any) R {
+	if f == nil {
+		return nil
+	}
+	return func(example any) R {
+		typed, _ := example.(E) // nil is a value of an interface type
+		return f(typed)
+	}
 }

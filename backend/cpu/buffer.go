@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/edsrzf/mmap-go"
+
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/internal/engine"
 )
@@ -23,6 +25,13 @@ func (d *device) Alloc(bytes int) (engine.Buffer, error) {
 		return nil, err
 	}
 	return &buffer{Block: block}, nil
+}
+
+// Map returns a buffer that is a file's mapping from some byte on, and takes that over.
+func (d *device) Map(mapping mmap.MMap, start int) engine.Buffer {
+	block := &heap.Block{Bytes: mapping[start:]}
+	runtime.AddCleanup(block, func(m mmap.MMap) { _ = m.Unmap() }, mapping) // it was only read
+	return &buffer{Block: block}
 }
 
 func (b *buffer) Read(dst []byte, offset int) error {

@@ -17,6 +17,8 @@ var fusedKernels = plan.Kernels[*run]{
 	plan.NewKernel(dtype.Float32, crossEntropy),
 	plan.NewKernel(dtype.Float32, crossEntropyGrad),
 	plan.NewKernel(dtype.Float32, linearCrossEntropy).WithWorkspace(linearCrossEntropyWorkspace),
+	plan.NewKernel(dtype.Float32, dequantize),
+	plan.NewKernel(dtype.Float32, blockMatMul),
 	plan.NewKernel(dtype.Float32, gelu),
 	plan.NewKernel(dtype.Float32, geluGrad),
 	plan.NewKernel(dtype.Float32, norm),

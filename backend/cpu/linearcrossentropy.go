@@ -24,14 +24,14 @@ func logitsStride(classes int) int { return pool.Ceil(classes, 16) * 16 }
 // linearCrossEntropyWorkspace is room for a tile's logits and its hidden rows.
 func linearCrossEntropyWorkspace(inputs []graph.Type) int {
 	in := fused.Named[fused.LinearCrossEntropyIn[graph.Type]](inputs)
-	rows, classes, width := in.Hidden.Shape[0], in.Weight.Shape[0], in.Weight.Shape[1]
+	rows, classes, width := in.Hidden.Shape[0], in.Weight.Shape[0], in.Hidden.Shape[1]
 	return 4 * headTileRows(rows, classes) * (logitsStride(classes) + width)
 }
 
 // linearCrossEntropy gathers the scored rows into tiles, so its work follows their
 // number although the plan does not depend on that.
 func linearCrossEntropy(r *run, op fused.LinearCrossEntropy, in fused.LinearCrossEntropyIn[operand], out fused.LinearCrossEntropyOut[operand]) {
-	targets, weight := dense[int64](r, in.Targets), matrix(r, in.Weight, 0)
+	targets, weight := dense[int64](r, in.Targets), weightMatrix(r, in.Weight)
 	classes, width := weight.Rows, weight.Cols
 	if !checkTargets(r, op, targets, op.Ignored, []int{len(targets), classes}) {
 		return

@@ -36,6 +36,9 @@ func ReleaseMemory() {
 	heap.Trim()
 }
 
+// MemoryLimit returns the most bytes that tensors may take: SCREE_MEMORY_LIMIT, or else all that the machine or container has.
+func MemoryLimit() (int, error) { return heap.Limit() }
+
 func freeArenas() {
 	workspaces.Lock()
 	defer workspaces.Unlock()

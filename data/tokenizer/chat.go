@@ -67,7 +67,7 @@ func (t *Tokenizer) With(changes Changes) (*Tokenizer, error) {
 		}
 		tokens = append(tokens, addedToken{ID: int(id), Content: content, Special: true})
 	}
-	changed := &Tokenizer{stages: t.stages, vocabulary: vocabulary{maps.Clone(t.ids), slices.Clone(t.tokens)}, settings: t.settings, files: files, template: t.template}
+	changed := &Tokenizer{stages: t.stages, front: t.front, vocabulary: vocabulary{maps.Clone(t.ids), slices.Clone(t.tokens)}, settings: t.settings, files: files, template: t.template}
 	if changes.ChatTemplate != "" {
 		changed.template = []byte(changes.ChatTemplate)
 	}

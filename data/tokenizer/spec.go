@@ -160,6 +160,7 @@ func (s *spec) build(settings settings, files map[string][]byte) (*Tokenizer, er
 		stage.AddPrefixSpace = cmp.Or(settings.AddPrefixSpace, stage.AddPrefixSpace)
 	}
 	t, faults := &Tokenizer{settings: settings, files: files}, make([]error, 5)
+	t.front = append(s.Normalizer.leaves(), s.PreTokenizer.leaves()...)
 	t.stages.Normalizer, faults[0] = newNormalizer(s.Normalizer)
 	t.stages.PreTokenizer, faults[1] = newPreTokenizer(s.PreTokenizer)
 	t.stages.Model, faults[2] = newModel(&s.Model, &t.vocabulary, byteLevels != nil)

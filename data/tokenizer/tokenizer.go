@@ -56,6 +56,7 @@ type Token struct {
 // A Tokenizer is safe for concurrent use.
 type Tokenizer struct {
 	stages Stages
+	front  []stageSpec // of the normalizer and the pre-tokenizer
 	vocabulary
 	added    addedTokens
 	settings settings

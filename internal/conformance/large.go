@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/scree-ml/scree/internal/quant"
+
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
@@ -101,6 +103,9 @@ var large = []largeCase{
 	{"linear-cross-entropy-capped", func(x ...T) T {
 		return x[0].Mul(0.2).CappedLinearCrossEntropy(x[1], x[2], tensor.Arange(70).Mul(9).Maximum(180), 180, 2)
 	}, [][]int{{70, 33}, {701, 33}, {701}}},
+	{"blocks-bf16", inBlocks(tensor.BF16, 45), [][]int{{70, 45}, {1, 45}}},
+	{"blocks-q8", inBlocks(tensor.Q8, 864), [][]int{{70, 864}, {1, 864}}},
+	{"blocks-q4", inBlocks(tensor.Q4, 864), [][]int{{7, 864}, {1, 864}}},
 	{"linear-cross-entropy-chunks", func(x ...T) T {
 		return x[0].Mul(0.2).LinearCrossEntropy(x[1], x[2], tensor.Arange(530).Mul(15), 150)
 	}, [][]int{{530, 8}, {8003, 8}, {8003}}},
@@ -163,6 +168,23 @@ var large = []largeCase{
 	{"gru", recurrentCase(true, 21), [][]int{{13, 9, 5}, {2, 13, 21}}},
 	{"many-products", func(x ...T) T { return x[0].MatMul(x[1]) }, [][]int{{66000, 1, 2}, {66000, 2, 2}}},
 	{"cross-entropy", one(func(x T) T { return x.CrossEntropy(tensor.Arange(9).Mul(300), 600) }), [][]int{{9, 2500}}},
+}
+
+// inBlocks uses a frozen matrix in every way. In Float64 it is decoded by the portable code, and multiplied plainly.
+func inBlocks(format tensor.Format, width int) func(x ...T) T {
+	return func(x ...T) T {
+		blocks := tensor.StreamOf(tensor.NewRNG(5).Normal(301, width).Mul(0.05)).Quantize(format).Tensor()
+		targets := tensor.Arange(x[0].Dim(0))
+		if x[0].DType() == tensor.Float32 {
+			blocks = blocks.To(x[0].Device())
+			return x[0].MatMulBlocks(blocks).Add(x[1].MatMulBlocks(blocks)).Add(x[0].LinearCrossEntropy(blocks, nil, targets, -1)).Add(blocks.Dequantize().Index(1, 3))
+		}
+		bytes, _ := tensor.ToSlice[uint8](blocks) // a fault fails the other side
+		values := make([]float32, 301*width)
+		quant.Format(blocks.Dim(2)).Decode(values, bytes)
+		weight := tensor.FromSlice(values, 301, width).Cast(tensor.Float64)
+		return x[0].MatMul(weight.T()).Add(x[1].MatMul(weight.T())).Add(x[0].LinearCrossEntropy(weight, nil, targets, -1)).Add(weight.Index(1, 3))
+	}
 }
 
 // run returns the gradients, and then the result.

@@ -1,6 +1,10 @@
 package eval
 
 import (
+	"sync"
+
+	"github.com/edsrzf/mmap-go"
+
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
@@ -30,6 +34,49 @@ func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.
 		return NewFailure(t, err)
 	}
 	return graph.NewData(t, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil)
+}
+
+// NewLazyData is NewData for a leaf that is filled when it is first needed.
+func NewLazyData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.Node {
+	return graph.NewData(graph.Type{DType: d, Shape: shape}, nil, nil, &lazy{make: func() (*graph.Value, error) {
+		filled := NewData(d, shape, fill)
+		return filled.Value(), supply(filled)
+	}})
+}
+
+// NewMappedData returns a leaf that lies in a read-only mapping, from some byte on. That is made when it is first needed.
+func NewMappedData(d dtype.DType, shape []int, open func() (mapping mmap.MMap, start int, err error)) *graph.Node {
+	return graph.NewData(graph.Type{DType: d, Shape: shape}, nil, nil, &lazy{make: func() (*graph.Value, error) {
+		mapping, start, err := open()
+		if err != nil {
+			return nil, err
+		}
+		s := &graph.Storage{Buffer: host().(mapper).Map(mapping, start), Device: host()}
+		s.Pin()
+		return &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil
+	}})
+}
+
+type mapper interface {
+	Map(mapping mmap.MMap, start int) engine.Buffer
+}
+
+type lazy struct {
+	sync.Mutex
+	make func() (*graph.Value, error)
+}
+
+func (l *lazy) Supply(n *graph.Node) error {
+	l.Lock()
+	defer l.Unlock()
+	if n.Value() != nil {
+		return nil
+	}
+	value, err := l.make()
+	if err == nil {
+		n.SetValue(value)
+	}
+	return err
 }
 
 // NewFailure returns a leaf whose every evaluation fails with err.

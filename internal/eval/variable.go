@@ -32,6 +32,7 @@ type version struct {
 	// weights of a model that is about to be loaded cost nothing.
 	mu      sync.Mutex
 	initial *graph.Node
+	source  *lazy // if not nil, it makes that value, with no copy
 }
 
 // VariableOf returns the variable that n is a version of, or nil.
@@ -65,8 +66,10 @@ func (v *Variable) SetName(name string) { v.name.Store(&name) }
 // Reset starts the variable again from initial, which may be of any type and on
 // any device, and is evaluated when it is first needed.
 func (v *Variable) Reset(initial *graph.Node, trainable bool) {
-	next := &version{variable: v, trainable: trainable, initial: graph.Apply(graph.Detach, nil, initial)}
-	v.advance(initial, nil, next)
+	next := &version{variable: v, trainable: trainable, initial: graph.Apply(graph.Detach, nil, initial), source: sourceOf(initial)}
+	if v.advance(initial, nil, next); next.source != nil {
+		return
+	}
 	for _, e := range plan.Capture([]*graph.Node{next.initial}, nil).Entries {
 		if VariableOf(e.Node) != nil || e.Node.Op() == graph.Transfer {
 			// That may change, so it cannot wait. A failure comes up again on first use.
@@ -74,6 +77,25 @@ func (v *Variable) Reset(initial *graph.Node, trainable bool) {
 			return
 		}
 	}
+}
+
+// sourceOf returns what is yet to make n's value in host memory, if n is only that, on any CPU device.
+func sourceOf(n *graph.Node) *lazy {
+	if _, onHost := DeviceOf(n).(mapper); !onHost || n.Value() != nil {
+		return nil
+	}
+	if n.Op() == graph.Transfer {
+		return sourceOf(n.Inputs()[0])
+	}
+	switch supplier := n.Supplier().(type) {
+	case *lazy:
+		return supplier
+	case *version:
+		supplier.mu.Lock()
+		defer supplier.mu.Unlock()
+		return supplier.source
+	}
+	return nil
 }
 
 // SetTrainable keeps the value and changes whether it gets gradients.
@@ -94,7 +116,7 @@ func (v *Variable) SetTrainable(trainable bool) {
 		v.current.Store(thawed)
 		return
 	}
-	next := &version{variable: v, trainable: trainable, initial: current.initial}
+	next := &version{variable: v, trainable: trainable, initial: current.initial, source: current.source}
 	v.advance(old, old.Value(), next)
 	if !trainable {
 		next.thawed = old
@@ -128,16 +150,24 @@ func (ver *version) Supply(n *graph.Node) error {
 	if n.Value() != nil {
 		return nil
 	}
-	var scratch Variable
-	scratch.advance(n, nil, &version{variable: &scratch})
-	if err := commit([]Assignment{{&scratch, ver.initial}}, nil); err != nil {
+	value, err := ver.first(n)
+	if err != nil {
 		return fmt.Errorf("initializing %s: %w", ver.variable.Name(), err)
 	}
-	value := scratch.Node().Value()
-	value.Storage.Owner = ver.variable.Name
+	value.Storage.Device, value.Storage.Owner = DeviceOf(n), ver.variable.Name
 	n.SetValue(value)
-	ver.initial = nil
+	ver.initial, ver.source = nil, nil
 	return nil
+}
+
+func (ver *version) first(n *graph.Node) (*graph.Value, error) {
+	if ver.source != nil {
+		return ver.source.make()
+	}
+	var scratch Variable
+	scratch.advance(n, nil, &version{variable: &scratch})
+	err := commit([]Assignment{{&scratch, ver.initial}}, nil)
+	return scratch.Node().Value(), err
 }
 
 func overwrittenError(s *graph.Storage) error {

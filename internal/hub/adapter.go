@@ -2,8 +2,11 @@ package hub
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/scree-ml/scree/internal/textfile"
 )
@@ -45,4 +48,20 @@ func (r Repo) Portable() (string, error) {
 		return r.Name, nil
 	}
 	return filepath.Abs(r.folder)
+}
+
+// Stamp describes the weight files that are on this machine by their sizes and times.
+func (r Repo) Stamp(ctx context.Context) (string, error) {
+	config, err := r.File(ctx, "config.json")
+	if err != nil {
+		return "", err
+	}
+	entries, err := os.ReadDir(filepath.Dir(config))
+	sum := sha256.New()
+	for _, entry := range entries {
+		if info, err := os.Stat(filepath.Join(filepath.Dir(config), entry.Name())); err == nil && strings.Contains(entry.Name(), ".safetensors") {
+			_, _ = fmt.Fprintln(sum, entry.Name(), info.Size(), info.ModTime().UnixNano()) // a hash cannot fail
+		}
+	}
+	return fmt.Sprintf("%.12x", sum.Sum(nil)), err
 }

@@ -1,71 +1,54 @@
-// Package tensorfile writes nodes in the safetensors format.
+// Package tensorfile writes the safetensors format. The library that reads it for us
+// would need each tensor whole, where this takes them a piece at a time.
 package tensorfile
 
 import (
-	"errors"
+	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"io"
-
-	"github.com/nlpodyssey/safetensors"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/graph"
 )
 
-// Write evaluates the nodes one at a time, in an order that follows from their
-// dtypes and names, and keeps no value that they did not have.
-func Write(w io.Writer, nodes map[string]*graph.Node, metadata map[string]string) error {
-	shared := &writing{release: func() {}}
-	defer func() { shared.release() }()
-	views := make(map[string]view, len(nodes))
-	for name, n := range nodes {
-		views[name] = view{n, name, shared}
-	}
-	return errors.Join(safetensors.SerializeToWriter(views, metadata, w), shared.err)
+// An Entry is a tensor, and a function that gives its bytes.
+type Entry struct {
+	graph.Type
+	Each func(use func(bytes []byte) error) error
 }
 
-// A writing is the hold on the node that is being written, and the first failure.
-type writing struct {
-	release func()
-	err     error
-}
-
-type view struct {
-	node *graph.Node
-	name string
-	*writing
-}
-
-func (v view) DType() safetensors.DType {
-	stored, _ := safetensors.ParseDType(dtype.SafetensorsName(v.node.DType())) // a test saves every dtype
-	return stored
-}
-
-func (v view) DataLen() uint64 { return uint64(v.node.Type().Bytes()) }
-
-func (v view) Shape() []uint64 {
-	shape := make([]uint64, len(v.node.Shape()))
-	for i, n := range v.node.Shape() {
-		shape[i] = uint64(n)
+// Write puts the widest types first, which keeps every tensor aligned, and is otherwise in order of name.
+func Write(w io.Writer, entries map[string]Entry, metadata map[string]string) error {
+	names := slices.Sorted(maps.Keys(entries))
+	slices.SortStableFunc(names, func(a, b string) int { return entries[b].DType.Size() - entries[a].DType.Size() })
+	header, offset := make(map[string]any), 0
+	if len(metadata) > 0 {
+		header["__metadata__"] = metadata
 	}
-	return shape
-}
-
-func (v view) Data() []byte {
-	if v.err != nil {
-		return nil
+	for _, name := range names {
+		e := entries[name]
+		header[name] = map[string]any{
+			"dtype": dtype.SafetensorsName(e.DType), "shape": append([]int{}, e.Shape...), "data_offsets": []int{offset, offset + e.Bytes()},
+		}
+		offset += e.Bytes()
 	}
-	n := v.node
-	if n.Value() == nil && n.Op() != graph.Data {
-		n = graph.Apply(graph.Detach, nil, n) // which takes the value away with it
+	encoded, _ := json.Marshal(header) // plain values cannot fail
+	encoded = append(encoded, strings.Repeat(" ", -len(encoded)&7)...)
+	write := func(bytes []byte) error {
+		_, err := w.Write(bytes)
+		return err
 	}
-	bytes, release, err := eval.Borrow(n)
-	if err != nil {
-		v.err = fmt.Errorf("tensor %q: %w", v.name, err)
-		return nil
+	if err := write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(encoded))), encoded...)); err != nil {
+		return err
 	}
-	v.release()
-	v.release = release
-	return bytes
+	for _, name := range names {
+		if err := entries[name].Each(write); err != nil {
+			return fmt.Errorf("tensor %q: %w", name, err)
+		}
+	}
+	return nil
 }

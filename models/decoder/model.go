@@ -4,6 +4,8 @@
 package decoder
 
 import (
+	"math"
+
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
@@ -16,9 +18,9 @@ type Model struct {
 	Norm   *nn.RMSNorm   `nn:"model.norm"`
 	Head   *nn.Linear    `nn:"lm_head"`
 
-	Recompute      nn.Recompute // of each block
-	embeddingScale float64      // or 0 for none
-	info           models.Info
+	Recompute nn.Recompute // of each block
+	config    Config       `nn:"-"`
+	info      models.Info
 }
 
 // Forward maps tokens, [batch, positions], to the logits of the token after
@@ -33,8 +35,8 @@ func (m *Model) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
 // Body is the model up to its head.
 func (m *Model) Body(in models.Inputs) *tensor.Tensor {
 	x := m.Tokens.Forward(in.IDs)
-	if m.embeddingScale != 0 {
-		x = x.Mul(m.embeddingScale)
+	if m.config.ScaledEmbedding {
+		x = x.Mul(math.Sqrt(float64(m.config.Width)))
 	}
 	for _, block := range m.Blocks {
 		x = m.Recompute.Call(func() *tensor.Tensor { return block.Apply(x, in) })
@@ -50,6 +52,9 @@ func (m *Model) Parts() models.Parts { return models.Parts{Of: m, Body: m.Body, 
 
 // Info describes the model.
 func (m *Model) Info() models.Info { return m.info }
+
+// Config returns its shape.
+func (m *Model) Config() Config { return m.config }
 
 // Block is one layer of the transformer.
 type Block struct {

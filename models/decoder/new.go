@@ -10,12 +10,9 @@ import (
 // build returns a model with random weights, in training mode.
 func (c *Config) build() *Model {
 	m := &Model{Tokens: nn.NewEmbedding(c.Vocabulary, c.Width), Norm: c.norm(c.Width), Head: linear(c.Width, c.Vocabulary, false)}
-	m.Head.SoftCap, m.info = c.LogitCap, models.Info{Vocabulary: c.Vocabulary, Positions: c.longest()}
+	m.Head.SoftCap, m.config, m.info = c.LogitCap, *c, models.Info{Vocabulary: c.Vocabulary, Positions: c.longest()}
 	if s := c.scaling(); s.Type == "longrope" && c.OriginalPositions > 0 {
 		m.info.Recache = s.OriginalPositions
-	}
-	if c.ScaledEmbedding {
-		m.embeddingScale = math.Sqrt(float64(c.Width))
 	}
 	full := c.rotary()
 	sliding := full

@@ -38,6 +38,7 @@ const usage = `Usage:
   train chat     -model MODEL [-system TEXT] ...
   train predict  -model MODEL -data FILE
   train eval     -model MODEL -data FILE [-seq-len N] [-json]
+  train export   -model MODEL -out FILE.gguf [-type f16|bf16|q8|q4] [-adapter]
   train tokenize -tokenizer NAME FILE
   train -version
 
@@ -49,7 +50,7 @@ Try "train -config tiny.yaml", or "train -config gpt2.yaml" to fine-tune GPT-2.
 type command func(flags *flag.FlagSet) func(ctx context.Context, p *process) error
 
 var subcommands = map[string]command{
-	"generate": generateCommand, "chat": chatCommand, "predict": predictCommand, "eval": evalCommand, "tokenize": tokenizeCommand,
+	"generate": generateCommand, "chat": chatCommand, "predict": predictCommand, "eval": evalCommand, "export": exportCommand, "tokenize": tokenizeCommand,
 }
 
 // A usageError is a wrong command line.

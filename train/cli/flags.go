@@ -20,30 +20,40 @@ import (
 	"github.com/scree-ml/scree/train/internal/language"
 )
 
+const (
+	modelUsage     = "a Hugging Face `folder`, a hub name, a run's output folder, an adapter or a checkpoint"
+	tokenizerUsage = "`name` of a tokenizer to use in place of the model's own"
+)
+
 // modelFlags are those of the commands that use a trained model.
-type modelFlags struct{ model, tokenizer, device string }
+type modelFlags struct{ model, tokenizer, device, frozen string }
 
 func defineModelFlags(flags *flag.FlagSet) *modelFlags {
 	f := new(modelFlags)
-	pathFlag(flags, &f.model, "model", "a Hugging Face `folder`, a hub name, a run's output folder, an adapter or a checkpoint")
-	pathFlag(flags, &f.tokenizer, "tokenizer", "`name` of a tokenizer to use in place of the model's own")
+	pathFlag(flags, &f.model, "model", modelUsage)
+	pathFlag(flags, &f.tokenizer, "tokenizer", tokenizerUsage)
 	flags.StringVar(&f.device, "device", "auto", "`name`: auto, cpu or cuda")
+	flags.StringVar(&f.frozen, "frozen", "f32", "the `format` that the weights are held in: f32, bf16, q8 or q4")
 	return f
 }
 
 // load returns a model for inference, with any adapter merged.
 func (f *modelFlags) load(ctx context.Context, p *process) (*language.Model, error) {
+	if f.frozen = strings.ToLower(f.frozen); !slices.Contains([]string{"f32", "bf16", "q8", "q4"}, f.frozen) {
+		return nil, usageErrorf("-frozen is f32, bf16, q8 or q4, not %q", f.frozen)
+	}
 	device, err := job.OpenDevice(ctx, strings.ToLower(f.device), "f32", p.group)
 	if err != nil {
 		return nil, fmt.Errorf("-device: %w", err)
 	}
 	m := new(language.Model)
-	if m.Model, err = models.Load(ctx, f.model, nil); err != nil {
+	if m.Model, err = models.LoadWith(ctx, f.model, models.LoadOptions{Frozen: job.FrozenFormat(f.frozen)}); err != nil {
 		return nil, err
 	}
 	if err := nn.Merge(m.Model); err != nil {
 		return nil, err
 	}
+	nn.Inference(m.Model)
 	nn.ToDevice(m.Model, device)
 	if m.Reading, err = language.LoadReading(ctx, f.model); err != nil {
 		return nil, err

@@ -166,7 +166,11 @@ func (r *run) save(ctx context.Context, checked bool) error {
 	if err := r.Save(r.output.path(modelFolder), r.output.path(adapterFolder)); err != nil {
 		return err
 	}
-	r.logf("wrote %s after %d steps", r.output.path(modelFolder), step)
+	written := modelFolder
+	if !r.Model.SaveMerged {
+		written = adapterFolder
+	}
+	r.logf("wrote %s after %d steps", r.output.path(written), step)
 	return nil
 }
 

@@ -55,6 +55,9 @@ func trainCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 			preview, err := r.Preview()
 			return errors.Join(cmp.Or(err, p.printf("%s", preview)), r.Close())
 		}
+		if err := r.CheckMemory(); err != nil {
+			return errors.Join(err, r.Close())
+		}
 		err = errors.Join(r.train(ctx, *resume), r.Close())
 		if errors.Is(err, backend.ErrOutOfMemory) {
 			err = fmt.Errorf("%w; lower train.batch_size, and raise train.grad_accum to keep the same updates, or set train.recompute=true", err)

@@ -55,6 +55,9 @@ func (c *Config) check() error {
 	k.require(!c.Has("model.lora") || len(c.Model.LoRA.Targets) > 0, "model.lora", "needs targets, such as all-linear or [q_proj, v_proj]")
 	k.require(c.Model.LoRA.Rank <= 1<<16, "model.lora.rank", "%d is more than 65536", c.Model.LoRA.Rank)
 
+	k.choice("model.frozen", &c.Model.Frozen, "f32", "bf16", "q8", "q4")
+	k.choice("model.save_dtype", &c.Model.SaveDType, "f32", "bf16", "f16")
+
 	k.require(len(c.Data.Train) > 0, "data.train", "this key is required")
 	if c.Has("data.seq_len") {
 		k.count("data.seq_len", c.Data.SeqLen, 1)

@@ -15,10 +15,13 @@ import (
 type Config struct {
 	Task  string `yaml:"task"`
 	Model struct {
-		From   string         `yaml:"from,omitempty"`
-		Type   string         `yaml:"type,omitempty"`
-		Config map[string]any `yaml:"config,omitempty"`
-		LoRA   LoRA           `yaml:"lora,omitempty"`
+		From       string         `yaml:"from,omitempty"`
+		Type       string         `yaml:"type,omitempty"`
+		Config     map[string]any `yaml:"config,omitempty"`
+		LoRA       LoRA           `yaml:"lora,omitempty"`
+		Frozen     string         `yaml:"frozen"`
+		SaveDType  string         `yaml:"save_dtype"`
+		SaveMerged bool           `yaml:"save_merged"`
 	} `yaml:"model"`
 	Tokenizer string `yaml:"tokenizer,omitempty"`
 	Data      struct {
@@ -81,6 +84,7 @@ func defaults(file string, task train.Task[any, any]) *Config {
 	c := &Config{Task: task.Name, ofTask: reflect.New(reflect.TypeOf(task.Defaults)).Elem(), file: file, origins: make(map[string]string)}
 	c.ofTask.Set(reflect.ValueOf(task.Defaults))
 	c.Model.LoRA.Rank, c.Model.LoRA.Alpha = 8, 16
+	c.Model.Frozen, c.Model.SaveDType, c.Model.SaveMerged = "f32", "f32", true
 	c.Data.Shuffle, c.Train.KeepCheckpoints = true, 2
 	c.Train.GradAccum, c.Train.ClipNorm, c.Train.Device, c.Train.Precision = 1, 1, "auto", "f32"
 	c.Optimizer.Name, c.Optimizer.LR, c.Optimizer.Betas = "adamw", 3e-4, []float64{0.9, 0.999}

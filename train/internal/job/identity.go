@@ -33,6 +33,9 @@ func (j *Job) identity() map[string]string {
 		"model.from":     fmt.Sprintf("%q", j.Model.From),
 		"model.lora":     fmt.Sprintf("%+v", j.Model.LoRA),
 	}
+	if j.Model.Frozen != "f32" {
+		identity["model.frozen"] = j.Model.Frozen
+	}
 	if j.Train.Epochs > 0 { // or the steps that are left would not finish the epochs
 		identity["examples in a step, which train.epochs counts by,"] = fmt.Sprint(j.examplesPerStep())
 	}

@@ -60,6 +60,7 @@ func Prepare(ctx context.Context, c *config.Config, processes *dist.Group) (*Job
 		From: c.Model.From, Type: c.Model.Type, Config: c.Model.Config, Tokenizer: c.Tokenizer,
 		SeqLen: c.Data.SeqLen, Seed: uint64(c.Train.Seed), Files: []*data.Files{trainFiles, valFiles},
 		Columns: c.Data.Columns, AsChat: c.Data.AsChat, ChatTemplate: c.Data.ChatTemplate, Overlong: c.Data.Overlong, Processes: processes,
+		Frozen: FrozenFormat(c.Model.Frozen), SaveDType: saveDTypes[c.Model.SaveDType],
 	}, c.OfTask())
 	if fault, ok := errors.AsType[*train.KeyError](err); ok {
 		return nil, c.Blame(fault.Key, fault.Err)
@@ -67,7 +68,7 @@ func Prepare(ctx context.Context, c *config.Config, processes *dist.Group) (*Job
 		return nil, err
 	}
 	nn.ToDevice(j.task.Model, device)
-	if err := j.adapt(); err != nil {
+	if err := cmp.Or(j.adapt(), j.freeze()); err != nil {
 		return nil, err
 	}
 	if err := j.read(ctx, trainFiles, valFiles); err != nil {
@@ -99,6 +100,26 @@ func (j *Job) adapt() error {
 		return j.Blame("model.from", fmt.Errorf("this adapter does not train %v, as the run must; start from its merged model", j.task.Whole))
 	}
 	return nil
+}
+
+var saveDTypes = map[string]tensor.DType{"f32": tensor.Float32, "bf16": tensor.BFloat16, "f16": tensor.Float16}
+
+// FrozenFormat returns the format that a value of model.frozen names, which for f32 is none.
+func FrozenFormat(name string) tensor.Format { return tensor.Format(strings.TrimPrefix(name, "f32")) }
+
+func (j *Job) freeze() error {
+	_, adapted := nn.LoRAOf(j.task.Model)
+	format, trainable := FrozenFormat(j.Model.Frozen), (*tensor.Variable).Trainable
+	params := nn.Params(j.task.Model)
+	switch {
+	case !j.Model.SaveMerged && (!adapted || j.task.SaveAdapter == nil):
+		return j.Blame("model.save_merged", errors.New("with no adapter, the run would then save nothing; set model.lora"))
+	case format == "":
+		return nil
+	case !slices.ContainsFunc(params, trainable) || len(slices.DeleteFunc(params, trainable)) == 0:
+		return j.Blame("model.frozen", errors.New("it is for the weights that do not train; set model.lora"))
+	}
+	return nn.Freeze(j.task.Model, format, nil)
 }
 
 // agree reports whether a config asks for the adapters that a model has.
@@ -148,7 +169,7 @@ func (j *Job) Loop(checkpoints string) *train.Loop[[]any] {
 		Batches: loader.Forever(), Steps: j.Steps(), GradAccum: j.Train.GradAccum, EvalEvery: j.Train.EvalEvery, Patience: j.Train.Patience, Overlap: j.onGPU,
 		Checkpoints: &train.Checkpoints{
 			Folder: checkpoints, Every: j.Train.SaveEvery, Keep: j.Train.KeepCheckpoints, Position: &loader.Position, Identity: j.identity(),
-			Best: j.Train.ModelStep == "best", Base: cmp.Or(j.Model.From, "random weights"), State: j.task.State, Describe: j.task.Describe,
+			Best: j.Train.ModelStep == "best", Base: cmp.Or(j.Model.From, "random weights"), BaseStamp: j.task.BaseStamp, State: j.task.State, Describe: j.task.Describe,
 		},
 	}
 	if j.Train.Epochs > 0 {

@@ -2,7 +2,10 @@ package job
 
 import (
 	"errors"
+	"io/fs"
 	"math"
+
+	"github.com/scree-ml/scree/backend/cpu"
 
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/nn"
@@ -44,11 +47,18 @@ func (j *Job) CheckModel() error {
 
 // Save writes the model and, if there are any, its adapters.
 func (j *Job) Save(modelFolder, adapterFolder string) error {
+	cpu.ReleaseMemory()
 	if lora, ok := nn.LoRAOf(j.task.Model); ok && j.task.SaveAdapter != nil {
 		err := atomicfile.WriteFolder(adapterFolder, func(folder string) error { return j.task.SaveAdapter(folder, lora) })
 		if err != nil {
 			return err
 		}
+	}
+	if !j.Model.SaveMerged {
+		if err := atomicfile.RemoveFolder(modelFolder); !errors.Is(err, fs.ErrNotExist) { // one from before a resume would be stale
+			return err
+		}
+		return nil
 	}
 	return atomicfile.WriteFolder(modelFolder, j.task.Save)
 }

@@ -28,7 +28,9 @@ type Model struct {
 	Reading
 
 	base      string // the name of the model that its adapters are for
-	newTokens bool   // a chat template has added some
+	stamp     string // of its files
+	saving    models.SaveOptions
+	newTokens bool // a chat template has added some
 }
 
 // Reading says how rows become examples. It is saved with a model, whose commands then read rows as its training did.
@@ -73,8 +75,8 @@ func (m *Model) Generator() *textgen.Generator { return textgen.New(m.Model, m.T
 // NewJob returns a job that lacks only its examples and their score.
 func NewJob[E any](m *Model) *train.Job[E] {
 	job := &train.Job[E]{
-		Model: m.Model, Identity: m.identity(),
-		Save: func(folder string) error { return m.finish(folder, models.Save(m.Model, folder)) },
+		Model: m.Model, Identity: m.identity(), BaseStamp: m.stamp,
+		Save: func(folder string) error { return m.finish(folder, models.SaveWith(m.Model, folder, m.saving)) },
 		SaveAdapter: func(folder string, lora nn.LoRAConfig) error {
 			return m.finish(folder, models.SaveAdapter(m.Model, folder, lora, m.base))
 		},
@@ -101,7 +103,7 @@ func (m *Model) finish(folder string, err error) error {
 // tokenModules returns the last names of the embedding and the head.
 func (m *Model) tokenModules() (modules []string) {
 	for name, v := range nn.Named(m.Model) {
-		if path := strings.Split(name, "."); v.Value().Rank() == 2 && v.Value().Dim(0) == m.Info().Vocabulary && !strings.ContainsAny(name, "0123456789") {
+		if path := strings.Split(name, "."); v.Value().Rank() >= 2 && v.Value().Dim(0) == m.Info().Vocabulary && !strings.ContainsAny(name, "0123456789") {
 			modules = append(modules, path[len(path)-2])
 		}
 	}

@@ -1,12 +1,19 @@
 package language
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"strings"
+
+	"github.com/scree-ml/scree/internal/hub"
+	"github.com/scree-ml/scree/internal/random"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/data/chat"
@@ -18,7 +25,7 @@ import (
 
 // Prepare returns trained weights with their tokenizer, or random ones that fit a tokenizer.
 func Prepare(ctx context.Context, task string, setup train.Setup) (*Model, error) {
-	m := &Model{Reading: Reading{task, setup.AsChat, setup.Columns, setup.SeqLen, setup.Overlong}}
+	m := &Model{Reading: Reading{task, setup.AsChat, setup.Columns, setup.SeqLen, setup.Overlong}, saving: models.SaveOptions{DType: setup.SaveDType}}
 	switch {
 	case setup.SeqLen == 0:
 		return nil, &train.KeyError{Key: "data.seq_len", Err: errors.New("this key is required")}
@@ -44,7 +51,9 @@ func Prepare(ctx context.Context, task string, setup train.Setup) (*Model, error
 		}
 	}
 	if setup.From != "" {
+		options.Frozen, options.Lazy = setup.Frozen, true // so that a run that cannot fit is refused first
 		m.Model, err = load(ctx, setup, options)
+		m.stamp = stampOf(ctx, m.base, setup.Frozen)
 	} else {
 		m.Model, err = create(setup, m.Tokenizer)
 	}
@@ -126,7 +135,42 @@ func create(setup train.Setup, tokenizer *data.Tokenizer) (models.Model, error) 
 	if err != nil {
 		return nil, blame(setup, "model.type", err)
 	}
-	return model, nil
+	if setup.Frozen == "" {
+		return model, nil
+	}
+	nn.SetTrainable(model, false)
+	return model, nn.Freeze(model, setup.Frozen, randomRows(model, setup.Seed))
+}
+
+// randomRows draws a new model's matrices a row at a time, so that none is ever held in float32.
+func randomRows(model models.Model, seed uint64) map[string]tensor.Stream {
+	const usualDeviation = 0.02
+	deviation, _ := model.Info().Config["initializer_range"].(float64)
+	streams := make(map[string]tensor.Stream)
+	for i, v := range nn.Variables(model) {
+		shape, key := v.Variable.Value().Shape(), random.Bits(seed, i)
+		streams[v.Name] = tensor.Stream{DType: tensor.Float32, Shape: shape, Rows: func(first, count int) *tensor.Tensor {
+			values := make([]float32, count*shape[1])
+			for at := range values { // uniform, with that deviation
+				values[at] = (random.Float32(key, first*shape[1]+at) - 0.5) * float32(cmp.Or(deviation, usualDeviation)*math.Sqrt(12))
+			}
+			return tensor.FromSlice(values, count, shape[1])
+		}}
+	}
+	return streams
+}
+
+// stampOf returns "" if the files cannot be told, and the weights are then checked by their checksum.
+func stampOf(ctx context.Context, base string, format tensor.Format) string {
+	repo, err := hub.Open(base)
+	if err != nil {
+		return ""
+	}
+	stamp, err := repo.Stamp(ctx)
+	if err != nil {
+		return ""
+	}
+	return stamp + string(format)
 }
 
 // blame points at the field of model.config that is at fault, or else at key.

@@ -34,7 +34,7 @@ func prepare(ctx context.Context, setup train.Setup, c config) (*train.Job[data.
 		s.Loss, s.Count = loss(batch)
 		return s
 	}
-	job.Show = func(s data.Sequence) (string, int) { return m.Show(s), len(s.Inputs) }
+	job.Show, job.Length = m.Show, func(s data.Sequence) int { return len(s.Inputs) }
 	job.SampleFirst = len(c.Sample.Questions) > 0
 	job.Sample, err = c.Sample.Sampler(m, setup.Seed)
 	return job, err

@@ -63,9 +63,10 @@ func prepare(ctx context.Context, setup train.Setup, c config) (*train.Job[examp
 		}
 		return examples, err
 	}
-	job.Show = func(e example) (string, int) {
-		return fmt.Sprintf("chosen:\n%s\nrejected:\n%s", m.Show(e.chosen.Sequence()), m.Show(e.rejected.Sequence())), max(len(e.chosen), len(e.rejected)) - 1
+	job.Show = func(e example) string {
+		return fmt.Sprintf("chosen:\n%s\nrejected:\n%s", m.Show(e.chosen.Sequence()), m.Show(e.rejected.Sequence()))
 	}
+	job.Length = func(e example) int { return len(e.chosen) + len(e.rejected) - 2 }
 	sample, err := c.Sample.Sampler(m, setup.Seed)
 	if job.SampleFirst = len(c.Sample.Questions) > 0; sample != nil {
 		job.Sample = func(ctx context.Context, examples data.Dataset[example]) (string, error) {

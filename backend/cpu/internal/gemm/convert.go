@@ -6,19 +6,29 @@ import (
 	"github.com/scree-ml/scree/internal/dtype"
 )
 
-// converted returns a row-major operand that is in no memory: convert makes any run of a row,
+// Converted returns a row-major operand that is in no memory: convert makes any run of a row,
 // which packing asks for a cache-sized piece at a time. So no whole copy is ever held.
 // Its strides only count elements, which lets Part and T work on it as on any other.
-func converted(rows, cols int, convert func(dst []float32, row, col int)) Matrix {
+func Converted(rows, cols int, convert func(w *pool.Worker, dst []float32, row, col int)) Matrix {
 	return Matrix{Rows: rows, Cols: cols, RowStride: cols + 1, ColStride: 1, convert: convert}
 }
 
 // convertInto fills dst from m, a converted matrix that lies by rows.
-func (m *Matrix) convertInto(dst Matrix) {
+func (m *Matrix) convertInto(w *pool.Worker, dst Matrix) {
 	line, first := m.Offset/m.RowStride, m.Offset%m.RowStride
 	for row := range m.Rows {
-		m.convert(dst.Row(row), line+row, first)
+		m.convert(w, dst.Row(row), line+row, first)
 	}
+}
+
+// run is load for a matrix that may be converted, and then lies by rows.
+func (m *Matrix) run(w *pool.Worker, row, col int, spare []float32) []float32 {
+	if m.convert == nil {
+		return m.load(row, col, spare)
+	}
+	at := m.index(row, col)
+	m.convert(w, spare, at/m.RowStride, at%m.RowStride)
+	return spare
 }
 
 // inMemory returns m, by way of w's scratch memory if it is converted.
@@ -31,7 +41,7 @@ func (m Matrix) inMemory(w *pool.Worker) Matrix {
 	}
 	stride := spacedStride(m.Cols)
 	dst := Dense(pool.Scratch[float32](w, pool.Converted, m.Rows*stride), m.Rows, stride).Part(0, 0, m.Rows, m.Cols)
-	m.convertInto(dst)
+	m.convertInto(w, dst)
 	return dst
 }
 
@@ -62,8 +72,8 @@ func asRight(k *simd.Kernels, m Matrix) Matrix { return asLeft(k, m.T()).T() }
 
 // asFloats widens a half type, or rounds float32s to bfloat16.
 func asFloats(k *simd.Kernels, m Matrix) Matrix {
-	return converted(m.Rows, m.Cols, func(dst []float32, row, col int) {
-		if x := m.load(row, col, dst); m.Half == nil {
+	return Converted(m.Rows, m.Cols, func(w *pool.Worker, dst []float32, row, col int) {
+		if x := m.run(w, row, col, dst); m.Half == nil {
 			k.RoundBFloat16(dst, x)
 		}
 	})
@@ -71,38 +81,36 @@ func asFloats(k *simd.Kernels, m Matrix) Matrix {
 
 // pairCols pairs neighbours in each row, as a row of bfloat16s already has them, and pads with zeros.
 func pairCols(k *simd.Kernels, m Matrix) Matrix {
-	return converted(m.Rows, depthFor(k, m.Cols), func(pairs []float32, row, pair int) {
+	return Converted(m.Rows, depthFor(k, m.Cols), func(w *pool.Worker, pairs []float32, row, pair int) {
 		dst, col := dtype.View[uint16](dtype.Bytes(pairs)), min(2*pair, m.Cols)
 		n := min(len(dst), m.Cols-col)
 		clear(dst[n:])
 		switch from := m.index(row, col); {
-		case m.ColStride != 1:
-			for i := range n {
-				dst[i] = dtype.ToBFloat16(m.at(row, col+i))
-			}
-		case m.Half != nil:
+		case n == 0:
+		case m.Half != nil && m.ColStride == 1:
 			copy(dst[:n], m.Half[from:])
 		default:
-			simd.Halves[dtype.BFloat16].Narrow(dst[:n], m.Data[from:])
+			simd.Halves[dtype.BFloat16].Narrow(dst[:n], m.run(w, row, col, pool.Scratch[float32](w, pool.Unpaired, n)))
 		}
 	})
 }
 
 // pairRows pairs each contiguous row with the next, and pads with zeros.
 func pairRows(k *simd.Kernels, m Matrix) Matrix {
-	return converted(depthFor(k, m.Rows), m.Cols, func(pairs []float32, pair, col int) {
+	return Converted(depthFor(k, m.Rows), m.Cols, func(w *pool.Worker, pairs []float32, pair, col int) {
 		dst, row := dtype.View[uint32](dtype.Bytes(pairs)), 2*pair
+		spare := pool.Scratch[float32](w, pool.Unpaired, 2*len(dst))
 		switch low, high := m.index(row, col), m.index(row+1, col); {
 		case row >= m.Rows:
 			clear(dst)
 		case row+1 == m.Rows:
-			for i := range dst {
-				dst[i] = uint32(dtype.ToBFloat16(m.at(row, col+i)))
+			for i, x := range m.run(w, row, col, spare[:len(dst)]) {
+				dst[i] = uint32(dtype.ToBFloat16(x))
 			}
 		case m.Half != nil:
 			simd.Zip(dst, m.Half[low:], m.Half[high:])
 		default:
-			k.PairBFloat16(pairs, m.Data[high:][:len(dst)], m.Data[low:][:len(dst)])
+			k.PairBFloat16(pairs, m.run(w, row+1, col, spare[len(dst):]), m.run(w, row, col, spare[:len(dst)]))
 		}
 	})
 }

@@ -5,6 +5,7 @@
 package gemm
 
 import (
+	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 )
@@ -19,8 +20,8 @@ type Matrix struct {
 	Half  []uint16
 	DType dtype.DType // of Half
 
-	// convert stands in for memory in an operand that is converted as it is packed. See [converted].
-	convert func(dst []float32, line, first int)
+	// convert stands in for memory in an operand that is converted as it is packed. See [Converted].
+	convert func(w *pool.Worker, dst []float32, line, first int)
 }
 
 // Dense returns data as a row-major matrix.

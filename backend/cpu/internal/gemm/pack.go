@@ -122,7 +122,7 @@ func packsByRows(k *simd.Kernels, a *Matrix) bool {
 // which saves transposing it: the micro-kernel takes any strides.
 func packLeft(k *simd.Kernels, w *pool.Worker, dst []float32, a Matrix) {
 	if a.convert != nil && a.ColStride == 1 {
-		a.convertInto(Dense(dst, a.Rows, a.Cols))
+		a.convertInto(w, Dense(dst, a.Rows, a.Cols))
 		return
 	}
 	switch a = a.inMemory(w); {

@@ -51,7 +51,8 @@ var fusedKernels = plan.Kernels[*builder]{
 	plan.NewKernel(dtype.Float32, (*builder).rotary),
 	plan.NewKernel(dtype.Float32, (*builder).crossEntropy).If(countsInInts),
 	plan.NewKernel(dtype.Float32, (*builder).crossEntropyGrad).If(countsInInts),
-	plan.NewKernel(dtype.Float32, (*builder).linearCrossEntropy).If(countsInInts),
+	plan.NewKernel(dtype.Float32, (*builder).linearCrossEntropy).If(hasPlainWeight),
+	plan.NewKernel(dtype.Float32, (*builder).dequantize),
 	plan.NewKernel(dtype.Float32, (*builder).attention),
 	plan.NewKernel(dtype.Float32, (*builder).attentionGrad),
 }

@@ -1,0 +1,28 @@
+package simd
+
+import (
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/quant"
+)
+
+var q4Levels = quant.Levels
+
+func init() {
+	Halves[dtype.BFloat16].widen, q8Blocks.widen, q4Blocks.widen = widenBFloat16, widenQ8, widenQ4
+	q8Blocks.dotRows, q4Blocks.dotRows = dotQ8, dotQ4
+}
+
+//go:noescape
+func widenBFloat16(dst []float32, x []uint16)
+
+//go:noescape
+func widenQ8(dst []float32, blocks []byte)
+
+//go:noescape
+func widenQ4(dst []float32, blocks []byte)
+
+//go:noescape
+func dotQ8(dst, x []float32, rows []byte)
+
+//go:noescape
+func dotQ4(dst, x []float32, rows []byte)

@@ -1,0 +1,185 @@
+package tensor
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/edsrzf/mmap-go"
+
+	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/tensorfile"
+)
+
+// A Stream is a tensor that is made a few rows at a time, so that it need never be in memory whole.
+type Stream struct {
+	DType DType
+	Shape []int
+	// Rows returns some of the first axis. It is given 0 and 1 for a scalar.
+	Rows func(first, count int) *Tensor
+
+	mapped func() (mapping mmap.MMap, start int, err error) // if not nil, it maps the file in which its bytes lie
+}
+
+// StreamOf returns a tensor as a stream, for one goroutine.
+func StreamOf(t *Tensor) Stream {
+	var whole *Tensor // a node of its own takes its value away with it, after the last rows
+	return Stream{DType: t.DType(), Shape: t.Shape(), Rows: func(first, count int) *Tensor {
+		rows := cmp.Or(whole, t.Detach())
+		if whole = nil; t.Rank() == 0 || count == t.Dim(0) {
+			return rows
+		}
+		if first+count < t.Dim(0) && Eval(rows) == nil { // a fault comes up again
+			whole = rows
+		}
+		return rows.Narrow(0, first, count)
+	}}
+}
+
+// Cast returns the stream in another dtype.
+func (s Stream) Cast(d DType) Stream {
+	if d == s.DType {
+		return s
+	}
+	return Stream{DType: d, Shape: s.Shape, Rows: func(first, count int) *Tensor { return s.Rows(first, count).Cast(d) }}
+}
+
+// T returns the transpose of a matrix. Reading that holds the whole in memory.
+func (s Stream) T() Stream {
+	var current *Stream
+	return Stream{DType: s.DType, Shape: []int{s.Shape[1], s.Shape[0]}, Rows: func(first, count int) *Tensor {
+		transposed := cmp.Or(current, new(StreamOf(s.Tensor().T())))
+		if current = transposed; first+count == s.Shape[1] {
+			current = nil
+		}
+		return transposed.Rows(first, count)
+	}}
+}
+
+// Bytes returns its size.
+func (s Stream) Bytes() int { return graph.Type{DType: s.DType, Shape: s.Shape}.Bytes() }
+
+// Each calls use with the stream's bytes in row-major order, a few megabytes at a time. They are valid until it returns.
+func (s Stream) Each(use func(bytes []byte) error) error {
+	const chunkElements = 1 << 20
+	rows := append(slices.Clip(s.Shape), 1)[0]
+	height := max(chunkElements/max(layout.Size(s.Shape)/max(rows, 1), 1), 1)
+	for first := 0; first < rows; first += height {
+		bytes, release, err := eval.Borrow(s.Rows(first, min(height, rows-first)).node())
+		if err != nil {
+			return err
+		}
+		err = use(bytes)
+		if release(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Tensor returns the whole, which is read when it is first needed. Blocks of [BF16]
+// that a file holds as they are stay where they lie in it, and must not be updated.
+func (s Stream) Tensor() *Tensor {
+	if s.mapped != nil && s.DType == Uint8 {
+		return (*Tensor)(eval.NewMappedData(s.DType, s.Shape, s.mapped))
+	}
+	return (*Tensor)(eval.NewLazyData(s.DType, s.Shape, func(memory []byte) error {
+		return s.Each(func(bytes []byte) error {
+			memory = memory[copy(memory, bytes):]
+			return nil
+		})
+	}))
+}
+
+// Quantize returns a matrix as a stream of blocks. It panics unless its rows are whole blocks.
+func (s Stream) Quantize(format Format) Stream {
+	f := formats[format]
+	if !f.Valid() || len(s.Shape) != 2 || s.Shape[1]%f.Width() != 0 {
+		panic(&Error{Op: "quantize", Shapes: [][]int{s.Shape}, Reason: fmt.Sprintf("this is no matrix whose rows are whole blocks of the format %q", format)})
+	}
+	wide, cols := s.Cast(Float32), s.Shape[1]
+	blocks := Stream{DType: Uint8, Shape: []int{s.Shape[0], cols / f.Width(), int(f)}}
+	if f == quant.BF16 && s.DType == BFloat16 {
+		blocks.mapped = s.mapped
+	}
+	blocks.Rows = func(first, count int) *Tensor {
+		return (*Tensor)(eval.NewData(Uint8, []int{count, cols / f.Width(), int(f)}, func(memory []byte) error {
+			part := Stream{DType: Float32, Shape: []int{count, cols}, Rows: func(at, n int) *Tensor { return wide.Rows(first+at, n) }}
+			return part.Each(func(bytes []byte) error {
+				memory = encodeOnAllCores(f, memory, dtype.View[float32](bytes))
+				return nil
+			})
+		}))
+	}
+	return blocks
+}
+
+// encodeOnAllCores returns what is left of blocks.
+func encodeOnAllCores(f quant.Format, blocks []byte, x []float32) []byte {
+	var group sync.WaitGroup
+	for part := range slices.Chunk(x, (len(x)/runtime.GOMAXPROCS(0)/quant.BlockWidth+1)*quant.BlockWidth) {
+		into := blocks
+		group.Go(func() { f.Encode(into, part) })
+		blocks = blocks[f.Bytes(len(part)):]
+	}
+	group.Wait()
+	return blocks
+}
+
+// Stream returns the named tensor, which is read only as its rows are asked for, so the file must then still be open.
+func (f *File) Stream(name string) (Stream, error) {
+	d, shape, err := f.typeOf(name)
+	if err != nil {
+		return Stream{}, fmt.Errorf("%s: tensor %q: %w", f.file.Name(), name, err)
+	}
+	start := f.start + int64(f.infos[name].DataOffsets[0])
+	s := Stream{DType: d, Shape: shape}
+	s.Rows = func(first, count int) *Tensor {
+		part := slices.Clone(shape)
+		if len(part) > 0 {
+			part[0] = count
+		}
+		offset := start + int64(first*layout.Size(shape[min(len(shape), 1):])*d.Size())
+		return (*Tensor)(eval.NewData(d, part, func(memory []byte) error {
+			if _, err := f.file.ReadAt(memory, offset); err != nil {
+				return fmt.Errorf("%s: tensor %q: %w", f.file.Name(), name, err)
+			}
+			for i := 0; d == Bool && i < len(memory); i++ {
+				memory[i] = min(memory[i], 1)
+			}
+			return nil
+		}))
+	}
+	if d == BFloat16 && start%2 == 0 && s.Bytes() > 0 {
+		s.mapped = func() (mmap.MMap, int, error) {
+			const granularity = 64 << 10 // of a mapping's start, on any system
+			skipped := start % granularity
+			mapping, err := mmap.MapRegion(f.file, int(skipped)+s.Bytes(), mmap.RDONLY, 0, start-skipped)
+			return mapping, int(skipped), err
+		}
+	}
+	return s, nil
+}
+
+// SaveStreams is [Save] for streams.
+func SaveStreams(streams map[string]Stream, path string, metadata map[string]string) error {
+	if _, ok := streams["__metadata__"]; ok {
+		return fmt.Errorf("%s: safetensors reserves the name __metadata__", path)
+	}
+	entries := make(map[string]tensorfile.Entry, len(streams))
+	for name, s := range streams {
+		if layout.Size(s.Shape) > layout.MaxElements {
+			return fmt.Errorf("%s: tensor %q of shape %v is too large", path, name, s.Shape)
+		}
+		entries[name] = tensorfile.Entry{Type: graph.Type{DType: s.DType, Shape: s.Shape}, Each: s.Each}
+	}
+	return atomicfile.Write(path, func(w io.Writer) error { return tensorfile.Write(w, entries, metadata) })
+}
