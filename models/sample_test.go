@@ -13,7 +13,7 @@ func TestSamplingFollowsTheProbabilities(t *testing.T) {
 	for sampling, want := range map[Sampling][]float64{
 		{Temperature: 1}:                     {0.1, 0.4, 0.2, 0.3},
 		{Temperature: 0.5}:                   {1. / 30, 16. / 30, 4. / 30, 9. / 30},
-		{Temperature: 1, MinP: 0.45}: {0, 4. / 9, 2. / 9, 3. / 9},
+		{Temperature: 1, MinP: 0.45}:         {0, 4. / 9, 2. / 9, 3. / 9},
 		{Temperature: 1, TopK: 2}:            {0, 4. / 7, 0, 3. / 7},
 		{Temperature: 1, TopP: 0.75}:         {0, 4. / 9, 2. / 9, 3. / 9},
 		{Temperature: 1, TopK: 2, TopP: 0.5}: {0, 1, 0, 0},

@@ -15,7 +15,7 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-// AllLinear, as a target of LoRA, stands for every Linear layer but the model's head.
+// AllLinear is a target of LoRA that stands for every Linear layer but the model's head.
 const AllLinear = "all-linear"
 
 // LoRAConfig describes low-rank adapters, which add (Alpha/Rank)·B·A to weights. Its options are peft's.
@@ -131,7 +131,7 @@ func (c *LoRAConfig) inLayers(name string) bool {
 func valueFor[T int | float64](name string, byPattern map[string]T, usual T) (T, error) {
 	for _, key := range slices.Sorted(maps.Keys(byPattern)) {
 		matches, err := regexp.MatchString(`^(?:.*\.)?(?:`+key+`)$`, name)
-		if err != nil || !(byPattern[key] > 0 && byPattern[key] <= 1<<16) {
+		if inRange := byPattern[key] > 0 && byPattern[key] <= 1<<16; err != nil || !inRange {
 			return 0, cmp.Or(err, fmt.Errorf("the rank or alpha for %q is not between 0 and 65536", key))
 		}
 		if matches {

@@ -99,13 +99,17 @@ func TestKillsLoseNothing(t *testing.T) {
 	}
 }
 
-// The fixture is a run stopped after step 2, which every later version must go on with.
-func TestFormatVersion1Resumes(t *testing.T) {
-	const fixture = "testdata/checkpoint-v1/"
-	output := t.TempDir()
-	testutil.Must(t, os.CopyFS(output, os.DirFS(fixture+"stopped")))
-	command(t, append(trainArgs(fixture+"run.yaml", output), "-resume")...)
-	checkSeries(t, "loss", metrics(t, output)["loss"], metrics(t, fixture+"unbroken")["loss"], 1e-5)
+// Each fixture is a run stopped after step 2, which every later version must go on with.
+func TestEveryFormatResumes(t *testing.T) {
+	for _, fixture := range []string{"testdata/checkpoint-v1/", "testdata/checkpoint-v1-lora/", formatTwo} {
+		output := t.TempDir()
+		testutil.Must(t, os.CopyFS(output, os.DirFS(fixture+"stopped")))
+		var log bytes.Buffer
+		if status := cli.Run(t.Context(), append(trainArgs(fixture+"run.yaml", output), "-resume"), &log, &log); status != 0 || !strings.Contains(log.String(), "resuming after step 2") {
+			t.Fatalf("%s gives status %d and %q", fixture, status, &log)
+		}
+		checkSeries(t, fixture, metrics(t, output)["loss"], metrics(t, fixture+"unbroken")["loss"], 1e-5)
+	}
 }
 
 func TestTheResolvedConfigAndRecomputingGiveTheSameRun(t *testing.T) {

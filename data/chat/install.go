@@ -20,7 +20,7 @@ var specialLooking = regexp.MustCompile(`<\|\w+\|>|<｜[^｜\s]+｜>|<(?:start|e
 func Install(t *tokenizer.Tokenizer, source string) (*tokenizer.Tokenizer, error) {
 	var missing []string
 	for _, token := range specialLooking.FindAllString(source, -1) {
-		if id, ok := t.ID(token); !(ok && t.IsAdded(id)) && !slices.Contains(missing, token) {
+		if id, ok := t.ID(token); (!ok || !t.IsAdded(id)) && !slices.Contains(missing, token) {
 			missing = append(missing, token)
 		}
 	}

@@ -140,6 +140,6 @@ func (t *Template) render(messages []jinja.Value, tools jinja.Value, prompt bool
 	return text, err
 }
 
-func now(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+func now(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { //nolint:unparam // the library sets the signature
 	return jinja.NewString(strftime.Format(args[0].AsString(), time.Now())), nil
 }

@@ -156,7 +156,7 @@ func (d *dumper) quote(s string) {
 			d.WriteString(`\` + `"\nrtbf`[i:i+1])
 		case char < ' ' || d.ascii && char > '~':
 			for _, unit := range utf16.AppendRune(nil, char) {
-				fmt.Fprintf(d, `\u%04x`, unit)
+				_, _ = fmt.Fprintf(d, `\u%04x`, unit) // it only fills a buffer
 			}
 		default:
 			d.WriteRune(char)

@@ -49,6 +49,6 @@ func (c *Chat) Send(ctx context.Context, message string, options Options) iter.S
 				break
 			}
 		}
-		c.Messages = append(asked.Messages, chat.Message{Role: chat.Assistant, Content: answer.String()})
+		c.Messages = slices.Concat(asked.Messages, []chat.Message{{Role: chat.Assistant, Content: answer.String()}})
 	}
 }

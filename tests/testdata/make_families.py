@@ -53,7 +53,7 @@ def adapted_losses(folder: Path) -> list[float]:
     optimizer, losses = torch.optim.AdamW(params, lr=0.003, weight_decay=0), []
     for step in range(20):
         examples = [torch.tensor(TEXT[7 * step + n :][: n + 1]) for n in (5, 41, 18)]
-        loss = sum(F.cross_entropy(model(ids[None, :-1]).logits[0], ids[1:], reduction="sum") for ids in examples) / 64
+        loss = torch.stack([F.cross_entropy(model(ids[None, :-1]).logits[0], ids[1:], reduction="sum") for ids in examples]).sum() / 64
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -28,7 +28,8 @@ HUB = [
 WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 PATTERNS = [
     r"a+$", r"^\s*\w", r"[a-z&&[^aeb]]+", r"\b", r"\h{2}+|\R", r"(?<=a|the)\W|(?<!\s)\d", r"(.)\1+", r"(?i)k|[r-t]{2,}?'", r"(?m:.{,3})e\Z", r"\s*",
-    r"[[:punct:][:upper:]]++=|\p{^Alpha}{2}?", r"(?x) (a|ab) (?: c | =+ )* # a comment", r"(?>\p{Han}|\p{Lu}\p{M}*)+|[^\x00-\u024f\w]", r"\Ae|(?:a?)*b|=(?i)A|B",
+    r"[[:punct:][:upper:]]++=|\p{^Alpha}{2}?", r"(?x) (a|ab) (?: c | =+ )* # a comment", r"(?>\p{Han}|\p{Lu}\p{M}*)+|[^\x00-\u024f\w]",
+    r"\Ae|(?:a?)*b|=(?i)A|B",
 ]  # fmt: skip
 COMMON = "the The THE a an and ab abc b cat can't It's DON'T 'S 'ſ K do not , . ? ! = == 12 2024 3.14 -- _ İ ß ǅ é e\u0301 ﬁ ² ½ ™ ｶﾞ 한글 中文 ▁ Ġ ##".split()
 SPECIAL = "<s> </s> <mask> <unk> [CLS] [MASK] [UNK] <|endoftext|> <|im_end|> <|eot_id|> <extra_id_1> <extra_id_10> <0x41> Word word".split()
@@ -94,7 +95,8 @@ def small_specs() -> Iterator[tuple[str, dict[str, Any]]]:
     yield "digits", variant(gpt, pre_tokenizer=pre.Sequence([pre.Digits(True), pre.ByteLevel(False)]))
     yield "digit runs", variant(gpt, pre_tokenizer=pre.Sequence([pre.Digits(False), pre.Punctuation("merged_with_next"), spell]))
     both = processors.Sequence([processors.ByteLevel(trim_offsets=True), llama.post_processor])
-    yield "llama3", variant(gpt, {"ignore_merges": True, "merges": []}, pre_tokenizer=pre.Sequence([pre.Split(Regex(WORDS), "isolated"), spell]), post_processor=both)
+    words = pre.Sequence([pre.Split(Regex(WORDS), "isolated"), spell])
+    yield "llama3", variant(gpt, {"ignore_merges": True, "merges": []}, pre_tokenizer=words, post_processor=both)
     for form in (normalizers.NFC, normalizers.NFD, normalizers.NFKC, normalizers.NFKD, normalizers.Lowercase, normalizers.StripAccents, normalizers.Strip):
         yield form.__name__, variant(gpt, normalizer=form())
     yield "replace", variant(gpt, normalizer=normalizers.Sequence([normalizers.Replace(Regex(" {2,}|=+"), "_ "), normalizers.Replace("a", "")]))
@@ -158,7 +160,10 @@ def results(spec: dict[str, Any], texts: list[str], documents: list[str]) -> Ite
         tokenizer.no_truncation()
         if i % 5 == 4 or i % 7 == 6:
             tokenizer.enable_truncation(44 + tokenizer.num_special_tokens_to_add(i % 5 == 4))
-        e = tokenizer.encode(text, texts[i - 1]) if i % 5 == 4 else tokenizer.encode(text.split(" "), is_pretokenized=True) if i % 7 == 6 else tokenizer.encode(text)
+        if i % 5 == 4:
+            e = tokenizer.encode(text, texts[i - 1])
+        else:
+            e = tokenizer.encode(text.split(" "), is_pretokenized=True) if i % 7 == 6 else tokenizer.encode(text)
         words = [-1 if word is None else word for word in e.word_ids]
         columns = [e.ids, e.type_ids, words, [at for span in e.offsets for at in span]]
         yield checksum("".join(str(column).replace(",", "") for column in columns) + (tokenizer.decode(e.ids, False) if e.ids else ""))

@@ -55,7 +55,7 @@ func prepare(ctx context.Context, setup train.Setup, c config) (*train.Job[examp
 	}
 	t, job := &task{Model: m, beta: c.Preference.Beta}, language.NewJob[example](m)
 	job.Score, job.StepMetrics, job.State = t.score, true, &t.reference
-	job.Begin = func(ctx context.Context) error { return t.reference.compute(ctx, m.Model, setup.Processes) }
+	job.Begin = func(ctx context.Context) error { return t.compute(ctx, m.Model, setup.Processes) }
 	job.Read = func(ctx context.Context, files *data.Files) (*train.Examples[example], error) {
 		examples, err := t.read(ctx, files)
 		if err == nil && len(t.examples) > examples.Len() { // the starting model's scores are kept for these too

@@ -1,0 +1,76 @@
+package tests
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
+)
+
+const formatTwo = "testdata/checkpoint-v2/"
+
+func TestFrozenWeightsTrainAsRoundedOnesDoInTransformers(t *testing.T) {
+	var goldens map[tensor.Format][]float64
+	testutil.Must(t, json.Unmarshal(readFile(t, "testdata/frozen.json"), &goldens))
+	for _, format := range []tensor.Format{tensor.BF16, tensor.Q8, tensor.Q4} {
+		model, err := models.LoadWith(t.Context(), formatTwo+"base", models.LoadOptions{Frozen: format})
+		testutil.Must(t, err)
+		checkSeries(t, string(format), adaptedLosses(t, model), goldens[format], 2e-5)
+	}
+}
+
+func TestAnAdapterMergesIntoTheWeightsAsTheyWere(t *testing.T) {
+	output, prompt := t.TempDir(), parityTokens(t)[:20]
+	command(t, trainArgs(formatTwo+"run.yaml", output)...)
+	testutil.Close(t, "logits", logitsOf(loadModel(t, output, nil), prompt), logitsOf(loadModel(t, filepath.Join(output, "adapter"), nil), prompt), 2e-5)
+	held, _, err := tensor.Load(filepath.Join(output, "checkpoints", "step-6", "model.safetensors"))
+	testutil.Must(t, err)
+	if len(held) != 8 {
+		t.Errorf("the checkpoint has %d tensors, and the adapters 8", len(held))
+	}
+}
+
+func TestWhatIsSavedCanBeChosen(t *testing.T) {
+	narrow, bare := t.TempDir(), t.TempDir()
+	command(t, trainArgs(formatTwo+"run.yaml", narrow, "model.save_dtype=bf16")...)
+	saved, _, err := tensor.Load(filepath.Join(narrow, "model", "model.safetensors"))
+	testutil.Must(t, err)
+	if got := saved["model.layers.0.mlp.down_proj.weight"].DType(); got != tensor.BFloat16 {
+		t.Errorf("the weights are %v", got)
+	}
+	command(t, trainArgs(formatTwo+"run.yaml", bare, "model.save_merged=false")...)
+	if _, err := os.Stat(filepath.Join(bare, "model")); err == nil {
+		t.Error("it wrote model/")
+	}
+	command(t, "generate", "-model", bare, "-frozen", "q8", "-prompt", "a", "-max-tokens", "2")
+}
+
+func TestShardsHoldTheWholeModel(t *testing.T) {
+	model, folder := loadModel(t, formatTwo+"base", nil), t.TempDir()
+	testutil.Must(t, models.Save(model, folder))
+	testutil.Must(t, models.SaveWith(model, folder, models.SaveOptions{ShardBytes: 40_000}))
+	if files, _ := filepath.Glob(filepath.Join(folder, "*.safetensors")); len(files) != 3 {
+		t.Errorf("it wrote %v", files)
+	}
+	want := nn.State(model)
+	for name, got := range nn.State(loadModel(t, folder, nil)) {
+		testutil.Close(t, name, got, want[name], 0)
+	}
+}
+
+func TestAChangedBaseIsRefusedByName(t *testing.T) {
+	base, output := t.TempDir(), t.TempDir()
+	testutil.Must(t, os.CopyFS(base, os.DirFS(formatTwo+"base")))
+	args := append(trainArgs(formatTwo+"run.yaml", output, "model.from="+base), "-resume")
+	command(t, append(args, "-set", "train.steps=2")...)
+	weights := readFile(t, base, "model.safetensors")
+	weights[len(weights)-1] ^= 1
+	testutil.Must(t, os.WriteFile(filepath.Join(base, "model.safetensors"), weights, 0o666))
+	_, err := attempt(t, args...)
+	testutil.Fails(t, err, base, "have changed")
+}
