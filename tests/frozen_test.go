@@ -3,7 +3,9 @@ package tests
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/scree-ml/scree/internal/testutil"
@@ -60,6 +62,25 @@ func TestShardsHoldTheWholeModel(t *testing.T) {
 	want := nn.State(model)
 	for name, got := range nn.State(loadModel(t, folder, nil)) {
 		testutil.Close(t, name, got, want[name], 0)
+	}
+}
+
+func TestARunThatWillNotFitSaysWhatWould(t *testing.T) {
+	const model = "model={type: llama, config: {hidden_size: 512, num_attention_heads: 8, num_hidden_layers: 4, intermediate_size: 2048}, lora: {targets: all-linear}}"
+	attempt := func(flags ...string) (string, error) {
+		run := exec.CommandContext(t.Context(), os.Args[0], append(trainArgs(parityConfig, t.TempDir(), model, "train={steps: 1, batch_size: 16}", "data.seq_len=200"), flags...)...)
+		run.Env = append(os.Environ(), asCommand+"=1", "SCREE_MEMORY_LIMIT=150MiB")
+		output, err := run.CombinedOutput()
+		return string(output), err
+	}
+	refusal, err := attempt()
+	_, advice, ok := strings.Cut(refusal, "; with ")
+	if err == nil || !ok {
+		t.Fatalf("got %v and %q", err, refusal)
+	}
+	settings, _, _ := strings.Cut(advice, " it would take")
+	if output, err := attempt(strings.Fields(settings)...); err != nil {
+		t.Errorf("with %s it gives %s", settings, output)
 	}
 }
 
