@@ -1,7 +1,7 @@
 // Command work repeats one piece of work and prints its median time, in
 // milliseconds. bench/work.py does the same in PyTorch.
 //
-//	work [-seconds S] [-profile] mlp | conv | resnet | depthwise | lstm BATCHxSTEPSxWIDTH | generate | gpt2 | llama | matmul PRODUCT...
+//	work [-seconds S] [-profile] mlp | conv | resnet | depthwise | lstm BATCHxSTEPSxWIDTH | generate [MODEL FORMAT] | gpt2 | llama | matmul PRODUCT...
 package main
 
 import (

@@ -119,13 +119,16 @@ func languageStep(family string, config models.Config, layersField string) (func
 }
 
 // generate adds 64 tokens to a prompt of 16.
-func generate([]string) (func() error, error) {
-	model, err := models.Load(context.Background(), "openai-community/gpt2", models.Config{"eos_token_id": nil})
+func generate(args []string) (func() error, error) {
+	name, format, promptLength := "openai-community/gpt2", "", 16
+	if len(args) == 2 {
+		name, format, promptLength = args[0], args[1], 1 // as llama-bench has it
+	}
+	model, err := models.LoadWith(context.Background(), name, models.LoadOptions{Overrides: models.Config{"eos_token_id": nil}, Frozen: tensor.Format(format)})
 	if err != nil {
 		return nil, err
 	}
-	nn.SetTraining(model, false)
-	prompt, err := tensor.ToSlice[int32](tensor.Arange(16).Add(1000))
+	prompt, err := tensor.ToSlice[int32](tensor.Arange(promptLength).Add(1000))
 	return func() error {
 		for _, err := range models.Generate(context.Background(), model, prompt, models.Sampling{MaxTokens: 64}) {
 			if err != nil {

@@ -117,7 +117,7 @@ func reserve(bytes int) error {
 	if bytes >= smallest {
 		state.growth += bytes
 	}
-	due := state.growth > max(minGrowth, state.live/4)
+	due := state.growth > max(minGrowth, state.live/32)
 	state.Unlock()
 	if due && bytes <= limit {
 		Collect()
