@@ -3,7 +3,7 @@
 
 Each round runs each side in a process of its own, and takes the median of its repeats after a warm-up.
 The peer of a round is the fastest of those tried. The table gives the median of the rounds and their range.
-Needs Go, a C compiler, and torch, transformers, peft and pyyaml; the rows of processes need mpirun.
+Needs Go, a C compiler, and torch, transformers, peft and pyyaml; some rows need trl, llama-bench or mpirun.
 """
 
 import argparse
@@ -101,6 +101,18 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
     def tokenizing(name: str) -> Row:
         return Row(partial(bench.tokenize, name, True), "tokenizers", {"tokenizers": partial(bench.tokenize, name, False)})
 
+    def chats(task: str, count: int, against: str, flags: list[str]) -> Row:
+        ours = partial(bench.chats, SMOLLM2 | {"lora": LORA, "save_merged": False}, task, count)
+        return Row(ours, against, {"trl": partial(ours, flags)})
+
+    def from_blocks(kind: str) -> Row:
+        name = str(SMOLLM2["from"])
+        return Row(partial(bench.work, ["generate", name, kind]), "llama.cpp", {"llama.cpp": partial(bench.llama_cpp, name, kind)})
+
+    def frozen(kind: str) -> Row:
+        held = {form: partial(bench.train, Run(SMOLLM2 | {"lora": LORA, "frozen": form, "save_merged": False}, 1, 512, 5)) for form in (kind, "f32")}
+        return Row(held[kind], "float32", {"f32": held["f32"]})
+
     def peak(products: list[str]) -> Row:
         flops = sum(2 * math.prod(map(int, product[3:].split("x"))) for product in products)
         return Row(partial(bench.work, ["matmul", *products]), "the FMA peak", {"peak": partial(bench.limit, "peak", flops)})
@@ -118,6 +130,12 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         "uneven-padded": uneven("peft, padded", "padded"),
         "uneven-alone": uneven("peft, one at a time", "alone"),
         "uneven-scored": uneven("the same, scored logits only", "alone-scored"),
+        "sft-default": chats("causal-lm", 200, "TRL as it comes", []),
+        "sft-best": chats("causal-lm", 200, "TRL at its best", ["-best"]),
+        "dpo-best": chats("preference", 40, "TRL at its best", ["-best"]),
+        "step-q4": frozen("q4"),
+        "generate-q8": from_blocks("q8"),
+        "generate-q4": from_blocks("q4"),
         "small-12x64": training(Run(new_gpt2(4, 128, 64), 12, 64, 100)),
         "mlp": work(["mlp"]),
         "conv": work(["conv"]),

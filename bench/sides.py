@@ -91,6 +91,27 @@ class Bench:
             peak_mib = watch_host(subprocess.Popen([command, "tokenize", "-tokenizer", name, text], env=environment_with(cache), stdout=quiet, stderr=quiet))
             return Result((time.time() - started) * 1e3, peak_mib or sys.exit(f"tokenizing with {name} failed"))
 
+    def chats(self, model: Mapping[str, object], task: str, count: int, trl_flags: list[str] | None = None) -> Result:
+        """Times one epoch of uneven chats from launch to saved adapter: ours or, with its flags, TRL's."""
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            rows = uneven_pairs(folder / "chats.jsonl", count)
+            rows.write_text("".join(json.dumps(as_chat(json.loads(line), task)) + "\n" for line in rows.read_text().splitlines()))
+            config = {"task": task, "model": model, "data": {"train": str(rows), "seq_len": 1024}, "train": {"epochs": 1, "batch_size": 8}}
+            (folder / "run.yaml").write_text(json.dumps(config | {"output": str(folder / "run")}))
+            command = [self.program("cmd/train")] if trl_flags is None else [sys.executable, str(ROOT / "bench" / "trl_run.py"), *trl_flags]
+            with (folder / "log").open("w") as log:
+                started, environment = time.time(), environment_with(FAST_TORCH if trl_flags else {})
+                peak_mib = watch_host(subprocess.Popen([*command, "-config", folder / "run.yaml"], env=environment, stdout=log, stderr=log))
+            return Result((time.time() - started) * 1e3, peak_mib or sys.exit((folder / "log").read_text()))
+
+    def llama_cpp(self, name: str, kind: str) -> Result:
+        """Times 64 tokens of our export in the llama-bench on PATH, which should be built for this CPU."""
+        file = Path(self.folder.name) / "model.gguf"
+        subprocess.run([self.program("cmd/train"), "export", "-model", name, "-type", kind, "-out", file], check=True, capture_output=True)
+        command = ["llama-bench", "-m", str(file), "-p", "0", "-n", "64", "-t", str(os.cpu_count()), "-o", "json"]
+        return Result(statistics.median(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)[0]["samples_ns"]) / 1e6)
+
     def limit(self, name: str, amount: int) -> Result:
         """The time that the machine needs for that many operations (peak), or to read that many bytes (bandwidth)."""
         program = self.program(f"bench/{name}", ["cc", "-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", f"{name}.c"])
@@ -120,6 +141,16 @@ def uneven_pairs(path: Path, count: int, in_bytes: bool = False) -> Path:
             prompt, completion = ("".join(rng.choices(words, k=n)) for n in (length - length // 5, length // 5 - 1))
             print(json.dumps({"prompt": prompt, "completion": completion}), file=file)
     return path
+
+
+def as_chat(pair: Mapping[str, str], task: str) -> dict[str, object]:
+    def turn(role: str, words: list[str]) -> list[dict[str, str]]:
+        return [{"role": role, "content": " ".join(words)}]
+
+    prompt, answer = turn("user", pair["prompt"].split()), pair["completion"].split()
+    if task == "preference":
+        return {"prompt": prompt, "chosen": turn("assistant", answer), "rejected": turn("assistant", answer[::-1])}
+    return {"prompt": prompt, "completion": turn("assistant", answer)}
 
 
 def watch_host(process: subprocess.Popen[bytes]) -> float | None:

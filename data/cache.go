@@ -8,12 +8,15 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strconv"
 
 	"github.com/edsrzf/mmap-go"
 
@@ -32,7 +35,8 @@ var errFirstRecord = errors.New("the file starts well")
 func (f *Files) cachePath(ctx context.Context, t *Tokenizer, config PairConfig) (string, error) {
 	const formatVersion = 1
 	sum := sha256.New()
-	_, _ = fmt.Fprintln(sum, formatVersion, f.field, *cmp.Or(config.End, new(int32(-1))), config.MaxLength, t.Files()) // a hash cannot fail
+	_, _ = fmt.Fprint(sum, formatVersion, " ", f.field, " ", *cmp.Or(config.End, new(int32(-1))), " ", config.MaxLength, " ") // a hash cannot fail
+	printFiles(sum, t.Files())
 	if bytes.Contains(t.Files()["tokenizer.json"], []byte(`"Regex"`)) {
 		_, _ = fmt.Fprintln(sum, "as Oniguruma reads it") // version 1 read some patterns otherwise, under the plain key
 	}
@@ -175,4 +179,26 @@ func (g guarded) At(i int) (s Sequence, err error) {
 	}()
 	s, err = g.Dataset.At(i)
 	return Sequence{slices.Clone(s.Inputs), slices.Clone(s.Targets)}, err
+}
+
+// printFiles writes to a hash what fmt.Fprintln would, as format 1 has it, without holding all that text.
+func printFiles(sum hash.Hash, files map[string][]byte) {
+	text := []byte("map[")
+	for i, name := range slices.Sorted(maps.Keys(files)) {
+		if i > 0 {
+			text = append(text, ' ')
+		}
+		text = append(text, name+":["...)
+		for j, b := range files[name] {
+			if j > 0 {
+				text = append(text, ' ')
+			}
+			if text = strconv.AppendUint(text, uint64(b), 10); len(text) > 1<<16 {
+				sum.Write(text)
+				text = text[:0]
+			}
+		}
+		text = append(text, ']')
+	}
+	sum.Write(append(text, "]\n"...))
 }

@@ -16,25 +16,31 @@ type trie struct {
 type trieNode struct{ id, firstChild, children int32 }
 
 func newTrie(ids map[string]int32) *trie {
-	type subtree struct {
-		keys  []string
-		depth int
-	}
-	t := &trie{nodes: []trieNode{{id: none}}, labels: []byte{0}}
-	for node, queue := 0, []subtree{{keys: slices.Sorted(maps.Keys(ids))}}; len(queue) > 0; node, queue = node+1, queue[1:] {
-		keys, depth := queue[0].keys, queue[0].depth
-		if len(keys) > 0 && len(keys[0]) == depth {
-			t.nodes[node].id, keys = ids[keys[0]], keys[1:]
+	keys := slices.AppendSeq(make([]string, 0, len(ids)), maps.Keys(ids))
+	slices.Sort(keys)
+	size, previous := 1, ""
+	for _, key := range keys {
+		shared := 0
+		for shared < len(previous) && key[shared] == previous[shared] {
+			shared++
 		}
-		t.nodes[node].firstChild = int32(len(t.nodes))
-		for len(keys) > 0 {
-			label, count := keys[0][depth], 1
-			for count < len(keys) && keys[count][depth] == label {
-				count++
+		size, previous = size+len(key)-shared, key
+	}
+	// Until a node's turn comes, its fields hold its depth and the range of its keys.
+	t := &trie{nodes: append(make([]trieNode, 0, size), trieNode{0, 0, int32(len(keys))}), labels: make([]byte, 1, size)}
+	for i := range size {
+		node := &t.nodes[i]
+		depth, first, end := node.id, node.firstChild, node.children
+		*node = trieNode{id: none, firstChild: int32(len(t.nodes))}
+		if first < end && len(keys[first]) == int(depth) {
+			node.id, first = ids[keys[first]], first+1
+		}
+		for ; first < end; node.children++ {
+			label, start := keys[first][depth], first
+			for first < end && keys[first][depth] == label {
+				first++
 			}
-			t.nodes[node].children++
-			t.nodes, t.labels = append(t.nodes, trieNode{id: none}), append(t.labels, label)
-			queue, keys = append(queue, subtree{keys[:count], depth + 1}), keys[count:]
+			t.nodes, t.labels = append(t.nodes, trieNode{depth + 1, start, first}), append(t.labels, label)
 		}
 	}
 	return t

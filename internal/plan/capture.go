@@ -18,7 +18,6 @@ type Entry struct {
 	Node   *graph.Node
 	Value  *graph.Value // nil if the plan computes it
 	inputs []*graph.Node
-	found  int32 // the order in which Capture reached it
 	update int32 // 1 + the number of the update that replaces this node
 }
 
@@ -59,14 +58,7 @@ func Capture(outputs []*graph.Node, updates []Update) *Request {
 			r.add(in)
 		}
 	}
-	// The cache key omits an input's creation order, which does not affect the plan.
-	rank := func(e *Entry) uint64 {
-		if e.Value != nil {
-			return uint64(e.found)
-		}
-		return 1<<32 + e.Node.ID()
-	}
-	slices.SortFunc(r.Entries, func(a, b Entry) int { return cmp.Compare(rank(&a), rank(&b)) })
+	r.Entries = inOrder(r.Entries)
 	for i, e := range r.Entries {
 		r.index[e.Node] = int32(i)
 	}
@@ -76,6 +68,28 @@ func Capture(outputs []*graph.Node, updates []Update) *Request {
 		}
 	}
 	return r
+}
+
+// inOrder keeps the inputs in the order that they were found, since the order in
+// which they were created does not affect the plan, and so must not change its key.
+func inOrder(found []Entry) []Entry {
+	type place struct {
+		id    uint64
+		found int
+	}
+	ordered, pending := make([]Entry, 0, len(found)), make([]place, 0, len(found))
+	for i, e := range found {
+		if e.Value != nil {
+			ordered = append(ordered, e)
+		} else {
+			pending = append(pending, place{e.Node.ID(), i})
+		}
+	}
+	slices.SortFunc(pending, func(a, b place) int { return cmp.Compare(a.id, b.id) })
+	for _, p := range pending {
+		ordered = append(ordered, found[p.found])
+	}
+	return ordered
 }
 
 // A viewTable finds equal views of one buffer. A view of data gets its value as it is made, so
@@ -110,7 +124,7 @@ func (r *Request) add(n *graph.Node) bool {
 	if _, ok := r.index[n]; ok {
 		return false
 	}
-	e := Entry{Node: n, inputs: n.Inputs(), found: int32(len(r.Entries))}
+	e := Entry{Node: n, inputs: n.Inputs()}
 	// A constant stays one once it is evaluated, so that the key does not change.
 	if n.Op() != graph.Constant {
 		e.Value = n.Value()

@@ -1,0 +1,33 @@
+#!/usr/bin/env python3
+"""Trains LoRA with TRL as a config of ours says, and saves the adapter.
+
+With -best it takes what is fastest on a CPU: float32, one example at a time, and no gradient checkpointing.
+"""
+
+import argparse
+from pathlib import Path
+
+import yaml
+from datasets import Dataset
+from peft import LoraConfig
+from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("-config", type=Path, required=True)
+parser.add_argument("-best", action="store_true")
+args = parser.parse_args()
+run = yaml.safe_load(args.config.read_text())
+lora, batch = run["model"]["lora"], run["train"]["batch_size"]
+
+settings = {"output_dir": run["output"], "num_train_epochs": run["train"]["epochs"], "per_device_train_batch_size": batch, "use_cpu": True, "report_to": "none"}
+if args.best:
+    settings |= {"per_device_train_batch_size": 1, "gradient_accumulation_steps": batch, "bf16": False, "gradient_checkpointing": False, "save_strategy": "no"}
+trainer_type, config_type = (DPOTrainer, DPOConfig) if run["task"] == "preference" else (SFTTrainer, SFTConfig)
+trainer = trainer_type(
+    model=run["model"]["from"],
+    args=config_type(**settings),
+    train_dataset=Dataset.from_json(run["data"]["train"]),
+    peft_config=LoraConfig(r=lora["rank"], lora_alpha=lora["alpha"], target_modules=lora["targets"]),
+)
+trainer.train()
+trainer.save_model()
