@@ -21,6 +21,9 @@ type Inputs struct {
 	// Padding, if not nil, is a Bool [batch, keys] that is true at the positions that none may see.
 	// With a cache it covers the whole capacity.
 	Padding *tensor.Tensor
+	// Mask, if not nil, is a Bool [batch, positions, positions] that is false where a position may not
+	// see another. It does not go with a cache, and a body gets one only within its [Parts.MaskedUpTo].
+	Mask *tensor.Tensor
 }
 
 // PositionIDs returns Positions or, if that is nil, the vector that it stands for.
@@ -41,6 +44,9 @@ type Parts struct {
 	Body func(Inputs) *tensor.Tensor
 	// Head maps that to the logits.
 	Head *nn.Linear
+	// MaskedUpTo is the length of the longest segment in which a token depends on nothing but its position and what
+	// the Mask lets it see, as it does not past a sliding window. Within that, answers can share one copy of their prompt.
+	MaskedUpTo int
 }
 
 // PartsOf returns the parts of a model that has a method Parts() Parts of its own.

@@ -92,6 +92,8 @@ type AttentionInputs struct {
 	Positions *tensor.Tensor
 	// Segments, [batch, positions], packs several sequences into a row; see [tensor.AttentionConfig].
 	Segments *tensor.Tensor
+	// Mask, a Bool [batch, positions, keys], is false where a position may not see a key.
+	Mask *tensor.Tensor
 }
 
 // rotate gives heads their positions.
@@ -142,6 +144,11 @@ func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tenso
 	options := tensor.AttentionConfig{Dropout: a.Dropout.Rate(), Segments: in.Segments, Scale: c.Scale, Window: c.Window, SoftCap: c.SoftCap}
 	if in.Padding != nil {
 		options.Mask = in.Padding.Not().Unsqueeze(1).Unsqueeze(1)
+	}
+	if in.Mask != nil && options.Mask != nil {
+		options.Mask = options.Mask.And(in.Mask.Unsqueeze(1))
+	} else if in.Mask != nil {
+		options.Mask = in.Mask.Unsqueeze(1)
 	}
 	if c.Causal {
 		return a.Out.Forward(MergeHeads(in.Cache.Attend(a, q, k, v, options)))

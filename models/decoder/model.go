@@ -4,6 +4,7 @@
 package decoder
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/scree-ml/scree/models"
@@ -48,7 +49,10 @@ func (m *Model) Body(in models.Inputs) *tensor.Tensor {
 func (m *Model) Logits(hidden *tensor.Tensor) *tensor.Tensor { return m.Head.Forward(hidden) }
 
 // Parts gives the body and the head apart.
-func (m *Model) Parts() models.Parts { return models.Parts{Of: m, Body: m.Body, Head: m.Head} }
+func (m *Model) Parts() models.Parts {
+	n := m.config.Positions // past which dynamic rotary positions depend on the length, as LongRoPE's do past Recache
+	return models.Parts{Of: m, Body: m.Body, Head: m.Head, MaskedUpTo: min(n, cmp.Or(m.config.Window, n), cmp.Or(m.info.Recache, n))}
+}
 
 // Info describes the model.
 func (m *Model) Info() models.Info { return m.info }
@@ -81,7 +85,7 @@ func (b *Block) Forward(x *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
 
 // Apply maps [batch, positions, width] to the same shape.
 func (b *Block) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
-	context := nn.AttentionInputs{Cache: in.Cache, Positions: in.Positions, Segments: in.Segments, Padding: in.Padding}
+	context := nn.AttentionInputs{Cache: in.Cache, Positions: in.Positions, Segments: in.Segments, Padding: in.Padding, Mask: in.Mask}
 	attended := b.Attention.Attend(b.AttentionNorm.Forward(x), context)
 	if s := b.Sandwich; s != nil {
 		x = x.Add(s.AfterAttention.Forward(attended))
