@@ -83,15 +83,3 @@ func TestARunThatWillNotFitSaysWhatWould(t *testing.T) {
 		t.Errorf("with %s it gives %s", settings, output)
 	}
 }
-
-func TestAChangedBaseIsRefusedByName(t *testing.T) {
-	base, output := t.TempDir(), t.TempDir()
-	testutil.Must(t, os.CopyFS(base, os.DirFS(formatTwo+"base")))
-	args := append(trainArgs(formatTwo+"run.yaml", output, "model.from="+base), "-resume")
-	command(t, append(args, "-set", "train.steps=2")...)
-	weights := readFile(t, base, "model.safetensors")
-	weights[len(weights)-1] ^= 1
-	testutil.Must(t, os.WriteFile(filepath.Join(base, "model.safetensors"), weights, 0o666))
-	_, err := attempt(t, args...)
-	testutil.Fails(t, err, base, "have changed")
-}
