@@ -22,7 +22,6 @@ def ours(kind: str) -> float:
     return float(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["loss"])
 
 
-@torch.no_grad()
 def theirs(layers: Rounding, embedding: Rounding) -> float:
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     for name, p in model.named_parameters():
@@ -36,6 +35,7 @@ def in_blocks(kind: gguf.GGMLQuantizationType) -> Rounding:
     return lambda p: torch.tensor(gguf.dequantize(gguf.quantize(p.numpy(), kind), kind))
 
 
+torch.set_grad_enabled(False)
 exact = ours("f32")
 print(f"f32 {exact:.5f}, and in transformers {theirs(torch.clone, torch.clone):.5f}")
 losses = {kind: ours(kind) for kind in ("bf16", "q8", "q4")}
