@@ -99,7 +99,7 @@ func (t *Tokenizer) walk(text string, emit func(token Token, word int, matched s
 type wordCache map[string][]Token
 
 func (c wordCache) tokenize(model Model, word Text, emit func(Token)) (err error) {
-	const maxWords, maxWordBytes = 1 << 16, 64
+	const maxWords, maxWordBytes = 1 << 14, 32
 	for word.String != "" {
 		part := word.String
 		if m, ok := model.(*bpe); ok {

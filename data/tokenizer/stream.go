@@ -11,7 +11,7 @@ import (
 // A long text is encoded in windows that overlap. Tokens near a window's ends depend on what lies
 // beyond, so two windows are joined in the middle of their overlap, if they agree on the tokens there.
 const (
-	windowBytes = 64 << 10
+	windowBytes = 32 << 10
 	agreedBytes = 1 << 10
 	marginBytes = 512 // on each side of those
 )
