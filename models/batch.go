@@ -68,13 +68,12 @@ func (b *batch) together(ctx context.Context, parts Parts) error {
 		unseen = slices.Concat(unseen, make([]int32, pads[i]), text)
 	}
 	padding := tensor.FromSlice(pads, rows, 1)
+	f := newFeeder(b.model, cache, func(ids *tensor.Tensor) *tensor.Tensor {
+		positions := cache.Positions(ids.Dim(1)).Sub(padding).Maximum(0)
+		return parts.Body(Inputs{IDs: ids, Positions: positions, Cache: cache, Padding: tensor.Arange(capacity).Less(padding)})
+	})
 	for step, running := 0, rows; step < b.sampling.MaxTokens && running > 0; step++ {
-		ids := tensor.FromSlice(unseen, rows, len(unseen)/rows)
-		logits, err := feed(ctx, cache, ids.Dim(1), b.model.Logits, func(first, n int) *tensor.Tensor {
-			return parts.Body(Inputs{
-				IDs: ids.Narrow(1, first, n), Positions: cache.Positions(n).Sub(padding).Maximum(0), Cache: cache, Padding: tensor.Arange(capacity).Less(padding),
-			})
-		})
+		logits, err := f.feed(ctx, unseen, rows)
 		unseen = make([]int32, rows)
 		for i := 0; i < rows && err == nil; i++ {
 			if samplers[i] == nil {

@@ -25,10 +25,11 @@ func Generate(ctx context.Context, model Model, prompt []int32, sampling Samplin
 }
 
 // A Session generates from one model again and again, and keeps its cache between
-// prompts that each start with all that went before, as the turns of a chat do. It serves one goroutine.
+// prompts that each start with all that went before, as the turns of a chat do. It serves one goroutine,
+// and the model must not change while it is in use.
 type Session struct {
 	model    Model
-	cache    *nn.Cache
+	feeder   *feeder
 	capacity int
 	cached   []int32
 }
@@ -84,12 +85,12 @@ func capacityFor(prompt int, sampling Sampling, info Info) int {
 func (s *Session) logitsAfter(ctx context.Context, text []int32, capacity int) ([]float32, error) {
 	held, recache := len(s.cached), s.model.Info().Recache
 	if held == 0 || held >= len(text) || len(text) > s.capacity || held <= recache && len(text) > recache || !slices.Equal(s.cached, text[:held]) {
-		s.cache, s.capacity, s.cached = nn.NewCache(capacity), capacity, nil
+		cache := nn.NewCache(capacity)
+		s.feeder = newFeeder(s.model, cache, func(ids *tensor.Tensor) *tensor.Tensor { return s.model.Hidden(ids, cache) })
+		s.capacity, s.cached = capacity, nil
 	}
 	unseen := text[len(s.cached):]
-	logits, err := feed(ctx, s.cache, len(unseen), s.model.Logits, func(first, n int) *tensor.Tensor {
-		return s.model.Hidden(tensor.FromSlice(unseen[first:][:n], 1, n), s.cache)
-	})
+	logits, err := s.feeder.feed(ctx, unseen, 1)
 	if s.cached = append(s.cached, unseen...); err != nil {
 		s.cached = nil
 	}
@@ -106,29 +107,4 @@ func checkPrompt(prompt []int32, info Info) error {
 		return fmt.Errorf("the prompt has a token outside the model's vocabulary of %d", info.Vocabulary)
 	}
 	return nil
-}
-
-// feed adds that many positions to the cache, and returns each row's logits after the last. Chunks
-// are powers of two, so a few plans serve prompts of every length.
-func feed(ctx context.Context, cache *nn.Cache, count int, head func(*tensor.Tensor) *tensor.Tensor, body func(first, n int) *tensor.Tensor) ([]float32, error) {
-	const maxChunk = 256
-	cache.Expect(count)
-	for first := 0; ; {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		n := min(1<<(bits.Len(uint(count-first))-1), maxChunk)
-		hidden := body(first, n)
-		if first += n; first < count {
-			if err := cache.Commit(); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		logits := head(hidden.Index(1, -1))
-		if err := cache.Commit(logits); err != nil {
-			return nil, err
-		}
-		return tensor.ToSlice[float32](logits)
-	}
 }

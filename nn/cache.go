@@ -2,7 +2,10 @@ package nn
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -18,9 +21,11 @@ type Cache struct {
 	expected         int // the length that the chunks in hand will bring it to
 	layers           map[layerUse]*cached
 
-	pending []tensor.Assignment
+	pending []eval.Assignment
 	chunk   int
 	uses    map[Module]int // in this chunk
+
+	start *tensor.Tensor // if not nil, the length as data, for a step that will be replayed
 }
 
 // A layerUse tells apart the places at which a model uses one layer.
@@ -45,11 +50,20 @@ func (c *Cache) Len() int {
 	if c == nil {
 		return 0
 	}
+	c.start = nil // a step that is built on this number cannot be replayed
 	return c.length
 }
 
+// position returns Len as a tensor.
+func (c *Cache) position() *tensor.Tensor {
+	if c != nil && c.start != nil {
+		return c.start
+	}
+	return tensor.Scalar(c.Len())
+}
+
 // Positions returns the positions of the next n elements of the sequence.
-func (c *Cache) Positions(n int) *tensor.Tensor { return tensor.Arange(n).Add(c.Len()) }
+func (c *Cache) Positions(n int) *tensor.Tensor { return tensor.Arange(n).Add(c.position()) }
 
 // Expect says that n more positions are about to be fed, in any number of chunks. Rotary
 // positions that depend on the length of the sequence then treat all those chunks alike.
@@ -66,7 +80,7 @@ func (c *Cache) toCome(chunk int) int {
 // Attend is causal [tensor.Attention] over what the cache holds for layer, then
 // k and v. A mask in config covers the whole capacity. It panics if there is no room.
 func (c *Cache) Attend(layer Module, q, k, v *tensor.Tensor, config tensor.AttentionConfig) *tensor.Tensor {
-	config.Causal, config.Offset = true, c.Len()
+	config.Causal, config.Offset = true, 0
 	if c == nil {
 		return tensor.Attention(q, k, v, config)
 	}
@@ -84,10 +98,11 @@ func (c *Cache) Attend(layer Module, q, k, v *tensor.Tensor, config tensor.Atten
 		stored = c.makeRoom(stored, both, config.Window)
 	}
 	c.uses[layer]++
-	c.layers[use], config.Offset = stored, c.length-stored.first
+	c.layers[use], config.DynamicOffset = stored, c.position().Sub(stored.first)
 	for i, fresh := range both {
-		both[i] = stored.both[i].Value().IndexAdd(-2, tensor.Arange(c.chunk).Add(config.Offset), fresh) // onto zeros
-		c.pending = append(c.pending, stored.both[i].Assign(both[i]))
+		old := stored.both[i].Value()
+		both[i] = old.IndexAdd(-2, tensor.Arange(c.chunk).Add(config.DynamicOffset), fresh) // onto zeros
+		c.pending = append(c.pending, eval.Assignment{Variable: eval.VariableOf((*graph.Node)(old)), Value: (*graph.Node)(both[i])})
 	}
 	if mask := config.Mask; mask != nil && mask.Rank() > 0 && mask.Dim(-1) == c.capacity && config.Window > 0 {
 		config.Mask = mask.IndexSelect(-1, tensor.Arange(stored.size()).Add(stored.first).Minimum(c.capacity-1))
@@ -122,13 +137,17 @@ func (c *Cache) makeRoom(old *cached, fresh [2]*tensor.Tensor, window int) *cach
 // Commit evaluates outputs, and in the same plan stores the chunk that they were
 // computed from. What is not among them can no longer be evaluated.
 func (c *Cache) Commit(outputs ...*tensor.Tensor) error {
-	if c == nil {
+	if c == nil || slices.Contains(outputs, nil) { // Eval reports the nil
 		return tensor.Eval(outputs...)
 	}
+	return c.commitBy(func(pending []eval.Assignment) error { return eval.Commit(pending, graph.Recast[graph.Node](outputs)) })
+}
+
+func (c *Cache) commitBy(commit func([]eval.Assignment) error) error {
 	pending, chunk := c.pending, c.chunk
-	c.pending, c.chunk = nil, 0
+	c.pending, c.chunk, c.start = nil, 0, nil
 	clear(c.uses)
-	if err := tensor.Commit(pending, outputs...); err != nil {
+	if err := commit(pending); err != nil {
 		return err
 	}
 	c.length += chunk

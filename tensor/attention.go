@@ -18,6 +18,8 @@ type AttentionConfig struct {
 	// Offset is the position of the first query among the keys, as when earlier
 	// ones are cached. Changing it causes no new plan.
 	Offset int
+	// DynamicOffset, if not nil, is an integer scalar that is added to Offset.
+	DynamicOffset *Tensor
 	// Mask broadcasts to [..., heads, queries, keys]. A Bool mask is true where a
 	// query may see a key. A float one is a bias that is added to the scores.
 	Mask *Tensor
@@ -59,6 +61,9 @@ func Attention(q, k, v *Tensor, config AttentionConfig) *Tensor {
 		Causal: config.Causal, Window: min(config.Window, far), Dropout: config.Dropout,
 	}
 	in := attentionIn{Q: q.Cast(d).fourAxes(), K: k.Cast(d).fourAxes(), V: v.Cast(d).fourAxes(), Offset: Scalar(min(max(config.Offset, -far), far))}
+	if config.DynamicOffset != nil {
+		in.Offset = in.Offset.Add(config.DynamicOffset.asIndex(u).Reshape())
+	}
 	scores := layout.With(q.shape(), rank-1, k.Dim(-2))
 	if config.Dropout > 0 {
 		in.Seed = config.RNG.nextKey(scores)
@@ -104,7 +109,7 @@ func (c AttentionConfig) check(u opCheck, q, k, v *Tensor) {
 		u.fail("the mask must be bool or a float type, not %v", c.Mask.DType())
 	case c.Window < 0 || !(c.SoftCap >= 0) || math.IsInf(c.SoftCap, 1):
 		u.fail("window %d and soft cap %v must be finite and not negative", c.Window, c.SoftCap)
-	case c.Segments != nil && (q.Dim(-2) != k.Dim(-2) || c.Offset != 0):
+	case c.Segments != nil && (q.Dim(-2) != k.Dim(-2) || c.Offset != 0 || c.DynamicOffset != nil):
 		u.fail("segments need as many queries as keys, and no offset")
 	}
 }

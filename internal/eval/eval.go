@@ -70,18 +70,24 @@ func updatesOf(assignments []Assignment) []plan.Update {
 	return updates
 }
 
-func commit(assignments []Assignment, outputs []*graph.Node) (err error) {
+func commit(assignments []Assignment, outputs []*graph.Node) error {
+	_, err := runOnce(assignments, outputs)
+	return err
+}
+
+// runOnce returns the run that it made, or nil if there was nothing to do.
+func runOnce(assignments []Assignment, outputs []*graph.Node) (r *run, err error) {
 	pending := slices.DeleteFunc(slices.Clone(outputs), func(n *graph.Node) bool { return n.Value() != nil })
 	if len(pending)+len(assignments) == 0 {
-		return nil
+		return nil, nil
 	}
 	device, err := evalElsewhere(assignments, pending)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request, err := capture(pending, assignments)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if effects := takeEffects(request); effects != nil {
 		defer func() {
@@ -92,18 +98,21 @@ func commit(assignments []Assignment, outputs []*graph.Node) (err error) {
 		assignments = withEffects(assignments, effects)
 		request, err = capture(pending, assignments)
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
 	request.KeepRecomputed()
-	r := &run{request: request, device: device, assignments: assignments}
+	r = &run{request: request, device: device, assignments: assignments, outputs: request.Outputs}
+	if err := r.compile(); err != nil {
+		return nil, err
+	}
 	if err := r.execute(); err != nil {
-		return err
+		return nil, err
 	}
 	for _, n := range slices.Concat(request.Outputs, outputs) {
 		n.Forget()
 	}
-	return nil
+	return r, nil
 }
 
 // evalElsewhere chooses the device for a run, and evaluates beforehand the

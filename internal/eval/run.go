@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/engine"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
@@ -14,23 +15,25 @@ type run struct {
 	request     *plan.Request
 	device      engine.Device
 	assignments []Assignment
+	outputs     []*graph.Node // which get the request's results
 
-	plan     *plan.Plan
+	*compiled
+	scalars  []dtype.Scalar
 	bindings []engine.Binding
 	storages []*graph.Storage // behind each binding
 	acquired []*graph.Storage
 	claimed  []*graph.Storage
 }
 
-func (r *run) execute() error {
-	watch := currentWatch()
-	r.request.Unfused = watch.checkFinite
-	scalars := r.request.Scalars()
-	c, err := compile(r.request, scalars, r.device)
-	if err != nil {
-		return err
+func (r *run) compile() (err error) {
+	r.request.Unfused, r.scalars = currentWatch().checkFinite, r.request.Scalars()
+	if r.compiled, err = compile(r.request, r.scalars, r.device); err == nil {
+		r.scalars = append(r.scalars, r.plan.Constants...)
 	}
-	r.plan = c.plan
+	return err
+}
+
+func (r *run) execute() (err error) {
 	defer func() {
 		for _, s := range r.acquired {
 			s.Release()
@@ -39,9 +42,9 @@ func (r *run) execute() error {
 
 	finished := 0
 	if err = r.bind(); err == nil {
-		args := engine.Args{Bindings: r.bindings, Scalars: append(scalars, r.plan.Constants...), Group: r.request.Group}
-		args.AfterStep, args.Deferred = watch.hook(r.plan), slices.ContainsFunc(r.request.Outputs, (*graph.Node).Deferred)
-		finished, err = c.program.Run(args)
+		args := engine.Args{Bindings: r.bindings, Scalars: r.scalars, Group: r.request.Group}
+		args.AfterStep, args.Deferred = currentWatch().hook(r.plan), slices.ContainsFunc(r.outputs, (*graph.Node).Deferred)
+		finished, err = r.program.Run(args)
 	}
 	if err != nil {
 		if finished > r.plan.FirstUpdate {
@@ -80,7 +83,7 @@ func (r *run) bind() error {
 		}
 	}
 	for i, u := range r.request.Updates {
-		if err := r.bindUpdate(u.Old, r.assignments[i].Variable, viewed[inputs+i]); err != nil {
+		if err := r.bindUpdate(r.assignments[i].Variable, r.request.Reads(u.Old), viewed[inputs+i]); err != nil {
 			return err
 		}
 	}
@@ -114,7 +117,8 @@ func (r *run) bindInput(n *graph.Node, value *graph.Value) error {
 
 // bindUpdate finds the buffer that a variable's new value goes to: its own if
 // nobody else looks at that, and otherwise a copy.
-func (r *run) bindUpdate(old *graph.Node, v *Variable, viewed bool) error {
+func (r *run) bindUpdate(v *Variable, read, viewed bool) error {
+	old := v.Node()
 	value := old.Value()
 	if value != nil && viewed {
 		value.Storage.Pin()
@@ -126,7 +130,7 @@ func (r *run) bindUpdate(old *graph.Node, v *Variable, viewed bool) error {
 	}
 	var s *graph.Storage
 	var err error
-	if r.request.Reads(old) {
+	if read {
 		if value, err = moveValue(value, old.DType().Size(), r.device); err == nil {
 			s = value.Storage
 		}
@@ -143,13 +147,13 @@ func (r *run) bindUpdate(old *graph.Node, v *Variable, viewed bool) error {
 
 func (r *run) store() {
 	firstUpdate := len(r.acquired)
-	for i, n := range r.request.Outputs {
+	for i, n := range r.outputs {
 		out := r.plan.Outputs[i]
 		at := r.plan.Slots[out.Slot].Index
 		value := &graph.Value{Storage: r.storages[at], Layout: out.Layout}
 		value.Layout.Offset += r.bindings[at].Offset / out.DType.Size()
 		if update := at - firstUpdate; update >= 0 && update < len(r.assignments) {
-			value.Storage = r.request.Updates[update].Old.Value().Storage
+			value.Storage = r.assignments[update].Variable.Node().Value().Storage
 		}
 		n.SetValue(value)
 	}
