@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 
 	"github.com/scree-ml/scree/data/internal/records"
@@ -27,6 +28,7 @@ type Files struct {
 
 type file struct {
 	path  string
+	from  string   // the pattern that found it
 	spool *os.File // what came through the path, if it is a pipe, which can be read only once
 }
 
@@ -60,7 +62,7 @@ func (c FileConfig) Find(ctx context.Context, patterns ...string) (*Files, error
 			return nil, err
 		}
 		for _, path := range paths {
-			if err := f.add(path); err != nil {
+			if err := f.add(pattern, path); err != nil {
 				return nil, err
 			}
 		}
@@ -68,12 +70,12 @@ func (c FileConfig) Find(ctx context.Context, patterns ...string) (*Files, error
 	return f, nil
 }
 
-func (f *Files) add(path string) error {
+func (f *Files) add(pattern, path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	next, size := file{path: path}, info.Size()
+	next, size := file{path: path, from: pattern}, info.Size()
 	switch {
 	case info.Mode()&fs.ModeDevice != 0:
 		return fmt.Errorf("%s is a device, not a file", path)
@@ -105,6 +107,17 @@ func writeTemporary(write func(io.Writer) error) (*os.File, error) {
 		return nil, errors.Join(err, temporary.Close())
 	}
 	return temporary, nil
+}
+
+// Paths yields the pattern that found each file, and its path.
+func (f *Files) Paths() iter.Seq2[string, string] {
+	return func(yield func(pattern, path string) bool) {
+		for _, next := range f.files {
+			if !yield(next.from, next.path) {
+				return
+			}
+		}
+	}
 }
 
 // String names the first file and counts the rest.

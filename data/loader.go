@@ -6,8 +6,10 @@ import (
 	"errors"
 	"iter"
 	"math/bits"
+	"math/rand/v2"
 
 	"github.com/scree-ml/scree/dist"
+	"github.com/scree-ml/scree/internal/parallel"
 	"github.com/scree-ml/scree/internal/random"
 )
 
@@ -41,6 +43,9 @@ type Loader[T any] struct {
 	// Processes, if not nil, each get BatchSize examples of every batch, in the
 	// order of their ranks. Position then counts the examples of all.
 	Processes *dist.Group
+	// Transform, if not nil, is called on all the examples of a batch at once, for slow work such as decoding images.
+	// Its random numbers depend only on Seed and on the example's place among all that are handed out.
+	Transform func(example T, random *rand.Rand) (T, error)
 }
 
 // Epoch yields the rest of the current epoch. Its last batch may be short,
@@ -114,6 +119,9 @@ func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan st
 			example, err := l.Dataset.At(i)
 			next.batch, next.err = append(next.batch, example), err
 		}
+		if l.Transform != nil && next.err == nil {
+			next.err = l.transform(next.batch, first)
+		}
 		l.Position, more = end, more && next.err == nil
 		select {
 		case ready <- next:
@@ -121,6 +129,13 @@ func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan st
 			return
 		}
 	}
+}
+
+func (l *Loader[T]) transform(batch []T, first int) error {
+	return parallel.Each(len(batch), func(i int) (err error) {
+		batch[i], err = l.Transform(batch[i], rand.New(rand.NewPCG(random.Bits(l.Seed, 1), random.Bits(l.Seed, 2+first+i))))
+		return err
+	})
 }
 
 // shuffled returns where i goes in the permutation of [0, size) that key names.

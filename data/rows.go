@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/scree-ml/scree/data/internal/records"
@@ -30,6 +31,9 @@ func (r Row) JSON(field string) (json.RawMessage, error) { return r.row.JSON(r.f
 
 // Place returns the row's file and line.
 func (r Row) Place() string { return fmt.Sprintf("%s:%d", r.path, r.row.Line) }
+
+// Folder returns that of the row's file.
+func (r Row) Folder() string { return filepath.Dir(r.path) }
 
 // Renamed returns the same files, in which each key of columns is read from the column that it names.
 func (f *Files) Renamed(columns map[string]string) *Files {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/internal/hub"
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/nn"
@@ -27,13 +28,17 @@ const (
 // SaveAdapter writes the adapters that [nn.AddLoRA] gave the model with that config, and the modules that
 // train in full, as a folder that Python's peft loads. The base is the name of the model that they are for.
 func SaveAdapter(model Model, folder string, lora nn.LoRAConfig, base string) error {
+	return saveAdapter(model, folder, lora, base)
+}
+
+func saveAdapter(model described, folder string, lora nn.LoRAConfig, base string) error {
 	tensors := make(map[string]*tensor.Tensor)
 	for name, value := range nn.State(nn.Adapters(model)) {
-		tensors[peftPrefix+name] = value
+		tensors[peftPrefix+storedName(model, name)] = value
 	}
 	for name, v := range nn.Named(model) {
 		if lora.IsWhole(name) {
-			tensors[peftPrefix+name] = v.Value()
+			tensors[peftPrefix+storedName(model, name)] = v.Value()
 		}
 	}
 	if err := describeAdapter(model, folder, lora, base); err != nil {
@@ -42,10 +47,10 @@ func SaveAdapter(model Model, folder string, lora nn.LoRAConfig, base string) er
 	return tensor.Save(tensors, filepath.Join(folder, adapterWeightsFile), pytorchFormat)
 }
 
-func describeAdapter(model Model, folder string, lora nn.LoRAConfig, base string) error {
+func describeAdapter(model described, folder string, lora nn.LoRAConfig, base string) error {
 	return cmp.Or(
-		writeJSON(filepath.Join(folder, hub.AdapterFile), peftConfigOf(model, lora, base)),
-		writeJSON(filepath.Join(folder, baseConfigFile), model.Info().Config),
+		atomicfile.WriteJSON(filepath.Join(folder, hub.AdapterFile), peftConfigOf(model, lora, base)),
+		atomicfile.WriteJSON(filepath.Join(folder, baseConfigFile), model.Info().Config),
 	)
 }
 
@@ -58,7 +63,7 @@ func LoadAdapter(model Model, folder string) error {
 	return loadAdapter(context.Background(), model, repo)
 }
 
-func loadAdapter(ctx context.Context, model Model, repo hub.Repo) error {
+func loadAdapter(ctx context.Context, model described, repo hub.Repo) error {
 	path, err := repo.File(ctx, hub.AdapterFile)
 	if err != nil {
 		return err
@@ -71,9 +76,13 @@ func loadAdapter(ctx context.Context, model Model, repo hub.Repo) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	stored, weightsPath, err := readAdapterWeights(ctx, repo)
+	found, weightsPath, err := readAdapterWeights(ctx, repo)
 	if err != nil {
 		return err
+	}
+	stored, variables := make(tensors), nn.Named(model)
+	for name, t := range found {
+		stored[variableName(model, name, variables)] = t
 	}
 	if err := settleOtherWeights(model, &lora, stored); err != nil {
 		return fmt.Errorf("%s: %w", weightsPath, err)
@@ -124,7 +133,7 @@ func readAdapterWeights(ctx context.Context, repo hub.Repo) (tensors, string, er
 
 // settleOtherWeights deals with those that peft stores unasked, such as an embedding. One that is
 // not the model's own makes its module one that trains in full, so that it is saved again.
-func settleOtherWeights(model Model, lora *nn.LoRAConfig, stored tensors) error {
+func settleOtherWeights(model nn.Module, lora *nn.LoRAConfig, stored tensors) error {
 	named, originals := nn.Named(model), nn.MergedStreams(model)
 	for _, name := range stored.Names() {
 		own, t := originals[name], stored[name]

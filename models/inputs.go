@@ -24,6 +24,23 @@ type Inputs struct {
 	// Mask, if not nil, is a Bool [batch, positions, positions] that is false where a position may not
 	// see another. It does not go with a cache, and a body gets one only within its [Parts.MaskedUpTo].
 	Mask *tensor.Tensor
+
+	// The rest are for a [Network].
+
+	// Types, if not nil, has the shape of IDs. It is 1 in the second text of a pair.
+	Types *tensor.Tensor
+	// Pixels, [batch, channels, height, width], take the place of all those for a model of images.
+	Pixels *tensor.Tensor
+	// Picked, if not nil, lists the only tokens whose vectors are wanted, counted along one row after another.
+	Picked *tensor.Tensor
+}
+
+// Pick turns a vector for each token, [batch, positions, width], into [wanted tokens, width].
+func (in Inputs) Pick(x *tensor.Tensor) *tensor.Tensor {
+	if x = x.Flatten(0, 1); in.Picked != nil {
+		return x.IndexSelect(0, in.Picked)
+	}
+	return x
 }
 
 // PositionIDs returns Positions or, if that is nil, the vector that it stands for.
@@ -40,7 +57,8 @@ type Parts struct {
 	// Of is the model that they are parts of. A model that embeds another gets its
 	// Parts method too, but may compute something else, and this tells them apart.
 	Of Model
-	// Body maps inputs to [batch, positions, width]. It must honour all their fields.
+	// Body maps inputs to [batch, positions, width]. It must honour all their fields, and depend on nothing else
+	// that changes, since generation replays its plan.
 	Body func(Inputs) *tensor.Tensor
 	// Head maps that to the logits.
 	Head *nn.Linear

@@ -40,12 +40,8 @@ type LoadOptions struct {
 
 // LoadWith is [Load] with more options.
 func LoadWith(ctx context.Context, name string, options LoadOptions) (Model, error) {
-	base, adapter, err := resolve(ctx, name)
+	l, adapter, err := newLoader(ctx, name, options)
 	if err != nil {
-		return nil, err
-	}
-	l := loader{LoadOptions: options, ctx: ctx, repo: base}
-	if err := l.readConfig(adapter); err != nil {
 		return nil, err
 	}
 	model, err := l.load()
@@ -98,7 +94,21 @@ type loader struct {
 	path   string // of the config
 	family Family
 	config Config
-	stored int // the base's own vocabulary, or 0 if it does not say
+	stored int  // the base's own vocabulary, or 0 if it does not say
+	isBase bool // of a checkpoint that is being loaded
+}
+
+// timmType is the model_type that transformers gives to timm's models, whose configs have none.
+const timmType = "timm_wrapper"
+
+// newLoader reads the config, and returns the adapter that the name stands for, if any.
+func newLoader(ctx context.Context, name string, options LoadOptions) (*loader, *hub.Repo, error) {
+	base, adapter, err := resolve(ctx, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	l := &loader{LoadOptions: options, ctx: ctx, repo: base}
+	return l, adapter, l.readConfig(adapter)
 }
 
 func (l *loader) readConfig(adapter *hub.Repo) (err error) {
@@ -122,6 +132,9 @@ func (l *loader) readConfig(adapter *hub.Repo) (err error) {
 		return err
 	}
 	modelType, _ := cmp.Or(stored["model_type"], l.Overrides["model_type"]).(string)
+	if modelType == "" && stored["pretrained_cfg"] != nil {
+		modelType = timmType
+	}
 	if l.family, err = familyOf(modelType); err != nil {
 		return fmt.Errorf("%s: model_type: %w", l.path, err)
 	}
@@ -134,6 +147,14 @@ func (l *loader) readConfig(adapter *hub.Repo) (err error) {
 	} else {
 		l.Vocabulary = 0
 	}
+	if adapter != nil && trained == "" {
+		if err := l.adoptHead(*adapter); err != nil {
+			return err
+		}
+	}
+	if l.family.New == nil {
+		return nil
+	}
 	return addGenerationConfig(l.ctx, l.repo, l.config, l.Overrides)
 }
 
@@ -142,15 +163,11 @@ func (l *loader) load() (model Model, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.path, err)
 	}
-	weights, err := openWeights(l.ctx, l.repo, l.family)
+	weights, err := openWeights(l.ctx, l.repo, l.family.Rename)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil || !l.Lazy && l.Frozen == "" { // otherwise the files close once nothing refers to them
-			err = errors.Join(err, weights.close())
-		}
-	}()
+	defer l.release(weights, &err)
 	if _, separate := nn.State(model)[l.family.Head]; !separate {
 		separate, err = weights.tie(l.family)
 		if separate && l.Overrides["tie_word_embeddings"] == nil {
@@ -162,8 +179,15 @@ func (l *loader) load() (model Model, err error) {
 		}
 	}
 	weights.grow(l.Vocabulary, l.family.Embedding, l.family.Head)
-	if err := weights.give(model, l.Frozen, l.Lazy); err != nil {
+	if err := weights.give(model, nil, l.Frozen, l.Lazy); err != nil {
 		return nil, fmt.Errorf("%s does not fit its config: %w", weights.path, err)
 	}
 	return model, nil
+}
+
+// release closes the files, unless they are still to be read. They then close once nothing refers to them.
+func (l *loader) release(w *weights, err *error) {
+	if *err != nil || !l.Lazy && l.Frozen == "" {
+		*err = errors.Join(*err, w.close())
+	}
 }

@@ -1,5 +1,6 @@
-// Package models holds what causal language models share: reading and writing
-// Hugging Face folders, fetching them from the hub, and generating text.
+// Package models holds what pretrained models share: reading and writing Hugging Face folders,
+// fetching them from the hub, and generating text. A [Model] is a causal language model,
+// and a [Network] classifies, tags or embeds.
 //
 // A family of models is a package that calls [Register]. Import it for that:
 //
@@ -47,6 +48,8 @@ type Family struct {
 	// New returns a model with random weights. It must refuse by name any field
 	// that changes the maths and that it cannot honour.
 	New func(config Config) (Model, error)
+	// NewNetwork is New for a family that is no language model. A language model that has [Parts] needs none.
+	NewNetwork func(config Config, head Head) (*Network, error)
 	// Fields are those that a user may set even if config.json lacks them.
 	Fields []string
 	// Normalize, if not nil, returns a copy of some fields with each under its one name. It is
@@ -113,16 +116,24 @@ func (f Family) override(base, overrides Config) (Config, error) {
 
 var sharedFields = []string{
 	"model_type", "architectures", "vocab_size", "tie_word_embeddings", "use_cache",
-	"bos_token_id", "eos_token_id", "pad_token_id",
+	"bos_token_id", "eos_token_id", "pad_token_id", "id2label", "label2id", "num_labels", "problem_type", "classifier_dropout",
 }
 
-func (f Family) build(config Config) (model Model, err error) {
+func (f Family) build(config Config) (Model, error) {
+	if f.New == nil {
+		return nil, fmt.Errorf("model type %q does not write text; its tasks are classify, tag and embed", f.Type)
+	}
+	return construct(f, config, f.New)
+}
+
+// construct calls one of a family's constructors.
+func construct[M any](f Family, config Config, create func(Config) (M, error)) (made M, err error) {
 	if config["quantization_config"] != nil {
-		return nil, &FieldError{"quantization_config", "quantized weights are not supported"}
+		return made, &FieldError{"quantization_config", "quantized weights are not supported"}
 	}
 	config["model_type"] = f.Type
-	if misuse := tensor.Catch(func() { model, err = f.New(config) }); misuse != nil {
-		return nil, misuse
+	if misuse := tensor.Catch(func() { made, err = create(config) }); misuse != nil {
+		return made, misuse
 	}
-	return model, err
+	return made, err
 }

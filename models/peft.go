@@ -14,7 +14,7 @@ import (
 // peftConfig is the part of adapter_config.json that we honour.
 type peftConfig struct {
 	Kind       string  `json:"peft_type"`
-	Task       string  `json:"task_type"`
+	Task       string  `json:"task_type,omitempty"`
 	Base       string  `json:"base_model_name_or_path"`
 	Rank       int     `json:"r"`
 	Alpha      float64 `json:"lora_alpha"`
@@ -40,9 +40,25 @@ func (list *oneOrMore[T]) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]T)(list))
 }
 
-func peftConfigOf(model Model, lora nn.LoRAConfig, base string) peftConfig {
+// peftTask returns the task_type of a model's adapters. That of images is none.
+func peftTask(model described) string {
+	n, isNetwork := model.(*Network)
+	switch {
+	case !isNetwork:
+		return "CAUSAL_LM"
+	case n.Vocabulary == 0:
+		return ""
+	case len(n.Head) == 0:
+		return "FEATURE_EXTRACTION"
+	case strings.Contains(fmt.Sprint(n.Config["architectures"]), string(TokenHead)):
+		return "TOKEN_CLS"
+	}
+	return "SEQ_CLS"
+}
+
+func peftConfigOf(model described, lora nn.LoRAConfig, base string) peftConfig {
 	c := peftConfig{
-		Kind: "LORA", Task: "CAUSAL_LM", Base: base, Rank: lora.Rank, Alpha: lora.Alpha, Dropout: lora.Dropout, Targets: lora.Pattern,
+		Kind: "LORA", Task: peftTask(model), Base: base, Rank: lora.Rank, Alpha: lora.Alpha, Dropout: lora.Dropout, Targets: lora.Pattern,
 		Layers: lora.Layers, Ranks: lora.Ranks, Alphas: lora.Alphas, RankStabilized: lora.RankStabilized, DoRA: lora.DoRA, Whole: lora.Whole, KeepTied: lora.KeepTied,
 	}
 	targets := slices.Clone(lora.Targets)
@@ -64,7 +80,7 @@ func peftConfigOf(model Model, lora nn.LoRAConfig, base string) peftConfig {
 }
 
 // loraOf reads adapter_config.json.
-func loraOf(fields Config, model Model) (nn.LoRAConfig, error) {
+func loraOf(fields Config, model nn.Module) (nn.LoRAConfig, error) {
 	c := peftConfig{Rank: 8, Alpha: 8} // peft's defaults
 	if err := cmp.Or(checkPeftFields(fields), fields.Decode(&c)); err != nil {
 		return nn.LoRAConfig{}, err
@@ -96,7 +112,7 @@ func loraOf(fields Config, model Model) (nn.LoRAConfig, error) {
 // understood are the fields that peftConfig leaves out when they are empty, and those that change no
 // result, or only matter beside one that is refused.
 var understood = []string{
-	"layers_to_transform", "rank_pattern", "alpha_pattern", "use_rslora", "use_dora", "modules_to_save", "ensure_weight_tying", "layers_pattern",
+	"task_type", "layers_to_transform", "rank_pattern", "alpha_pattern", "use_rslora", "use_dora", "modules_to_save", "ensure_weight_tying", "layers_pattern",
 	"auto_mapping", "peft_version", "revision", "inference_mode", "megatron_core", "qalora_group_size", "eva_config", "runtime_config",
 }
 

@@ -2,7 +2,6 @@ package models
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,13 +32,21 @@ type SaveOptions struct {
 
 // SaveWith is [Save] with more options.
 func SaveWith(model Model, folder string, options SaveOptions) error {
-	streams := nn.MergedStreams(model)
-	for name, s := range streams {
+	return save(model, folder, options)
+}
+
+// A described module is a [Model] or a [Network].
+type described interface{ Info() Info }
+
+func save(model described, folder string, options SaveOptions) error {
+	merged, streams := nn.MergedStreams(model), make(map[string]tensor.Stream)
+	for name, s := range merged {
 		if options.DType != 0 && s.DType.IsFloat() {
-			streams[name] = s.Cast(options.DType)
+			merged[name] = s.Cast(options.DType)
 		}
+		streams[storedName(model, name)] = merged[name]
 	}
-	if err := saveConfig(model, folder, streams); err != nil {
+	if err := saveConfig(model, folder, merged); err != nil {
 		return err
 	}
 	shards, total := intoShards(streams, cmp.Or(options.ShardBytes, 5e9))
@@ -59,7 +66,7 @@ func SaveWith(model Model, folder string, options SaveOptions) error {
 	if err := os.Remove(filepath.Join(folder, weightsFile)); err != nil && !errors.Is(err, fs.ErrNotExist) { // an older one would be preferred
 		return err
 	}
-	return writeJSON(filepath.Join(folder, indexFile), map[string]any{"metadata": map[string]int{"total_size": total}, "weight_map": files})
+	return atomicfile.WriteJSON(filepath.Join(folder, indexFile), map[string]any{"metadata": map[string]int{"total_size": total}, "weight_map": files})
 }
 
 func intoShards(streams map[string]tensor.Stream, most int) (shards []map[string]tensor.Stream, total int) {
@@ -76,14 +83,16 @@ func intoShards(streams map[string]tensor.Stream, most int) (shards []map[string
 
 // Describe writes into a folder all but the weights: a model's config or, if it has adapters, theirs, with
 // the name of their base. Load can then read a folder in which [nn.Save] has put the variables that train.
-func Describe(model Model, folder, base string) error {
+func Describe(model Model, folder, base string) error { return describe(model, folder, base) }
+
+func describe(model described, folder, base string) error {
 	if lora, ok := nn.LoRAOf(model); ok {
 		return describeAdapter(model, folder, lora, base)
 	}
 	return saveConfig(model, folder, nn.MergedStreams(model))
 }
 
-func saveConfig(model Model, folder string, state map[string]tensor.Stream) error {
+func saveConfig(model described, folder string, state map[string]tensor.Stream) error {
 	config := maps.Clone(model.Info().Config)
 	for _, stale := range []string{"_name_or_path", "transformers_version", generationFile} {
 		delete(config, stale)
@@ -96,21 +105,9 @@ func saveConfig(model Model, folder string, state map[string]tensor.Stream) erro
 		config["tie_word_embeddings"] = false // an adapter may have parted them
 	}
 	if generation := model.Info().Config.generation(); generation != nil {
-		if err := writeJSON(filepath.Join(folder, generationFile), generation); err != nil {
+		if err := atomicfile.WriteJSON(filepath.Join(folder, generationFile), generation); err != nil {
 			return err
 		}
 	}
-	return writeJSON(filepath.Join(folder, configFile), config)
-}
-
-// writeJSON makes the file's folder if need be.
-func writeJSON(path string, v any) error {
-	encoded, err := json.MarshalIndent(v, "", "  ")
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o777)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return atomicfile.WriteBytes(path, append(encoded, '\n'))
+	return atomicfile.WriteJSON(filepath.Join(folder, configFile), config)
 }

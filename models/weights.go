@@ -34,11 +34,12 @@ type storedTensor struct {
 	rows int // if it has fewer, it is given more
 }
 
-func openWeights(ctx context.Context, repo hub.Repo, family Family) (*weights, error) {
+// openWeights takes a function like [Family.Rename], or nil.
+func openWeights(ctx context.Context, repo hub.Repo, rename func(string) string) (*weights, error) {
 	path, err := repo.FirstOf(ctx, weightsFile, indexFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; if it has a pickle such as pytorch_model.bin, convert that in Python with "+
-			"AutoModelForCausalLM.from_pretrained(folder).save_pretrained(folder)", err)
+			"AutoModelForCausalLM.from_pretrained(folder).save_pretrained(folder), or the class that it has", err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -50,7 +51,7 @@ func openWeights(ctx context.Context, repo hub.Repo, family Family) (*weights, e
 	}
 	w := &weights{path: path, stored: make(map[string]storedTensor)}
 	for _, path := range paths {
-		if err := w.add(path, family); err != nil {
+		if err := w.add(path, rename); err != nil {
 			return nil, errors.Join(err, w.close())
 		}
 	}
@@ -74,7 +75,7 @@ func shards(ctx context.Context, repo hub.Repo, indexPath string) (paths []strin
 	return paths, nil
 }
 
-func (w *weights) add(path string, family Family) error {
+func (w *weights) add(path string, rename func(string) string) error {
 	file, err := tensor.Open(path)
 	if err != nil {
 		return err
@@ -82,8 +83,8 @@ func (w *weights) add(path string, family Family) error {
 	w.files = append(w.files, file)
 	for _, stored := range file.Names() {
 		name := stored
-		if family.Rename != nil {
-			name = family.Rename(stored)
+		if rename != nil {
+			name = rename(stored)
 		}
 		if earlier, ok := w.stored[name]; ok {
 			return fmt.Errorf("%s: tensor %s is stored twice, as %s and %s", path, name, earlier.name, stored)
@@ -131,13 +132,15 @@ func (w *weights) stream(name string) (tensor.Stream, error) {
 	return tensor.StreamOf(tensor.Cat(0, t, t.Mean(0).Broadcast(stored.rows-t.Dim(0), t.Dim(1)))), nil
 }
 
-// give starts each variable of the model from its stored tensor.
-func (w *weights) give(model Model, frozen tensor.Format, lazy bool) error {
+// give starts each variable of the model from its stored tensor. Those that are optional may have none, and are not frozen.
+func (w *weights) give(model nn.Module, optional map[*tensor.Variable]bool, frozen tensor.Format, lazy bool) error {
 	var mismatch nn.MismatchError
 	streams := make(map[string]tensor.Stream)
 	for _, v := range nn.Variables(model) {
 		if _, ok := w.stored[v.Name]; !ok {
-			mismatch.Missing = append(mismatch.Missing, v.Name)
+			if !optional[v.Variable] {
+				mismatch.Missing = append(mismatch.Missing, v.Name)
+			}
 			continue
 		}
 		s, err := w.stream(v.Name)
@@ -158,7 +161,9 @@ func (w *weights) give(model Model, frozen tensor.Format, lazy bool) error {
 		return &mismatch
 	}
 	if frozen != "" {
-		nn.SetTrainable(model, false)
+		for _, p := range nn.Params(model) {
+			p.SetTrainable(optional[p])
+		}
 		return nn.Freeze(model, frozen, streams)
 	}
 	if lazy {

@@ -58,13 +58,7 @@ func NewMultiHeadAttention(c MultiHeadAttentionConfig) *MultiHeadAttention {
 		panic(&tensor.Error{Op: "attention", Reason: fmt.Sprintf("width %d, %d heads and %d key heads do not divide evenly", c.Width, c.Heads, c.KVHeads)})
 	}
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/c.Heads)
-	linear := func(in, out int) *Linear {
-		layer := NewLinear(in, out)
-		if c.NoBias {
-			layer.Bias = nil
-		}
-		return layer
-	}
+	linear := func(in, out int) *Linear { return NewLinearWith(in, out, !c.NoBias) }
 	a, queries, keys := &MultiHeadAttention{Dropout: NewDropout(c.Dropout), config: c}, c.Heads*c.HeadWidth, c.KVHeads*c.HeadWidth
 	if c.Joint {
 		a.QKV = linear(c.Width, queries+2*keys)

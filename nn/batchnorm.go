@@ -13,6 +13,8 @@ type BatchNorm struct {
 	RunningMean, RunningVar *tensor.Variable `nn:",buffer"`
 	Batches                 *tensor.Variable `nn:"num_batches_tracked,buffer"`
 	Momentum, Eps           float64
+	// Frozen has it use the running statistics, and leave them alone, even while training.
+	Frozen bool
 }
 
 // NewBatchNorm returns a layer with Momentum 0.1 and Eps 1e-5.
@@ -27,7 +29,7 @@ func NewBatchNorm(channels int) *BatchNorm {
 // Forward normalizes [batch, channels, ...].
 func (l *BatchNorm) Forward(x *tensor.Tensor) *tensor.Tensor {
 	full := x.FullPrecision()
-	if !l.Training() {
+	if !l.Training() || l.Frozen {
 		scale := l.RunningVar.Value().Add(l.Eps).Rsqrt().Mul(l.Weight)
 		return full.Sub(perChannel(l.RunningMean.Value(), x)).Mul(perChannel(scale, x)).Add(perChannel(l.Bias.Value(), x)).CastLike(x)
 	}

@@ -21,6 +21,15 @@ func NewLinear(in, out int) *Linear {
 	return &Linear{Weight: uniformByFanIn(in, out, in), Bias: uniformByFanIn(in, out)}
 }
 
+// NewLinearWith is [NewLinear] for a layer that may have no bias.
+func NewLinearWith(in, out int, bias bool) *Linear {
+	layer := NewLinear(in, out)
+	if !bias {
+		layer.Bias = nil
+	}
+	return layer
+}
+
 // matrix returns the weight as [out, in].
 func (l *Linear) matrix() *tensor.Tensor {
 	if l.original != nil {

@@ -12,7 +12,8 @@ import (
 // is not listed counts as the nearest folder above it that is.
 var rows = []string{
 	"internal", "internal/graph", "internal/fused", "internal/plan", "internal/engine", "backend", "internal/fault", "backend/cpu backend/cuda", "internal/eval", "internal/tensorfile", "tensor",
-	"autograd dist", "nn dist/mpi", "optim data", "models", "models/decoder models/textgen", "models/gpt2 models/llama models/qwen models/mistral models/gemma models/phi configs", "models/gguf", "train", "train/tasks", "train/cli", "cmd examples bench backend/cuda/cost tests internal/testutil internal/conformance",
+	"autograd dist", "nn dist/mpi", "optim data", "models", "models/decoder models/encoder models/textgen internal/pretrained",
+	"models/bert models/modernbert models/vit models/resnet models/gpt2 models/llama models/qwen models/mistral models/gemma models/phi configs", "models/gguf models/pipeline", "train", "train/tasks", "train/cli", "cmd examples bench backend/cuda/cost tests internal/testutil internal/conformance",
 }
 
 func rowOf(pkg string) (row int, owner string) {

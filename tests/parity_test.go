@@ -53,7 +53,7 @@ func checkSeries(t *testing.T, name string, got, want []float64, tolerance float
 		t.Fatalf("%s has %d values, want %d", name, len(got), len(want))
 	}
 	for i := range want {
-		if !(math.Abs(got[i]-want[i]) <= tolerance*want[i]) {
+		if !(math.Abs(got[i]-want[i]) <= tolerance*math.Abs(want[i])) {
 			t.Errorf("%s at step %d is %v, want %v", name, i+1, got[i], want[i])
 		}
 	}

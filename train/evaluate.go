@@ -22,6 +22,8 @@ type Score struct {
 	// Loss is the mean over Count examples or tokens.
 	Loss  *tensor.Tensor
 	Count int
+	// Weight, if not 0, is the sum of their weights, in a weighted mean.
+	Weight float64
 	// Metrics are means over the same, by name, such as "accuracy". Training computes them only with StepMetrics.
 	Metrics map[string]*tensor.Tensor
 }
@@ -31,7 +33,17 @@ type Report struct {
 	Loss    float64
 	Count   int
 	Metrics map[string]float64
+	// Confusion is nil, unless a task's Judge gives one.
+	Confusion *Confusion `json:"-"`
 }
+
+// A Confusion counts, for each true label, how often each was predicted.
+type Confusion struct {
+	Labels []string
+	Counts [][]int
+}
+
+func (s Score) weight() float64 { return cmp.Or(s.Weight, float64(max(s.Count, 0))) }
 
 func (f LossFunc[B]) score(batch B) Score {
 	loss, count := f(batch)
@@ -52,12 +64,19 @@ func (l *Loop[B]) Validate(ctx context.Context) (float64, error) {
 	return report.Loss, err
 }
 
+func (l *Loop[B]) validates() bool { return l.Validation != nil || l.Measure != nil }
+
 func (l *Loop[B]) validate(ctx context.Context) (Report, error) {
-	if l.Loss == nil || l.Optimizer == nil || l.Validation == nil {
+	if l.Loss == nil || l.Optimizer == nil || !l.validates() {
 		return Report{}, errors.New("validating needs a Loss, an Optimizer and Validation")
 	}
 	if err := l.copyFirst(func(v nn.NamedVariable) bool { return v.Buffer }); err != nil { // running statistics drift apart
 		return Report{}, err
+	}
+	if l.Measure != nil {
+		nn.SetTraining(l.Model, false)
+		report, err := l.Measure(ctx)
+		return report, cmp.Or(err, report.checkFinite())
 	}
 	score := l.Score
 	if score == nil {
@@ -90,11 +109,11 @@ func measure[B any](ctx context.Context, model nn.Module, score func(B) Score, b
 	return total.mean(processes)
 }
 
-// totals are sums of scores, each weighted by its count.
+// totals are sums of scores, each times its weight.
 type totals struct {
-	count, loss float64
-	names       []string
-	metrics     []float64
+	count, weight, loss float64
+	names               []string
+	metrics             []float64
 }
 
 func (t *totals) add(s Score) error {
@@ -110,7 +129,7 @@ func (t *totals) add(s Score) error {
 	if err := tensor.Eval(append(slices.Collect(maps.Values(s.Metrics)), s.Loss)...); err != nil {
 		return err
 	}
-	weight := float64(s.Count)
+	weight := s.weight()
 	for i, name := range names {
 		value, err := tensor.Item[float64](s.Metrics[name])
 		if err != nil {
@@ -119,7 +138,7 @@ func (t *totals) add(s Score) error {
 		t.metrics[i] += value * weight
 	}
 	loss, err := tensor.Item[float64](s.Loss)
-	t.loss, t.count = t.loss+loss*weight, t.count+weight
+	t.loss, t.weight, t.count = t.loss+loss*weight, t.weight+weight, t.count+float64(s.Count)
 	return err
 }
 
@@ -138,21 +157,27 @@ func (t *totals) shareNames(processes *dist.Group) error {
 
 // mean returns that of all the processes.
 func (t *totals) mean(processes *dist.Group) (Report, error) {
-	sums := append([]float64{t.loss, t.count}, t.metrics...)
+	sums := append([]float64{t.loss, t.weight, t.count}, t.metrics...)
 	if err := (*peers.Group)(processes).Sum(sums); err != nil {
 		return Report{}, err
 	}
-	loss, count, metrics := sums[0], sums[1], sums[2:]
+	loss, weight, count, metrics := sums[0], sums[1], sums[2], sums[3:]
 	if count == 0 {
 		return Report{}, errors.New("there is nothing to score")
 	}
-	report := Report{Loss: loss / count, Count: int(count), Metrics: make(map[string]float64)}
-	err := checkFinite("loss", report.Loss)
+	report := Report{Loss: loss / weight, Count: int(count), Metrics: make(map[string]float64)}
 	for i, name := range t.names {
-		report.Metrics[name] = metrics[i] / count
-		err = cmp.Or(err, checkFinite(name, metrics[i]))
+		report.Metrics[name] = metrics[i] / weight
 	}
-	return report, err
+	return report, report.checkFinite()
+}
+
+func (r Report) checkFinite() error {
+	err := checkFinite("loss", r.Loss)
+	for _, name := range slices.Sorted(maps.Keys(r.Metrics)) {
+		err = cmp.Or(err, checkFinite(name, r.Metrics[name]))
+	}
+	return err
 }
 
 func checkFinite(what string, x float64) error {

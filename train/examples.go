@@ -43,23 +43,3 @@ func FromRows[E any](ctx context.Context, files *data.Files, fields []string, ex
 	}
 	return &Examples[E]{Dataset: examples, Source: fmt.Sprintf("%d rows with checksum %08x", len(examples), sum.Sum32())}, nil
 }
-
-func (e *Examples[E]) erase() *Examples[any] {
-	erased := &Examples[any]{Dataset: recast[E, any]{e.Dataset}, Source: e.Source, Close: e.Close}
-	if e.Split != nil {
-		erased.Split = func(fraction float64) (data.Dataset[any], data.Dataset[any], error) {
-			training, validation, err := e.Split(fraction)
-			return recast[E, any]{training}, recast[E, any]{validation}, err
-		}
-	}
-	return erased
-}
-
-// A recast dataset gives its examples another static type.
-type recast[From, To any] struct{ data.Dataset[From] }
-
-func (r recast[From, To]) At(i int) (To, error) {
-	example, err := r.Dataset.At(i)
-	converted, _ := any(example).(To) // only nil fails
-	return converted, err
-}

@@ -44,6 +44,10 @@ type Loop[B any] struct {
 	Score func(batch B) Score
 	// StepMetrics has Score stand in for Loss in training too, and each step report its metrics.
 	StepMetrics bool
+	// Weighted has it stand in there only for the sake of its Weight.
+	Weighted bool
+	// Measure, if not nil, takes the place of Validation and Score. All processes must get the same result from it.
+	Measure func(ctx context.Context) (Report, error)
 	// Patience, if not 0, ends the loop after that many validations in a row that do not beat the best.
 	Patience int
 
@@ -132,7 +136,7 @@ func (l *Loop[B]) due(step, every int) bool { return step == l.Steps || every > 
 func (l *Loop[B]) finish(ctx context.Context, m Metrics) (interruption, err error) {
 	resumed := l.unvalidated != nil
 	l.unvalidated = nil
-	if l.Validation != nil && (resumed || l.due(m.Step, l.EvalEvery)) {
+	if l.validates() && (resumed || l.due(m.Step, l.EvalEvery)) {
 		switch report, err := l.validate(ctx); {
 		case err == nil:
 			m.ValLoss, m.Validation = &report.Loss, &report

@@ -21,7 +21,7 @@ func (l *Loop[B]) join() error {
 		"Steps": fmt.Sprint(l.Steps), "the first step": fmt.Sprint(o.Steps() + 1),
 		"ClipNorm": fmt.Sprint(o.ClipNorm), "Sharded": fmt.Sprint(o.Sharded),
 	}
-	if l.Validation != nil {
+	if l.validates() {
 		facts["EvalEvery"] = fmt.Sprint(l.EvalEvery)
 	}
 	if l.Checkpoints != nil {

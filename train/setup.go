@@ -29,7 +29,19 @@ type Setup struct {
 	Frozen       tensor.Format     // model.frozen, or "" for f32. The command applies it to what a task has left
 	SaveDType    tensor.DType      // model.save_dtype
 	Processes    *dist.Group       // nil without a launcher
+	StepExamples int               // in one update, of all the processes
+	Use          Use
 }
+
+// A Use is what a task is prepared for. Only a task that has a Head is given any but Training.
+type Use int
+
+// The uses. For Predicting, rows need no answers.
+const (
+	Training Use = iota
+	Evaluating
+	Predicting
+)
 
 // LoadTokenizer returns the tokenizer that is named, or else the model's own. The
 // alphabet of "chars" is that of the files.

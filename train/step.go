@@ -49,7 +49,7 @@ func (s stepper[B]) advance(ctx context.Context) (*Metrics, error) {
 
 // overlaps reports whether the step after this one may begin before it has ended.
 func (s stepper[B]) overlaps(step int) bool {
-	pauses := step >= s.Steps || s.Validation != nil && s.due(step, s.EvalEvery) || s.Checkpoints != nil && s.due(step, s.Checkpoints.Every)
+	pauses := step >= s.Steps || s.validates() && s.due(step, s.EvalEvery) || s.Checkpoints != nil && s.due(step, s.Checkpoints.Every)
 	return s.Overlap && s.Optimizer.Processes == nil && !pauses
 }
 
@@ -73,10 +73,13 @@ func (s stepper[B]) begin() (*update, error) {
 
 func (s stepper[B]) learn(u *update, batch B, last bool) error {
 	score := s.Loss.score
-	if s.StepMetrics && s.Score != nil {
+	if (s.StepMetrics || s.Weighted) && s.Score != nil {
 		score = s.Score
 	}
 	result := score(batch)
+	if !s.StepMetrics {
+		result.Metrics = nil
+	}
 	u.scores = append(u.scores, result)
 	var metrics []*tensor.Tensor
 	for _, name := range slices.Sorted(maps.Keys(result.Metrics)) {
@@ -89,9 +92,9 @@ func (s stepper[B]) learn(u *update, batch B, last bool) error {
 	}
 	switch {
 	case last:
-		return s.Optimizer.StepWith(result.Loss, float64(max(result.Count, 0)), metrics...)
+		return s.Optimizer.StepWith(result.Loss, result.weight(), metrics...)
 	case result.Count > 0:
-		return s.Optimizer.Accumulate(result.Loss, float64(result.Count), metrics...)
+		return s.Optimizer.Accumulate(result.Loss, result.weight(), metrics...)
 	}
 	return nil
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"sync"
 
 	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 )
 
@@ -22,6 +24,9 @@ type Task[C, E any] struct {
 	// Prepare makes the model, on the CPU. An error that is a [*KeyError] is shown with
 	// the place where its key was set.
 	Prepare func(ctx context.Context, setup Setup, config C) (*Job[E], error)
+	// Head, if not empty, has eval and predict give the task the models that were saved with that head.
+	// Its jobs must then have Infer, Judge and Predict.
+	Head models.Head
 }
 
 // A Job is a task that is ready for its data. Model, Read, Score and Save are required.
@@ -60,6 +65,24 @@ type Job[E any] struct {
 	// Show gives an example as the model sees it, for a dry run. Length gives its size, by which a step's memory is foreseen.
 	Show   func(example E) string
 	Length func(example E) int
+	// Unit is what a Score counts, if that is not tokens.
+	Unit string
+
+	// Head names the modules that model.freeze_body and optimizer.body_lr leave alone.
+	Head []string
+	// Load finishes an example just before its batch is used, in parallel and while the step before
+	// runs, as by decoding an image. Random is nil, except in training.
+	Load func(example E, random *rand.Rand) (E, error)
+	// Join is given this process's batches of an update, of which some may be empty, before any
+	// is scored. It serves a loss that relates each example to those of all the other batches.
+	Join func(batches [][]E) ([][]E, error)
+
+	// Infer and Judge, which go together, take the place of Score in validation, for metrics that are no means.
+	// The first computes the model's output for each example of a batch, and the second is given all of those.
+	Infer func(batch []E) ([][]float32, error)
+	Judge func(examples []E, outputs [][]float32) (Report, error)
+	// Predict returns what predict prints, as JSON, for an output of Infer.
+	Predict func(output []float32) any
 }
 
 // A KeyError is a fault in the value of a config key, such as "data.seq_len".
@@ -84,7 +107,7 @@ func Register[C, E any](task Task[C, E]) {
 	if reflect.TypeFor[C]().Kind() != reflect.Struct {
 		panic(fmt.Sprintf("the config of task %q is not a struct", task.Name))
 	}
-	erased := Task[any, any]{Name: strings.ToLower(task.Name), Defaults: task.Defaults}
+	erased := Task[any, any]{Name: strings.ToLower(task.Name), Defaults: task.Defaults, Head: task.Head}
 	erased.Prepare = func(ctx context.Context, setup Setup, config any) (*Job[any], error) {
 		job, err := task.Prepare(ctx, setup, config.(C))
 		if err != nil {
@@ -92,6 +115,9 @@ func Register[C, E any](task Task[C, E]) {
 		}
 		if job == nil || job.Model == nil || job.Read == nil || job.Score == nil || job.Save == nil {
 			return nil, fmt.Errorf("task %q must give a Model, Read, Score and Save", task.Name)
+		}
+		if (job.Infer == nil) != (job.Judge == nil) || task.Head != "" && (job.Infer == nil || job.Predict == nil) {
+			return nil, fmt.Errorf("task %q must give both Infer and Judge, and Predict too if it has a Head", task.Name)
 		}
 		return job.erase(), nil
 	}
@@ -105,41 +131,4 @@ func Tasks() map[string]Task[any, any] {
 	tasks.Lock()
 	defer tasks.Unlock()
 	return maps.Clone(tasks.byName)
-}
-
-func (j *Job[E]) erase() *Job[any] {
-	erased := &Job[any]{Model: j.Model, Save: j.Save, SaveAdapter: j.SaveAdapter, Identity: j.Identity}
-	erased.SampleFirst, erased.Describe, erased.Whole = j.SampleFirst, j.Describe, j.Whole
-	erased.State, erased.Begin, erased.StepMetrics = j.State, j.Begin, j.StepMetrics
-	erased.Show, erased.Length, erased.BaseStamp = eraseArgument(j.Show), eraseArgument(j.Length), j.BaseStamp
-	erased.Read = func(ctx context.Context, files *data.Files) (*Examples[any], error) {
-		examples, err := j.Read(ctx, files)
-		if err != nil {
-			return nil, err
-		}
-		return examples.erase(), nil
-	}
-	erased.Score = func(batch []any) Score {
-		typed := make([]E, len(batch))
-		for i, example := range batch {
-			typed[i], _ = example.(E) // nil is a value of an interface type
-		}
-		return j.Score(typed)
-	}
-	if j.Sample != nil {
-		erased.Sample = func(ctx context.Context, examples data.Dataset[any]) (string, error) {
-			return j.Sample(ctx, recast[any, E]{examples})
-		}
-	}
-	return erased
-}
-
-func eraseArgument[E, R any](f func(E) R) func(any) R {
-	if f == nil {
-		return nil
-	}
-	return func(example any) R {
-		typed, _ := example.(E) // nil is a value of an interface type
-		return f(typed)
-	}
 }

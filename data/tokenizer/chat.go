@@ -54,6 +54,9 @@ type Changes struct {
 	ChatTemplate string
 	Special      []string // tokens to add
 	EndOfText    string
+	Padding      string // a token that it has
+	// PrefixSpace has a tokenizer like GPT-2's take the first word as it does the others, as tagging needs.
+	PrefixSpace bool
 }
 
 // With returns a changed copy of the tokenizer, which saves as it now is.
@@ -67,25 +70,32 @@ func (t *Tokenizer) With(changes Changes) (*Tokenizer, error) {
 		}
 		tokens = append(tokens, addedToken{ID: int(id), Content: content, Special: true})
 	}
-	changed := &Tokenizer{stages: t.stages, front: t.front, vocabulary: vocabulary{maps.Clone(t.ids), slices.Clone(t.tokens)}, settings: t.settings, files: files, template: t.template}
+	changed := &Tokenizer{stages: t.stages, front: t.front, likeGPT2: t.likeGPT2, vocabulary: vocabulary{maps.Clone(t.ids), slices.Clone(t.tokens)}, settings: t.settings, files: files, template: t.template}
 	if changes.ChatTemplate != "" {
 		changed.template = []byte(changes.ChatTemplate)
 	}
 	changed.settings.EOS.Content = cmp.Or(changes.EndOfText, t.settings.EOS.Content)
+	changed.settings.Pad.Content = cmp.Or(changes.Padding, t.settings.Pad.Content)
 	if err := changed.addTokens(tokens); err != nil {
 		return nil, err
 	}
 
-	byID := make(map[string]addedToken)
+	byID := make(map[string]any)
 	for _, token := range tokens {
-		byID[fmt.Sprint(token.ID)] = token
+		var described map[string]any
+		encoded, _ := json.Marshal(token) // plain values cannot fail
+		_ = json.Unmarshal(encoded, &described)
+		delete(described, "id") // which transformers warns of
+		byID[fmt.Sprint(token.ID)] = described
 	}
 	fields := map[string]any{"added_tokens_decoder": byID, "chat_template": nil}
-	for name, token := range t.NamedTokens() {
+	for name, token := range changed.NamedTokens() {
 		fields[name] = token
 	}
-	if changes.EndOfText != "" {
-		fields["eos_token"] = changes.EndOfText
+	if last := len(t.front) - 1; changes.PrefixSpace && t.likeGPT2 {
+		changed.front = slices.Clone(t.front)
+		changed.front[last].AddPrefixSpace, changed.settings.AddPrefixSpace, fields["add_prefix_space"] = new(true), new(true), true
+		changed.stages.PreTokenizer, _ = newPreTokenizer(changed.front[last]) // it has been built before
 	}
 	if changed.template == nil {
 		delete(fields, "chat_template")

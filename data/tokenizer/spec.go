@@ -161,6 +161,7 @@ func (s *spec) build(settings settings, files map[string][]byte) (*Tokenizer, er
 	}
 	t, faults := &Tokenizer{settings: settings, files: files}, make([]error, 5)
 	t.front = append(s.Normalizer.leaves(), s.PreTokenizer.leaves()...)
+	t.likeGPT2 = s.PreTokenizer.Type == "ByteLevel" && *cmp.Or(s.PreTokenizer.UseRegex, new(true))
 	t.stages.Normalizer, faults[0] = newNormalizer(s.Normalizer)
 	t.stages.PreTokenizer, faults[1] = newPreTokenizer(s.PreTokenizer)
 	t.stages.Model, faults[2] = newModel(&s.Model, &t.vocabulary, byteLevels != nil)

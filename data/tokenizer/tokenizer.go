@@ -55,8 +55,9 @@ type Token struct {
 
 // A Tokenizer is safe for concurrent use.
 type Tokenizer struct {
-	stages Stages
-	front  []stageSpec // of the normalizer and the pre-tokenizer
+	stages   Stages
+	front    []stageSpec // of the normalizer and the pre-tokenizer
+	likeGPT2 bool        // its only pre-tokenizer is ByteLevel, which cuts words
 	vocabulary
 	added    addedTokens
 	settings settings

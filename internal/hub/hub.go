@@ -40,6 +40,9 @@ func Open(name string) (Repo, error) {
 	return Repo{Name: name}, nil
 }
 
+// IsFolder reports whether the repo is a folder, and not on the hub.
+func (r Repo) IsFolder() bool { return r.folder != "" }
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil

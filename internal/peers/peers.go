@@ -3,7 +3,9 @@
 package peers
 
 import (
+	"encoding/gob"
 	"slices"
+	"strings"
 
 	"github.com/scree-ml/scree/internal/dtype"
 )
@@ -88,4 +90,21 @@ func (g *Group) Gather(text string) ([]string, error) {
 		texts[rank] = string(table[8*rowWords*rank:][:int(length)])
 	}
 	return texts, err
+}
+
+// GatherValues returns the value of every process, by rank.
+func GatherValues[T any](g *Group, value T) ([]T, error) {
+	if g == nil {
+		return []T{value}, nil
+	}
+	var encoded strings.Builder
+	if err := gob.NewEncoder(&encoded).Encode(value); err != nil {
+		return nil, err
+	}
+	texts, err := g.Gather(encoded.String())
+	values := make([]T, len(texts))
+	for rank := 0; rank < len(texts) && err == nil; rank++ {
+		err = gob.NewDecoder(strings.NewReader(texts[rank])).Decode(&values[rank])
+	}
+	return values, err
 }

@@ -9,7 +9,7 @@ import (
 
 // build returns a model with random weights, in training mode.
 func (c *Config) build() *Model {
-	m := &Model{Tokens: nn.NewEmbedding(c.Vocabulary, c.Width), Norm: c.norm(c.Width), Head: linear(c.Width, c.Vocabulary, false)}
+	m := &Model{Tokens: nn.NewEmbedding(c.Vocabulary, c.Width), Norm: c.norm(c.Width), Head: nn.NewLinearWith(c.Width, c.Vocabulary, false)}
 	m.Head.SoftCap, m.config, m.info = c.LogitCap, *c, models.Info{Vocabulary: c.Vocabulary, Positions: c.longest()}
 	if s := c.scaling(); s.Type == "longrope" && c.OriginalPositions > 0 {
 		m.info.Recache = s.OriginalPositions
@@ -31,12 +31,7 @@ func (c *Config) build() *Model {
 		m.Blocks = append(m.Blocks, c.block(nn.NewMultiHeadAttention(attention)))
 	}
 
-	for _, layer := range nn.Find[nn.Linear](m) {
-		nn.InitNormal(layer.Weight, c.InitRange)
-		if layer.Bias != nil {
-			nn.InitConstant(layer.Bias, 0)
-		}
-	}
+	models.InitLinears(m, c.InitRange)
 	nn.InitNormal(m.Tokens.Weight, c.InitRange)
 	if c.Padding != nil {
 		m.Tokens.Padding = new((*c.Padding + c.Vocabulary) % c.Vocabulary) // it may count from the end
@@ -83,11 +78,11 @@ func (c *Config) block(attention *nn.MultiHeadAttention) *Block {
 func (c *Config) mlp() *MLP {
 	m := new(MLP)
 	if c.JointProjections {
-		m.GateAndUp = linear(c.Width, 2*c.Inner, c.MLPBias)
+		m.GateAndUp = nn.NewLinearWith(c.Width, 2*c.Inner, c.MLPBias)
 	} else {
-		m.Gate, m.Up = linear(c.Width, c.Inner, c.MLPBias), linear(c.Width, c.Inner, c.MLPBias)
+		m.Gate, m.Up = nn.NewLinearWith(c.Width, c.Inner, c.MLPBias), nn.NewLinearWith(c.Width, c.Inner, c.MLPBias)
 	}
-	m.Down = linear(c.Inner, c.Width, c.MLPBias)
+	m.Down = nn.NewLinearWith(c.Inner, c.Width, c.MLPBias)
 	m.Activation, _ = models.Activation("hidden_act", c.Activation)
 	return m
 }
@@ -99,12 +94,4 @@ func (c *Config) norm(width int) *nn.RMSNorm {
 		nn.InitConstant(norm.Weight, 0)
 	}
 	return norm
-}
-
-func linear(in, out int, bias bool) *nn.Linear {
-	layer := nn.NewLinear(in, out)
-	if !bias {
-		layer.Bias = nil
-	}
-	return layer
 }

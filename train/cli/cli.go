@@ -27,9 +27,13 @@ import (
 	_ "github.com/scree-ml/scree/models/llama"           // registers its model types
 	_ "github.com/scree-ml/scree/models/mistral"         // registers its model types
 	_ "github.com/scree-ml/scree/models/phi"             // registers its model types
+	_ "github.com/scree-ml/scree/models/pipeline"        // registers the encoders and the models of images
 	_ "github.com/scree-ml/scree/models/qwen"            // registers its model types
 	_ "github.com/scree-ml/scree/train/tasks/causal"     // the default task
-	_ "github.com/scree-ml/scree/train/tasks/preference" // and another
+	_ "github.com/scree-ml/scree/train/tasks/classify"   // registers its task
+	_ "github.com/scree-ml/scree/train/tasks/embed"      // registers its task
+	_ "github.com/scree-ml/scree/train/tasks/preference" // registers its task
+	_ "github.com/scree-ml/scree/train/tasks/tag"        // registers its task
 )
 
 const usage = `Usage:

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +42,16 @@ func (c *console) printf(format string, args ...any) error {
 		text = printable(text)
 	}
 	_, err := io.WriteString(c.stdout, text)
+	c.closed = cmp.Or(c.closed, err)
+	return err
+}
+
+// printJSON writes a result as one line.
+func (c *console) printJSON(v any) error {
+	c.endBar()
+	out := json.NewEncoder(c.stdout)
+	out.SetEscapeHTML(false)
+	err := out.Encode(v)
 	c.closed = cmp.Or(c.closed, err)
 	return err
 }

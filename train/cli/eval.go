@@ -3,10 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
-	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -22,20 +20,31 @@ const evalTokens = 1024
 
 func evalCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 	var length int
-	source, reading := defineModelFlags(flags), defineRowFlags(flags, "the text to score: a `file`, folder or glob")
-	overlong := flags.String("overlong", "error", "as data.overlong: error, truncate or drop")
+	var picture string
+	pathFlag(flags, &picture, "confusion", "draw a classifier's or tagger's confusion matrix into this PNG `file`")
+	source, rows := defineModelFlags(flags), defineRowFlags(flags, "the text to score: a `file`, folder or glob")
+	overlong := flags.String("overlong", "", "as data.overlong: error, truncate or drop; by default error for a language model, and otherwise truncate")
 	flags.Var((*decimal)(&length), "seq-len", "the `number` of tokens in a window; 0 means the model's positions, up to 1024")
 	asJSON := flags.Bool("json", false, "print one JSON object")
 	return func(ctx context.Context, p *process) error {
 		if err := requireFlags(flags, 0, "model", "data"); err != nil {
 			return err
 		}
-		if *overlong = strings.ToLower(*overlong); !slices.Contains([]string{"error", "truncate", "drop"}, *overlong) {
+		if *overlong = strings.ToLower(*overlong); !slices.Contains([]string{"", "error", "truncate", "drop"}, *overlong) {
 			return usageErrorf("-overlong is error, truncate or drop, not %q", *overlong)
 		}
-		files, err := reading.Find(ctx, reading.path)
+		files, err := rows.find(ctx)
 		if err != nil {
 			return err
+		}
+		setup := train.Setup{Use: train.Evaluating, SeqLen: length, Overlong: *overlong}
+		if pass, err := rows.passOver(ctx, p, source, files, setup); err != nil {
+			return err
+		} else if pass != nil {
+			return judge(ctx, p, pass, *asJSON, picture)
+		}
+		if picture != "" {
+			return usageErrorf("-confusion is not for a language model")
 		}
 		var m *language.Model
 		err = p.firstOnEachMachine(func() (err error) {
@@ -49,7 +58,10 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 		if err := m.CheckLength(); err != nil {
 			return fmt.Errorf("-seq-len: %w", err)
 		}
-		examples, err := m.Read(ctx, reading.apply(ctx, m, files, language.Layouts))
+		if files, err = rows.apply(ctx, m, files, language.Layouts); err != nil {
+			return err
+		}
+		examples, err := m.Read(ctx, files)
 		if err != nil {
 			return err
 		}
@@ -57,14 +69,14 @@ func evalCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 		if err := p.group.Agree(map[string]string{"-model": source.model, "-data": job.Describe(examples.Len(), examples.Source)}); err != nil {
 			return err
 		}
-		batches := scoring(p, examples.Dataset, examplesPerPass(examples))
+		batches := job.Reporting(data.Loader[data.Sequence]{Dataset: examples, BatchSize: examplesPerPass(examples), Processes: p.group}, p.scored)
 		loss, tokens, err := train.Evaluate(ctx, m.Model, train.NextTokenLoss(m.Model), batches, p.group)
 		if err != nil {
 			return err
 		}
 		perplexity := min(math.Exp(loss), math.MaxFloat64) // JSON has no infinity
 		if *asJSON {
-			return json.NewEncoder(p.stdout).Encode(map[string]any{"loss": loss, "perplexity": perplexity, "tokens": tokens})
+			return p.printJSON(map[string]any{"loss": loss, "perplexity": perplexity, "tokens": tokens})
 		}
 		return p.printf("loss %.4f, perplexity %.2f, %d tokens\n", loss, perplexity, tokens)
 	}
@@ -78,21 +90,4 @@ func examplesPerPass(examples data.Dataset[data.Sequence]) int {
 		count, tokens = count+1, tokens+len(s.Inputs)
 	}
 	return max(evalTokens*count/max(tokens, 1), 1)
-}
-
-// scoring yields every example in order, and shows how far it has got.
-func scoring[E any](p *process, examples data.Dataset[E], batchSize int) iter.Seq2[[]E, error] {
-	return func(yield func([]E, error) bool) {
-		defer p.endBar()
-		p.endBar()
-		loader := data.Loader[E]{Dataset: examples, BatchSize: batchSize, Processes: p.group}
-		for batch, err := range loader.Epoch() {
-			if !yield(batch, err) {
-				return
-			}
-			if done, total := loader.Position, examples.Len(); done < total {
-				p.progress(fmt.Sprintf("scoring example %d/%d", done, total), int64(done), int64(total))
-			}
-		}
-	}
 }

@@ -11,13 +11,16 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/internal/userpath"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/internal/config"
 	"github.com/scree-ml/scree/train/internal/job"
 	"github.com/scree-ml/scree/train/internal/language"
+	"github.com/scree-ml/scree/train/internal/reading"
 )
 
 const (
@@ -37,25 +40,42 @@ func defineModelFlags(flags *flag.FlagSet) *modelFlags {
 	return f
 }
 
-// load returns a model for inference, with any adapter merged.
-func (f *modelFlags) load(ctx context.Context, p *process) (*language.Model, error) {
-	if f.frozen = strings.ToLower(f.frozen); !slices.Contains([]string{"f32", "bf16", "q8", "q4"}, f.frozen) {
+// open checks the flags, and returns the device.
+func (f *modelFlags) open(ctx context.Context, p *process) (backend.Device, error) {
+	if f.frozen = strings.ToLower(f.frozen); !slices.Contains(config.FrozenFormats, f.frozen) {
 		return nil, usageErrorf("-frozen is f32, bf16, q8 or q4, not %q", f.frozen)
 	}
 	device, err := job.OpenDevice(ctx, strings.ToLower(f.device), "f32", p.group)
 	if err != nil {
 		return nil, fmt.Errorf("-device: %w", err)
 	}
+	return device, nil
+}
+
+// forInference merges any adapter, freezes the model and moves it.
+func forInference(model nn.Module, device backend.Device) error {
+	if err := nn.Merge(model); err != nil {
+		return err
+	}
+	nn.Inference(model)
+	nn.ToDevice(model, device)
+	return nil
+}
+
+// load returns a language model for inference.
+func (f *modelFlags) load(ctx context.Context, p *process) (*language.Model, error) {
+	device, err := f.open(ctx, p)
+	if err != nil {
+		return nil, err
+	}
 	m := new(language.Model)
 	if m.Model, err = models.LoadWith(ctx, f.model, models.LoadOptions{Frozen: job.FrozenFormat(f.frozen)}); err != nil {
 		return nil, err
 	}
-	if err := nn.Merge(m.Model); err != nil {
+	if err := forInference(m.Model, device); err != nil {
 		return nil, err
 	}
-	nn.Inference(m.Model)
-	nn.ToDevice(m.Model, device)
-	if m.Reading, err = language.LoadReading(ctx, f.model); err != nil {
+	if m.Settings, err = reading.Load(ctx, f.model); err != nil {
 		return nil, err
 	}
 	m.Tokenizer, err = train.Setup{From: f.model, Tokenizer: f.tokenizer}.LoadTokenizer(ctx)
@@ -65,17 +85,21 @@ func (f *modelFlags) load(ctx context.Context, p *process) (*language.Model, err
 // rowFlags say how the rows of -data are read, where that is not as the model was trained.
 type rowFlags struct {
 	*data.FileConfig
-	path    string
-	columns map[string]string
-	asChat  *bool
+	path      string
+	columns   map[string]string
+	asChat    *bool
+	task      string
+	batchSize decimal
 }
 
 func defineRowFlags(flags *flag.FlagSet, usage string) *rowFlags {
 	f := &rowFlags{FileConfig: defineFileFlags(flags)}
 	pathFlag(flags, &f.path, "data", usage)
 	flags.Func("columns", "as data.columns, a `mapping` such as '{prompt: question}'", func(value string) error {
-		return cmp.Or(yaml.Unmarshal([]byte("{"+strings.Trim(strings.ReplaceAll(value, "=", ": "), "{} ")+"}"), &f.columns), language.CheckColumns(f.columns))
+		return yaml.Unmarshal([]byte("{"+strings.Trim(strings.ReplaceAll(value, "=", ": "), "{} ")+"}"), &f.columns)
 	})
+	flags.StringVar(&f.task, "task", "", "its `name`, if it is not that of the model's head")
+	flags.Var(&f.batchSize, "batch-size", "the `number` of rows that go through the model together; by default 16 for a language model, and otherwise 32")
 	flags.BoolFunc("as-chat", "as data.as_chat; by default, as the model was trained", func(value string) error {
 		on, err := strconv.ParseBool(value)
 		f.asChat = &on
@@ -84,14 +108,26 @@ func defineRowFlags(flags *flag.FlagSet, usage string) *rowFlags {
 	return f
 }
 
-// apply renames the columns as the flags say or, if the files then fit the layouts, as the model was trained.
-func (f *rowFlags) apply(ctx context.Context, m *language.Model, files *data.Files, layouts [][]string) *data.Files {
-	m.AsChat = *cmp.Or(f.asChat, &m.AsChat)
-	trained := files.Renamed(m.Columns)
-	if f.columns == nil && len(m.Columns) > 0 && trained.FirstRows(ctx, layouts, func(int, data.Row) error { return nil }) == nil {
-		return trained
+func (f *rowFlags) find(ctx context.Context) (*data.Files, error) {
+	if f.batchSize < 0 || f.batchSize > 1<<16 {
+		return nil, usageErrorf("-batch-size is between 1 and 65536")
 	}
-	return files.Renamed(f.columns)
+	files, err := f.Find(ctx, f.path)
+	if err != nil {
+		return nil, err
+	}
+	return files.Renamed(f.columns), nil
+}
+
+// apply reads a language model's rows as it was trained, unless the flags say otherwise.
+func (f *rowFlags) apply(ctx context.Context, m *language.Model, files *data.Files, layouts [][]string) (*data.Files, error) {
+	if m.AsChat = *cmp.Or(f.asChat, &m.AsChat); f.columns == nil {
+		return m.AsTrained(ctx, files, layouts), nil
+	}
+	if err := language.CheckColumns(f.columns); err != nil {
+		return nil, usageErrorf("-columns: %w", err)
+	}
+	return files, nil
 }
 
 func defineFileFlags(flags *flag.FlagSet) *data.FileConfig {

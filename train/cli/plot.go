@@ -51,7 +51,11 @@ func (l *metricsLog) plot() error {
 	canvases := plot.Align([][]*plot.Plot{{top}, {bottom}}, tiles, draw.New(image))
 	top.Draw(canvases[0][0])
 	bottom.Draw(canvases[1][0])
-	return atomicfile.Write(filepath.Join(l.folder, "loss.png"), func(w io.Writer) error {
+	return savePNG(filepath.Join(l.folder, "loss.png"), image)
+}
+
+func savePNG(path string, image *vgimg.Canvas) error {
+	return atomicfile.Write(path, func(w io.Writer) error {
 		_, err := vgimg.PngCanvas{Canvas: image}.WriteTo(w)
 		return err
 	})

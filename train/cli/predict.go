@@ -1,52 +1,54 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"slices"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/models/textgen"
+	"github.com/scree-ml/scree/train"
 	"github.com/scree-ml/scree/train/internal/language"
 )
 
 func predictCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 	source, sampling := defineModelFlags(flags), defineSamplingFlags(flags, true)
-	reading := defineRowFlags(flags, "the rows to answer: a `file`, folder or glob")
-	batchSize := decimal(16)
-	flags.Var(&batchSize, "batch-size", "the `number` of rows that go through the model together")
+	rows := defineRowFlags(flags, "the rows to answer: a `file`, folder or glob")
 	return func(ctx context.Context, p *process) error {
 		if err := requireFlags(flags, 0, "model", "data"); err != nil || !p.leads() {
 			return err
 		}
-		if batchSize < 1 || batchSize > 1<<16 {
-			return usageErrorf("-batch-size is between 1 and 65536")
-		}
-		files, err := reading.Find(ctx, reading.path)
+		files, err := rows.find(ctx)
 		if err != nil {
 			return err
+		}
+		alone := &process{console: p.console}
+		if pass, err := rows.passOver(ctx, alone, source, files, train.Setup{Use: train.Predicting}); err != nil {
+			return err
+		} else if pass != nil {
+			return predict(ctx, alone, pass)
 		}
 		m, err := source.load(ctx, p)
 		if err != nil {
 			return err
 		}
+		if files, err = rows.apply(ctx, m, files, language.PromptLayouts); err != nil {
+			return err
+		}
 		g := m.Generator()
-		prompts, err := promptsOf(ctx, m, g, reading.apply(ctx, m, files, language.PromptLayouts))
+		prompts, err := promptsOf(ctx, m, g, files)
 		if err != nil {
 			return err
 		}
-		options, out := sampling.over(g.Defaults().Sampling), json.NewEncoder(p.stdout)
+		options, batchSize := sampling.over(g.Defaults().Sampling), cmp.Or(int(rows.batchSize), 16)
 		options.Temperature = 0
-		out.SetEscapeHTML(false)
 		const sortedBatches = 8
-		for some := range slices.Chunk(prompts, sortedBatches*int(batchSize)) {
-			texts, err := g.All(ctx, some, options, int(batchSize))
+		for some := range slices.Chunk(prompts, sortedBatches*batchSize) {
+			texts, err := g.All(ctx, some, options, batchSize)
 			for i := 0; i < len(texts) && err == nil; i++ {
-				p.endBar()
-				p.closed = out.Encode(map[string]string{"completion": texts[i]})
-				err = p.closed
+				err = p.printJSON(map[string]string{"completion": texts[i]})
 			}
 			if err != nil {
 				return err

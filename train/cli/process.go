@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/scree-ml/scree/dist"
@@ -34,4 +35,13 @@ func (p *process) firstOnEachMachine(f func() error) error {
 		}
 	}
 	return nil
+}
+
+// scored shows how far a pass over some examples has got.
+func (p *process) scored(done, total int) {
+	if done == 0 || done >= total {
+		p.endBar()
+		return
+	}
+	p.progress(fmt.Sprintf("scoring example %d/%d", done, total), int64(done), int64(total))
 }

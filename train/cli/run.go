@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -39,10 +37,7 @@ func (r *run) train(ctx context.Context, resume bool) error {
 	if err := r.Agree(); err != nil {
 		return err
 	}
-	r.loop = r.Loop(r.output.path(checkpointsFolder))
-	if r.Validation != nil {
-		r.loop.Validation = scoring(r.process, r.Validation, r.Train.BatchSize)
-	}
+	r.loop = r.Loop(r.output.path(checkpointsFolder), r.scored)
 	r.describe()
 	err := r.begin(ctx)
 	if err == nil && r.leads() {
@@ -84,7 +79,7 @@ func (r *run) start(ctx context.Context) error {
 	if err := r.Begin(ctx); err != nil {
 		return err
 	}
-	if r.loop.Validation != nil {
+	if r.Validation != nil {
 		loss, err := r.loop.Validate(ctx)
 		if err != nil {
 			return err
@@ -117,6 +112,11 @@ func (r *run) lead(ctx context.Context) (err error) {
 		line := newRecord(m, r.loop.Optimizer.Schedule.Rate(r.Optimizer.LR, m.Step))
 		if err := metrics.add(line); err != nil {
 			return err
+		}
+		if m.Validation != nil && m.Validation.Confusion != nil {
+			if err := drawConfusion(r.output.path("confusion.png"), fmt.Sprint("after step ", m.Step), m.Validation.Confusion); err != nil {
+				return err
+			}
 		}
 		r.report(line, m.Validation, time.Since(start)/time.Duration(max(m.Step-first, 1)))
 		if r.closed != nil {
@@ -206,14 +206,10 @@ func (r *run) describe() {
 func (r *run) report(m record, validation *train.Report, perStep time.Duration) {
 	steps := r.Steps()
 	left := (perStep * time.Duration(steps-m.Step)).Round(time.Second)
-	r.progress(fmt.Sprintf("step %d/%d  loss %.4f  %.0f tokens/s  %v left", m.Step, steps, m.Loss, m.TokensPerSec, left),
+	r.progress(fmt.Sprintf("step %d/%d  loss %.4f  %.0f %s/s  %v left", m.Step, steps, m.Loss, m.TokensPerSec, r.Unit(), left),
 		int64(m.Step), int64(steps))
 	if validation == nil {
 		return
 	}
-	line := fmt.Sprintf("validation loss after step %d: %.4f", m.Step, validation.Loss)
-	for _, name := range slices.Sorted(maps.Keys(validation.Metrics)) {
-		line += fmt.Sprintf(", %s %.4f", name, validation.Metrics[name])
-	}
-	_ = r.printf("%s\n", line) // the console remembers that it is closed
+	_ = r.printf("validation loss after step %d: %.4f%s\n", m.Step, validation.Loss, listMetrics(*validation)) // the console remembers that it is closed
 }

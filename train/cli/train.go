@@ -18,7 +18,7 @@ import (
 func trainCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 	var path string
 	var overrides []string
-	pathFlag(flags, &path, "config", "a YAML `file`, or the name of a bundled one: chat.yaml, gpt2.yaml, smollm2.yaml, tiny.yaml")
+	pathFlag(flags, &path, "config", "a YAML `file`, or the name of a bundled one: chat.yaml, classify.yaml, gpt2.yaml, smollm2.yaml, tiny.yaml")
 	flags.Func("set", "`KEY=VALUE` overrides one key of the config; the value is YAML. The keys are\n"+keyList(),
 		func(override string) error {
 			overrides = append(overrides, override)

@@ -115,6 +115,10 @@ func appendJSON(text []byte, node parquet.Node, value any) []byte {
 			items = append(items, appendJSON(nil, node, item))
 		}
 		return fmt.Appendf(text, "[%s]", bytes.Join(items, []byte(",")))
+	case string:
+		if node.Leaf() && node.Type().LogicalType() == nil && !utf8.ValidString(value) { // bytes, as an image's are
+			return appendJSON(text, node, []byte(value))
+		}
 	case map[string]any:
 		for _, field := range node.Fields() {
 			if item := value[field.Name()]; item != nil {

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// FrozenFormats are the values of model.frozen.
+var FrozenFormats = []string{"f32", "bf16", "q8", "q4"}
+
 // A checker keeps the first fault.
 type checker struct {
 	*Config
@@ -55,7 +58,7 @@ func (c *Config) check() error {
 	k.require(!c.Has("model.lora") || len(c.Model.LoRA.Targets) > 0, "model.lora", "needs targets, such as all-linear or [q_proj, v_proj]")
 	k.require(c.Model.LoRA.Rank <= 1<<16, "model.lora.rank", "%d is more than 65536", c.Model.LoRA.Rank)
 
-	k.choice("model.frozen", &c.Model.Frozen, "f32", "bf16", "q8", "q4")
+	k.choice("model.frozen", &c.Model.Frozen, FrozenFormats...)
 	k.choice("model.save_dtype", &c.Model.SaveDType, "f32", "bf16", "f16")
 
 	k.require(len(c.Data.Train) > 0, "data.train", "this key is required")
@@ -111,6 +114,9 @@ func (c *Config) check() error {
 	k.require(c.Optimizer.Momentum > 0 || !c.Optimizer.Nesterov, "optimizer.nesterov", "it needs optimizer.momentum")
 	k.require(c.Optimizer.Alpha > 0 && c.Optimizer.Alpha < 1 || !c.Has("optimizer.alpha"), "optimizer.alpha", "%v is not between 0 and 1", c.Optimizer.Alpha)
 	k.amount("optimizer.lr", c.Optimizer.LR)
+	k.amount("optimizer.body_lr", c.Optimizer.BodyLR)
+	k.require(c.Optimizer.BodyLR > 0 || !c.Has("optimizer.body_lr"), "optimizer.body_lr", "for a rate of 0, set model.freeze_body instead")
+	k.require(!c.Model.FreezeBody || !c.Has("model.lora") && c.Optimizer.BodyLR == 0, "model.freeze_body", "it does not go with model.lora or optimizer.body_lr")
 	k.amount("optimizer.weight_decay", c.Optimizer.WeightDecay)
 	k.require(c.Optimizer.Eps > 0 && c.Optimizer.Eps < math.Inf(1), "optimizer.eps", "%v must be positive", c.Optimizer.Eps)
 	betas := c.Optimizer.Betas

@@ -19,6 +19,7 @@ type Config struct {
 		Type       string         `yaml:"type,omitempty"`
 		Config     map[string]any `yaml:"config,omitempty"`
 		LoRA       LoRA           `yaml:"lora,omitempty"`
+		FreezeBody bool           `yaml:"freeze_body,omitempty"`
 		Frozen     string         `yaml:"frozen"`
 		SaveDType  string         `yaml:"save_dtype"`
 		SaveMerged bool           `yaml:"save_merged"`
@@ -57,6 +58,7 @@ type Config struct {
 	Optimizer struct {
 		Name        string    `yaml:"name"`
 		LR          float64   `yaml:"lr"`
+		BodyLR      float64   `yaml:"body_lr,omitempty"`
 		Betas       []float64 `yaml:"betas,omitempty"`
 		Eps         float64   `yaml:"eps"`
 		WeightDecay float64   `yaml:"weight_decay"`

@@ -46,6 +46,15 @@ func (j *Job) examples(ctx context.Context, key string, files *data.Files) (*tra
 	return examples, nil
 }
 
+// example returns one of those to train on, ready to be scored.
+func (j *Job) example(i int) (any, error) {
+	example, err := j.Training.At(i)
+	if err != nil || j.task.Load == nil {
+		return example, err
+	}
+	return j.task.Load(example, nil)
+}
+
 func split(all *train.Examples[any], fraction float64) (training, validation data.Dataset[any], err error) {
 	if all.Split != nil {
 		return all.Split(fraction)

@@ -36,6 +36,7 @@ func (j *Job) identity() map[string]string {
 	if j.Model.Frozen != "f32" {
 		identity["model.frozen"] = j.Model.Frozen
 	}
+	identity["model.freeze_body"] = fmt.Sprint(j.Model.FreezeBody)
 	if j.Train.Epochs > 0 { // or the steps that are left would not finish the epochs
 		identity["examples in a step, which train.epochs counts by,"] = fmt.Sprint(j.examplesPerStep())
 	}

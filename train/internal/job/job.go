@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/scree-ml/scree/data"
@@ -60,7 +60,7 @@ func Prepare(ctx context.Context, c *config.Config, processes *dist.Group) (*Job
 		From: c.Model.From, Type: c.Model.Type, Config: c.Model.Config, Tokenizer: c.Tokenizer,
 		SeqLen: c.Data.SeqLen, Seed: uint64(c.Train.Seed), Files: []*data.Files{trainFiles, valFiles},
 		Columns: c.Data.Columns, AsChat: c.Data.AsChat, ChatTemplate: c.Data.ChatTemplate, Overlong: c.Data.Overlong, Processes: processes,
-		Frozen: FrozenFormat(c.Model.Frozen), SaveDType: saveDTypes[c.Model.SaveDType],
+		Frozen: FrozenFormat(c.Model.Frozen), SaveDType: saveDTypes[c.Model.SaveDType], StepExamples: j.examplesPerStep(),
 	}, c.OfTask())
 	if fault, ok := errors.AsType[*train.KeyError](err); ok {
 		return nil, c.Blame(fault.Key, fault.Err)
@@ -68,75 +68,13 @@ func Prepare(ctx context.Context, c *config.Config, processes *dist.Group) (*Job
 		return nil, err
 	}
 	nn.ToDevice(j.task.Model, device)
-	if err := cmp.Or(j.adapt(), j.freeze()); err != nil {
+	if err := cmp.Or(j.adapt(), j.freezeBody(), j.freeze()); err != nil {
 		return nil, err
 	}
 	if err := j.read(ctx, trainFiles, valFiles); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
 	return j, nil
-}
-
-// adapt applies the keys that change any model.
-func (j *Job) adapt() error {
-	for _, recompute := range nn.Find[nn.Recompute](j.task.Model) {
-		recompute.On = j.Train.Recompute
-	}
-	wanted := j.Model.LoRA.Config()
-	if len(j.task.Whole) > 0 {
-		wanted.Whole, wanted.KeepTied = slices.Concat(wanted.Whole, j.task.Whole), true
-	}
-	switch had, adapted := nn.LoRAOf(j.task.Model); {
-	case !j.Has("model.lora"):
-	case !adapted:
-		if err := nn.AddLoRA(j.task.Model, wanted); err != nil {
-			return j.Blame("model.lora", err)
-		}
-	case !agree(had, wanted, j.task.Model):
-		return j.Blame("model.lora", fmt.Errorf("%s is an adapter with other settings (rank %d, alpha %v, targets %v%s); "+
-			"leave this key out to train it on, or start from its merged model", j.Model.From, had.Rank, had.Alpha, had.Targets, had.Pattern))
-	}
-	if had, adapted := nn.LoRAOf(j.task.Model); adapted && slices.ContainsFunc(j.task.Whole, func(module string) bool { return !had.IsWhole(module + ".") }) {
-		return j.Blame("model.from", fmt.Errorf("this adapter does not train %v, as the run must; start from its merged model", j.task.Whole))
-	}
-	return nil
-}
-
-var saveDTypes = map[string]tensor.DType{"f32": tensor.Float32, "bf16": tensor.BFloat16, "f16": tensor.Float16}
-
-// FrozenFormat returns the format that a value of model.frozen names, which for f32 is none.
-func FrozenFormat(name string) tensor.Format { return tensor.Format(strings.TrimPrefix(name, "f32")) }
-
-func (j *Job) freeze() error {
-	_, adapted := nn.LoRAOf(j.task.Model)
-	format, trainable := FrozenFormat(j.Model.Frozen), (*tensor.Variable).Trainable
-	params := nn.Params(j.task.Model)
-	switch {
-	case !j.Model.SaveMerged && (!adapted || j.task.SaveAdapter == nil):
-		return j.Blame("model.save_merged", errors.New("with no adapter, the run would then save nothing; set model.lora"))
-	case format == "":
-		return nil
-	case !slices.ContainsFunc(params, trainable) || len(slices.DeleteFunc(params, trainable)) == 0:
-		return j.Blame("model.frozen", errors.New("it is for the weights that do not train; set model.lora"))
-	}
-	return nn.Freeze(j.task.Model, format, nil)
-}
-
-// agree reports whether a config asks for the adapters that a model has.
-func agree(had, wanted nn.LoRAConfig, model nn.Module) bool {
-	if slices.ContainsFunc(wanted.Targets, func(target string) bool { return strings.EqualFold(target, nn.AllLinear) }) {
-		wanted.Targets = nil // as it is saved
-		for name := range nn.Find[nn.Linear](model) {
-			if last := name[strings.LastIndex(name, ".")+1:]; strings.Contains(name, ".") && !strings.HasPrefix(last, "lora_") {
-				wanted.Targets = append(wanted.Targets, last)
-			}
-		}
-	}
-	describe := func(c nn.LoRAConfig) string {
-		c.Targets, c.Whole, c.KeepTied = slices.Compact(slices.Sorted(slices.Values(c.Targets))), nil, false
-		return fmt.Sprint(c)
-	}
-	return describe(had) == describe(wanted) && !slices.ContainsFunc(wanted.Whole, func(module string) bool { return !slices.Contains(had.Whole, module) })
 }
 
 // Close releases the data.
@@ -149,10 +87,11 @@ func (j *Job) Close() (err error) {
 	return err
 }
 
-// Loop returns the loop, without its Validation and OnStep, which show progress.
-func (j *Job) Loop(checkpoints string) *train.Loop[[]any] {
+// Loop returns the loop, without its OnStep. Its validation reports to progress.
+func (j *Job) Loop(checkpoints string, progress Progress) *train.Loop[[]any] {
 	loader := &data.Loader[any]{
 		Dataset: j.Training, BatchSize: j.Train.BatchSize, Shuffle: j.Data.Shuffle, Seed: uint64(j.Train.Seed), Processes: j.processes,
+		Transform: j.task.Load,
 	}
 	score := func(batch []any) train.Score {
 		if len(batch) == 0 { // at the end of an epoch
@@ -161,7 +100,7 @@ func (j *Job) Loop(checkpoints string) *train.Loop[[]any] {
 		return j.task.Score(batch)
 	}
 	loop := &train.Loop[[]any]{
-		Model: j.task.Model, Score: score, StepMetrics: j.task.StepMetrics, Optimizer: j.optimizer(),
+		Model: j.task.Model, Score: score, StepMetrics: j.task.StepMetrics, Weighted: true, Optimizer: j.optimizer(),
 		Loss: func(batch []any) (*tensor.Tensor, int) {
 			s := score(batch)
 			return s.Loss, s.Count
@@ -172,11 +111,49 @@ func (j *Job) Loop(checkpoints string) *train.Loop[[]any] {
 			Best: j.Train.ModelStep == "best", Base: cmp.Or(j.Model.From, "random weights"), BaseStamp: j.task.BaseStamp, State: j.task.State, Describe: j.task.Describe,
 		},
 	}
+	switch held := (Pass{Task: j.task, Examples: j.Validation, BatchSize: j.Train.BatchSize, Processes: j.processes, Progress: progress}); {
+	case j.Validation == nil:
+	case j.task.Judge != nil:
+		loop.Measure = held.Judge
+	default:
+		loop.Validation = held.Batches()
+	}
 	if j.Train.Epochs > 0 {
 		loop.Batches, loop.EvalEvery = loader.Epochs(j.Train.GradAccum), cmp.Or(loop.EvalEvery, j.stepsPerEpoch())
 	}
+	if j.task.Join != nil {
+		loop.Batches = joined(loop.Batches, j.Train.GradAccum, j.task.Join)
+	}
 	return loop
 }
+
+// joined passes each update's batches through join.
+func joined(batches iter.Seq2[[]any, error], perUpdate int, join func([][]any) ([][]any, error)) iter.Seq2[[]any, error] {
+	return func(yield func([]any, error) bool) {
+		var update [][]any
+		for batch, err := range batches {
+			if update = append(update, batch); err == nil && len(update) < perUpdate {
+				continue
+			}
+			if err == nil {
+				update, err = join(update)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, batch := range update {
+				if !yield(batch, nil) {
+					return
+				}
+			}
+			update = nil
+		}
+	}
+}
+
+// Unit returns what the task's scores count.
+func (j *Job) Unit() string { return cmp.Or(j.task.Unit, "tokens") }
 
 func (j *Job) examplesPerStep() int {
 	return j.Train.BatchSize * j.Train.GradAccum * j.processes.Size()

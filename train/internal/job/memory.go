@@ -43,7 +43,7 @@ var statesPerWeight = map[string]uint64{"adamw": 2, "adam": 2, "rmsprop": 2, "mu
 func (j *Job) memoryOf(examples []sized, batchSize int) (bytes uint64, err error) {
 	batch := make([]any, batchSize)
 	for i := range batch {
-		if batch[i], err = j.Training.At(examples[i%len(examples)].index); err != nil {
+		if batch[i], err = j.example(examples[i%len(examples)].index); err != nil {
 			return 0, err
 		}
 	}

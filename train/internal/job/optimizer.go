@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
@@ -10,9 +11,9 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-func (j *Job) rule(name string, decay float64) optim.Rule {
+func (j *Job) rule(name string, lr, decay float64) optim.Rule {
 	o := j.Optimizer
-	o.LR = max(o.LR, math.SmallestNonzeroFloat64) // a config may ask for 0, which optim takes for a slip
+	o.LR = max(lr, math.SmallestNonzeroFloat64) // a config may ask for 0, which optim takes for a slip
 	adam := optim.AdamWConfig{LR: o.LR, Eps: o.Eps, WeightDecay: decay}
 	if j.Has("optimizer.betas") {
 		adam.Betas = (*[2]float64)(o.Betas)
@@ -56,15 +57,19 @@ func (j *Job) optimizer() *optim.Optimizer {
 		vocabulary = model.Info().Vocabulary
 	}
 	var groups []optim.ParamGroup
-	for _, p := range nn.Params(j.task.Model) {
-		name, decay, value := j.Optimizer.Name, j.Optimizer.WeightDecay, p.Value()
+	for _, v := range slices.DeleteFunc(nn.Variables(j.task.Model), func(v nn.NamedVariable) bool { return v.Buffer }) {
+		p, isHead := v.Variable, j.isHead(v.Name)
+		name, lr, decay, value := j.Optimizer.Name, j.Optimizer.LR, j.Optimizer.WeightDecay, p.Value()
+		if !isHead {
+			lr = cmp.Or(j.Optimizer.BodyLR, lr)
+		}
 		if value.Rank() < 2 {
 			decay = 0
 		}
-		if name == "muon" && (value.Rank() < 2 || tables[p] || value.Dim(0) == vocabulary) {
+		if name == "muon" && (value.Rank() < 2 || tables[p] || isHead || value.Dim(0) == vocabulary) {
 			name = "adamw" // Muon is for the hidden matrices
 		}
-		groups = append(groups, optim.ParamGroup{Params: []*tensor.Variable{p}, Rule: j.rule(name, decay)})
+		groups = append(groups, optim.ParamGroup{Params: []*tensor.Variable{p}, Rule: j.rule(name, lr, decay)})
 	}
 	optimizer := optim.New(groups...)
 	optimizer.ClipNorm = cmp.Or(j.Train.ClipNorm, math.Inf(1)) // the norm is logged even so

@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/backend/cpu"
-
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
@@ -15,7 +14,7 @@ import (
 // CheckModel fails if a weight that trains, or the loss of an example, is not finite.
 // An update can do that to a model whose own step looked well.
 func (j *Job) CheckModel() error {
-	example, err := j.Training.At(0)
+	example, err := j.example(0)
 	if err != nil {
 		return err
 	}

@@ -7,21 +7,16 @@ import (
 	"fmt"
 	"hash"
 	"hash/crc32"
-	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
-
-	"github.com/dustin/go-humanize/english"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/data/chat"
 	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/parallel"
 	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/train/internal/reading"
 )
 
 // Encoded is an item's tokens, up to the last that is scored. Those that are not have their bits flipped.
@@ -60,7 +55,7 @@ type collector struct {
 	pending []pendingRow
 	kept    int
 	sum     hash.Hash32
-	tallies map[string]*tally // by what befell the rows
+	tally   reading.Tally
 }
 
 type pendingRow struct {
@@ -70,18 +65,13 @@ type pendingRow struct {
 	err     error
 }
 
-type tally struct {
-	count int
-	first string
-}
-
 // Collect gives use the tokens of each row's items, in order, and returns a description of them all.
 // It honours data.overlong, and leaves out a row in which any item has nothing to score.
 func (m *Model) Collect(
 	ctx context.Context, files *data.Files, layouts [][]string, itemsOf func(layout int, row data.Row) ([]Item, error), use func([]Encoded),
 ) (source string, err error) {
 	const batchRows = 512
-	c := &collector{Model: m, use: use, sum: crc32.NewIEEE(), tallies: make(map[string]*tally)}
+	c := &collector{Model: m, use: use, sum: crc32.NewIEEE(), tally: make(reading.Tally)}
 	c.template = sync.OnceValues(func() (*chat.Template, error) { return chat.New(m.Tokenizer.Tokenizer) })
 	var fault error // of an earlier row than the one that is being read
 	err = files.RowsOf(ctx, layouts, func(layout int, row data.Row) error {
@@ -100,9 +90,7 @@ func (m *Model) Collect(
 	if err := cmp.Or(fault, err); err != nil {
 		return "", err
 	}
-	for _, what := range slices.Sorted(maps.Keys(c.tallies)) {
-		progress.Notef(ctx, "%s %s; the first is at %s", english.Plural(c.tallies[what].count, "row", ""), what, c.tallies[what].first)
-	}
+	c.tally.Report(ctx)
 	if c.kept == 0 {
 		return "", fmt.Errorf("%v: no row has anything to score within %d tokens", files, m.Length)
 	}
@@ -110,21 +98,14 @@ func (m *Model) Collect(
 }
 
 func (c *collector) flush() error {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	var failed atomic.Bool // so that a template that times out does so only once
-	for i := 0; i < len(c.pending) && !failed.Load(); i++ {
-		group.Go(func() error {
-			row := &c.pending[i]
-			row.encoded = make([]Encoded, len(row.items))
-			for j := 0; j < len(row.items) && row.err == nil; j++ {
-				row.encoded[j], row.err = c.encode(row.items[j])
-			}
-			failed.CompareAndSwap(false, row.err != nil)
-			return nil
-		})
-	}
-	_ = group.Wait() // each row has its own error
+	_ = parallel.Each(len(c.pending), func(i int) error { // each row keeps its own error
+		row := &c.pending[i]
+		row.encoded = make([]Encoded, len(row.items))
+		for j := 0; j < len(row.items) && row.err == nil; j++ {
+			row.encoded[j], row.err = c.encode(row.items[j])
+		}
+		return row.err
+	})
 	for _, row := range c.pending {
 		if row.err == nil {
 			row.err = c.add(row)
@@ -178,11 +159,6 @@ func (c *collector) encodePair(item Item) (Encoded, error) {
 	return append(prompt, completion...), cmp.Or(promptErr, err)
 }
 
-func (c *collector) count(what, place string) {
-	c.tallies[what] = cmp.Or(c.tallies[what], &tally{first: place})
-	c.tallies[what].count++
-}
-
 func (c *collector) add(row pendingRow) error {
 	cut := false
 	for i, e := range row.encoded {
@@ -190,17 +166,15 @@ func (c *collector) add(row pendingRow) error {
 		case len(e) <= c.Length+1:
 		case c.Overlong == "truncate":
 			e, cut = e[:c.Length+1].trimmed(), true
-		case c.Overlong == "drop":
-			c.count(fmt.Sprintf("longer than %d tokens, dropped", c.Length), row.place)
-			return nil
 		default:
-			return fmt.Errorf("the row needs a sequence length of %d, not %d; raise that, or set data.overlong to truncate or drop", len(e)-1, c.Length)
+			_, err := c.TooLong(c.tally, len(e)-1, row.place)
+			return err
 		}
 		if e == nil && cut {
-			c.count(fmt.Sprintf("with nothing to score in the first %d tokens, left out", c.Length), row.place)
+			c.tally.Count(fmt.Sprintf("with nothing to score in the first %d tokens, left out", c.Length), row.place)
 			return nil
 		} else if e == nil {
-			c.count("with nothing to score, left out", row.place)
+			c.tally.Count("with nothing to score, left out", row.place)
 			return nil
 		}
 		if largest := max(slices.Max(e), ^slices.Min(e)); int(largest) >= c.Info().Vocabulary {
@@ -209,10 +183,10 @@ func (c *collector) add(row pendingRow) error {
 		row.encoded[i] = slices.Clone(e) // which lets go of what was cut
 	}
 	if cut {
-		c.count(fmt.Sprintf("longer than %d tokens, truncated", c.Length), row.place)
+		_, _ = c.TooLong(c.tally, 0, row.place) // which only counts it
 	}
 	if c.ignoresTools(row.items[0]) {
-		c.count("with tools or calls, which the chat template does not show the model", row.place)
+		c.tally.Count("with tools or calls, which the chat template does not show the model", row.place)
 	}
 	for _, e := range row.encoded {
 		_, _ = c.sum.Write(dtype.Bytes(e)) // a hash cannot fail

@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/data/chat"
-	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/train/internal/reading"
 )
 
 // Layouts are the fields that a row of causal-lm may have, in the order of the constants below. The first that fits is taken.
@@ -27,13 +26,7 @@ const (
 
 // CheckColumns refuses a renamed field that no layout has.
 func CheckColumns(columns map[string]string) error {
-	known := append(slices.Concat(Layouts...), "input", "system", "history", "tools", "chosen", "rejected")
-	for _, field := range slices.Sorted(maps.Keys(columns)) {
-		if !slices.Contains(known, field) {
-			return fmt.Errorf("%s; our name goes first and the file's second, as in {prompt: question}", suggest.Unknown("field", field, known))
-		}
-	}
-	return nil
+	return reading.CheckColumns(columns, append(slices.Concat(Layouts...), "input", "system", "history", "tools", "chosen", "rejected"))
 }
 
 // An Item is something to tokenize: a conversation or, if that is nil, a pair of texts.

@@ -10,36 +10,32 @@ import (
 	"os"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/hub"
-	"github.com/scree-ml/scree/internal/random"
-	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
-
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/data/chat"
 	"github.com/scree-ml/scree/data/tokenizer"
+	"github.com/scree-ml/scree/internal/random"
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/internal/origin"
+	"github.com/scree-ml/scree/train/internal/reading"
 )
 
 // Prepare returns trained weights with their tokenizer, or random ones that fit a tokenizer.
 func Prepare(ctx context.Context, task string, setup train.Setup) (*Model, error) {
-	m := &Model{Reading: Reading{task, setup.AsChat, setup.Columns, setup.SeqLen, setup.Overlong}, saving: models.SaveOptions{DType: setup.SaveDType}}
-	switch {
-	case setup.SeqLen == 0:
+	m := &Model{saving: models.SaveOptions{DType: setup.SaveDType}}
+	m.Settings = reading.Settings{Task: task, AsChat: setup.AsChat, Columns: setup.Columns, Length: setup.SeqLen, Overlong: setup.Overlong}
+	if setup.SeqLen == 0 {
 		return nil, &train.KeyError{Key: "data.seq_len", Err: errors.New("this key is required")}
-	case setup.From == "" && setup.Type == "":
-		return nil, &train.KeyError{Key: "model", Err: errors.New("needs from, to start from trained weights, or type, to start from random ones")}
 	}
-	if err := CheckColumns(setup.Columns); err != nil {
+	err := CheckColumns(setup.Columns)
+	if err != nil {
 		return nil, &train.KeyError{Key: "data.columns", Err: err}
 	}
-	var err error
-	if setup.From != "" {
-		if m.base, err = models.BaseOf(ctx, setup.From); err != nil {
-			return nil, &train.KeyError{Key: "model.from", Err: err}
-		}
+	if m.base, err = origin.Base(ctx, setup); err != nil {
+		return nil, err
 	}
 	if m.Tokenizer, err = setup.LoadTokenizer(ctx); err != nil {
 		return nil, &train.KeyError{Key: "tokenizer", Err: err}
@@ -53,7 +49,7 @@ func Prepare(ctx context.Context, task string, setup train.Setup) (*Model, error
 	if setup.From != "" {
 		options.Frozen, options.Lazy = setup.Frozen, true // so that a run that cannot fit is refused first
 		m.Model, err = load(ctx, setup, options)
-		m.stamp = stampOf(ctx, m.base, setup.Frozen)
+		m.stamp = origin.Stamp(ctx, m.base, setup.Frozen)
 	} else {
 		m.Model, err = create(setup, m.Tokenizer)
 	}
@@ -108,21 +104,12 @@ func templateNamed(ctx context.Context, name string) (string, error) {
 }
 
 func load(ctx context.Context, setup train.Setup, options models.LoadOptions) (models.Model, error) {
-	overrides := make(models.Config)
-	maps.Copy(overrides, options.Overrides)
-	maps.Copy(overrides, setup.Config)
-	if setup.Type != "" {
-		overrides["model_type"] = setup.Type
-	}
-	options.Overrides = overrides
+	options.Overrides = origin.Overrides(setup, options.Overrides)
 	model, err := models.LoadWith(ctx, setup.From, options)
 	if err != nil {
-		return nil, blame(setup, "model.from", err)
+		return nil, origin.Blame(setup, err)
 	}
-	if found := fmt.Sprint(model.Info().Config["model_type"]); setup.Type != "" && !strings.EqualFold(found, setup.Type) {
-		return nil, &train.KeyError{Key: "model.type", Err: fmt.Errorf("%s is of type %s, not %s", setup.From, found, setup.Type)}
-	}
-	return model, nil
+	return model, origin.CheckType(setup, model.Info().Config)
 }
 
 func create(setup train.Setup, tokenizer *data.Tokenizer) (models.Model, error) {
@@ -133,7 +120,7 @@ func create(setup train.Setup, tokenizer *data.Tokenizer) (models.Model, error) 
 	maps.Copy(fields, setup.Config)
 	model, err := models.New(setup.Type, fields)
 	if err != nil {
-		return nil, blame(setup, "model.type", err)
+		return nil, origin.Blame(setup, err)
 	}
 	if setup.Frozen == "" {
 		return model, nil
@@ -158,27 +145,4 @@ func randomRows(model models.Model, seed uint64) map[string]tensor.Stream {
 		}}
 	}
 	return streams
-}
-
-// stampOf returns "" if the files cannot be told, and the weights are then checked by their checksum.
-func stampOf(ctx context.Context, base string, format tensor.Format) string {
-	repo, err := hub.Open(base)
-	if err != nil {
-		return ""
-	}
-	stamp, err := repo.Stamp(ctx)
-	if err != nil {
-		return ""
-	}
-	return stamp + string(format)
-}
-
-// blame points at the field of model.config that is at fault, or else at key.
-func blame(setup train.Setup, key string, err error) error {
-	if field, ok := errors.AsType[*models.FieldError](err); ok {
-		if _, set := setup.Config[field.Field]; set || setup.From == "" {
-			return &train.KeyError{Key: "model.config." + field.Field, Err: errors.New(field.Reason)}
-		}
-	}
-	return &train.KeyError{Key: key, Err: err}
 }

@@ -1,0 +1,94 @@
+// Package image reads pictures, and prepares them for a model as its preprocessor_config.json says.
+package image
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"image"
+	"io"
+	"os"
+
+	"github.com/disintegration/imaging"
+	_ "golang.org/x/image/webp" // registers the format
+)
+
+// MaxPixels is the size of the largest image that is decoded.
+const MaxPixels = 100_000_000
+
+// A Source is an image that has not been decoded: a file or, if they are not nil, some bytes. Its errors have its Name.
+type Source struct {
+	Name  string
+	Bytes []byte
+}
+
+func (s Source) use(read func(content io.Reader, format string) error) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil { // a decoder has met damage that it did not foresee
+			err = fmt.Errorf("%s is damaged: %v", s.Name, fault)
+		}
+	}()
+	var content io.ReadSeeker = bytes.NewReader(s.Bytes)
+	if s.Bytes == nil {
+		file, err := os.Open(s.Name)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }() // it was only read
+		content = file
+	}
+	size, format, err := image.DecodeConfig(content)
+	switch pixels := int64(size.Width) * int64(size.Height); {
+	case errors.Is(err, image.ErrFormat):
+		return fmt.Errorf("%s is not a JPEG, PNG, WebP, GIF, BMP or TIFF image", s.Name)
+	case err == nil && (pixels > MaxPixels || pixels == 0):
+		return fmt.Errorf("%s is %d×%d, and an image may have from 1 to %d million pixels", s.Name, size.Width, size.Height, MaxPixels/1_000_000)
+	case err == nil:
+		if _, err = content.Seek(0, io.SeekStart); err == nil {
+			err = read(content, format)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s is damaged: %w", s.Name, err)
+	}
+	return nil
+}
+
+// Check reads only the header, and refuses what is no image or is too large.
+func (s Source) Check() error { return s.use(func(io.Reader, string) error { return nil }) }
+
+// Decode returns the picture, turned as its EXIF data says. As in Pillow, a colour profile is not applied.
+func (s Source) Decode() (picture image.Image, err error) {
+	err = s.use(func(content io.Reader, format string) error {
+		encoded, err := io.ReadAll(content)
+		if err == nil {
+			picture, err = imaging.Decode(bytes.NewReader(encoded), imaging.AutoOrientation(true)) // which turns only a JPEG
+		}
+		if err == nil && format == "webp" {
+			fromVideoRange(picture)
+		}
+		if turn := turns[orientation(exifOf(encoded, format))]; err == nil && turn != nil {
+			picture = turn(picture)
+		}
+		return err
+	})
+	return picture, err
+}
+
+// fromVideoRange mends the colours of a lossy WebP. Its luma runs from 16 to 235, and package webp takes it for JPEG's, from 0 to 255.
+func fromVideoRange(picture image.Image) {
+	planes, _ := picture.(*image.YCbCr)
+	if withAlpha, ok := picture.(*image.NYCbCrA); ok {
+		planes = &withAlpha.YCbCr
+	}
+	stretch := func(plane []uint8, from, to, span float64) {
+		for i, value := range plane {
+			plane[i] = uint8(min(max((float64(value)-from)*255/span+to+0.5, 0), 255))
+		}
+	}
+	if planes != nil {
+		stretch(planes.Y, 16, 0, 219)
+		stretch(planes.Cb, 128, 128, 224)
+		stretch(planes.Cr, 128, 128, 224)
+	}
+}
