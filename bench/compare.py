@@ -3,7 +3,7 @@
 
 Each round runs each side in a process of its own, and takes the median of its repeats after a warm-up.
 The peer of a round is the fastest of those tried. The table gives the median of the rounds and their range.
-Needs Go, a C compiler, and torch, transformers, peft and pyyaml; some rows need trl, llama-bench or mpirun.
+Needs Go, a C compiler, and torch, transformers, peft and pyyaml; some rows need trl, sentence-transformers, llama-bench or mpirun.
 """
 
 import argparse
@@ -113,6 +113,14 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         held = {form: partial(bench.train, Run(SMOLLM2 | {"lora": LORA, "frozen": form, "save_merged": False}, 1, 512, 5)) for form in (kind, "f32")}
         return Row(held[kind], "float32", {"f32": held["f32"]})
 
+    def classifier(name: str, kind: str, batch: int, steps: int, ways: dict[str, list[str]]) -> Row:
+        run = Run({"from": name}, batch, 128, steps, rows=kind)
+        return Row(partial(bench.train, run), "transformers", references(run, {f"{mode}{way}": flags + more for mode, flags in modes.items() for way, more in ways.items()}))
+
+    def embedding(name: str) -> Row:
+        sizes = {f"{mode}/{size}": [*flags, "-batch", size] for mode, flags in modes.items() for size in ("32", "128")}
+        return replace(work(["embed", name, bench.sentence_file(2000)], None, sizes), against="sentence-transformers")
+
     def peak(products: list[str]) -> Row:
         flops = sum(2 * math.prod(map(int, product[3:].split("x"))) for product in products)
         return Row(partial(bench.work, ["matmul", *products]), "the FMA peak", {"peak": partial(bench.limit, "peak", flops)})
@@ -133,6 +141,10 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         "sft-default": chats("causal-lm", 200, "TRL as it comes", []),
         "sft-best": chats("causal-lm", 200, "TRL at its best", ["-best"]),
         "dpo-best": chats("preference", 40, "TRL at its best", ["-best"]),
+        "distilbert": classifier("distilbert/distilbert-base-uncased", "sentences", 32, 7, {"": []}),
+        "minilm": embedding("sentence-transformers/all-MiniLM-L6-v2"),
+        "vit-b": classifier("google/vit-base-patch16-224", "images", 8, 4, {"": []}),
+        "resnet-50": classifier("microsoft/resnet-50", "images", 16, 5, {"": [], "/channels-last": ["-channels-last"]}),
         "step-q4": frozen("q4"),
         "generate-q8": from_blocks("q8"),
         "generate-q4": from_blocks("q4"),

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -33,6 +34,7 @@ class Run:
     processes: int = 0  # of one core each, under mpirun
     sharded: bool = False
     pairs: bool = False  # train on uneven_pairs, and take the mean step, since they differ
+    rows: str = ""  # classify these, sentences or images
     from_start: bool = False  # time the process up to the end of its first step
 
 
@@ -66,13 +68,18 @@ class Bench:
         return training([*launcher, self.program("cmd/train")], run, {})
 
     def reference(self, run: Run, flags: list[str], tuned: bool = True, python: str = sys.executable) -> Result:
-        return training([python, str(ROOT / "bench" / "reference.py"), *flags], run, FAST_TORCH if tuned else {})
+        return training([python, str(ROOT / "bench" / ("supervised.py" if run.rows else "reference.py")), *flags], run, FAST_TORCH if tuned else {})
 
     def work(self, args: Sequence[str], environment: Mapping[str, str] | None = None) -> Result:
         return Result(printed([self.program("bench/work"), "-seconds", "4", *args], environment or {}))
 
     def torch_work(self, args: Sequence[str], environment: Mapping[str, str] | None = None, python: str = sys.executable) -> Result:
         return Result(printed([python, str(ROOT / "bench" / "work.py"), "-seconds", "4", *args], FAST_TORCH | dict(environment or {})))
+
+    def sentence_file(self, count: int) -> str:
+        path = Path(self.folder.name) / "sentences.txt"
+        path.write_text("\n".join(sentences(count)))
+        return str(path)
 
     def tokenize(self, name: str, ours: bool) -> Result:
         """Times 100 MB of Go's source: our whole command with an empty cache, or the peer's encode_batch alone."""
@@ -143,6 +150,27 @@ def uneven_pairs(path: Path, count: int, in_bytes: bool = False) -> Path:
     return path
 
 
+def sentences(count: int) -> list[str]:
+    """Returns 4 to 100 words each, 22 on average, cut from the manual."""
+    rng, words = random.Random(0), re.findall(r"[A-Za-z]+", (ROOT / "docs" / "architecture.md").read_text())
+    lengths = [min(max(round(math.exp(rng.gauss(2.9, 0.6))), 4), 100) for _ in range(count)]
+    return [" ".join(words[rng.randrange(len(words) - length) :][:length]) for length in lengths]
+
+
+def labelled(folder: Path, kind: str, count: int) -> Path:
+    """Writes rows of sentences, or of JPEGs of ImageNet's usual size, in four classes."""
+    if kind == "sentences":
+        rows = [{"text": text} for text in sentences(count)]
+    else:
+        from PIL import Image
+
+        rows = [{"image": f"{i}.jpg"} for i in range(count)]
+        for row in rows:
+            Image.merge("RGB", [Image.effect_noise((125, 94), 60).resize((500, 375)) for _ in "RGB"]).save(folder / row["image"], quality=90)
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row | {"label": f"class {i % 4}"}) + "\n" for i, row in enumerate(rows)))
+    return folder / "rows.jsonl"
+
+
 def as_chat(pair: Mapping[str, str], task: str) -> dict[str, object]:
     def turn(role: str, words: list[str]) -> list[dict[str, str]]:
         return [{"role": role, "content": " ".join(words)}]
@@ -180,7 +208,10 @@ def training(command: list[str], run: Run, extra: Mapping[str, str]) -> Result:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         text = uneven_pairs(folder / "pairs.jsonl", run.steps * run.batch, "from" not in run.model) if run.pairs else ROOT / "docs" / "architecture.md"
+        if run.rows:
+            text = labelled(folder, run.rows, run.steps * run.batch)
         config = {
+            "task": "classify" if run.rows else "causal-lm",
             "model": run.model,
             "data": {"train": str(text), "seq_len": run.length, "shuffle": False},
             "train": {"steps": run.steps, "batch_size": run.batch, "device": run.device, "precision": run.precision},
@@ -198,5 +229,5 @@ def training(command: list[str], run: Run, extra: Mapping[str, str]) -> Result:
         if run.from_start:
             return Result((metrics.stat().st_mtime - started) * 1e3)
         records = [json.loads(line) for line in metrics.read_text().splitlines()]
-    typical = statistics.mean if run.pairs else statistics.median
+    typical = statistics.mean if run.pairs or run.rows == "sentences" else statistics.median
     return Result(typical(r["step_ms"] for r in records[WARM_UP:]), peak_mib)

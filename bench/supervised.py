@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """PyTorch reference for the tasks classify, tag and embed: the right losses, and the speed to beat.
 
-    supervised.py -config run.yaml [-set key=value]... [-compile] [-workers N] [-channels-last]
+    supervised.py -config run.yaml [-set key=value]... [-compile] [-channels-last]
 
 Each batch is padded to its longest. It reads a .jsonl file in file order, without validation, and writes OUTPUT/metrics.jsonl.
 Needs torch, transformers, sentence-transformers, pillow and pyyaml; peft for LoRA, and timm for its models.
@@ -112,7 +112,7 @@ def is_head(name: str) -> bool:
     return name.startswith(("classifier.", "pre_classifier.", "head.", "score.", "timm_model.fc."))
 
 
-def train(config: Config, task: Labelling | Embedding, compiled: bool = False, workers: int = 0) -> list[dict[str, float]]:
+def train(config: Config, task: Labelling | Embedding, compiled: bool = False) -> list[dict[str, float]]:
     run, rows = config["train"], read_rows(config["data"]["train"])
     size, body_share = run["batch_size"] * run.get("grad_accum", 1), float(config["optimizer"].get("body_lr", 0)) / float(config["optimizer"]["lr"]) or 1
     head = torch.nn.ParameterList(p for name, p in task.model.named_parameters() if is_head(name))
@@ -121,7 +121,7 @@ def train(config: Config, task: Labelling | Embedding, compiled: bool = False, w
     order = [rows[i % len(rows)] for i in range(size * run["steps"])]
     outputs = torch.compile(task.outputs, dynamic="image" not in rows[0]) if compiled else task.outputs
     records, started = [], time.perf_counter()
-    for step, (inputs, targets) in enumerate(torch.utils.data.DataLoader(order, size, collate_fn=task.collate, num_workers=workers), 1):
+    for step, (inputs, targets) in enumerate(torch.utils.data.DataLoader(order, size, collate_fn=task.collate), 1):
         loss = task.loss(outputs(inputs if isinstance(inputs, list) else dict(inputs)), targets)
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(task.model.parameters(), run.get("clip_norm", 1.0) or math.inf, foreach=True)
@@ -140,14 +140,13 @@ def main() -> None:
     parser.add_argument("-config", required=True)
     parser.add_argument("-set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("-compile", action="store_true", help="use torch.compile")
-    parser.add_argument("-workers", type=int, default=0, help="processes that load batches")
     parser.add_argument("-channels-last", action="store_true")
     args = parser.parse_args()
     config = load_config(args.config, args.set)
     task = prepare(config)
     if args.channels_last:
         task.model.to(memory_format=torch.channels_last)
-    records = train(config, task, args.compile, args.workers)
+    records = train(config, task, args.compile)
     Path(config["output"]).mkdir(parents=True, exist_ok=True)
     (Path(config["output"]) / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
 

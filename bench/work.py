@@ -7,6 +7,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -104,6 +105,15 @@ def generate(_: list[str], compiled: bool) -> Work:
     return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
 
 
+def embed(args: list[str], compiled: bool, batch: int) -> Work:
+    from sentence_transformers import SentenceTransformer
+
+    model, sentences = SentenceTransformer(args[0], device="cpu"), Path(args[1]).read_text().splitlines()
+    if compiled:
+        model[0].auto_model.compile(dynamic=True)
+    return lambda: model.encode(sentences, batch_size=batch)
+
+
 def matmul(products: list[str], _: bool) -> Work:
     def operand(rows: int, cols: int, form: str) -> torch.Tensor:
         return torch.randn(cols, rows).T if form == "T" else torch.randn(rows, cols)
@@ -130,10 +140,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-seconds", type=float, default=2)
     parser.add_argument("-compile", action="store_true")
-    parser.add_argument("work", choices=works)
+    parser.add_argument("-batch", type=int, default=32, help="sentences in one, for embed")
+    parser.add_argument("work", choices=[*works, "embed"])
     parser.add_argument("args", nargs="*")
     args = parser.parse_args()
-    run = works[args.work](args.args, args.compile)
+    run = embed(args.args, args.compile, args.batch) if args.work == "embed" else works[args.work](args.args, args.compile)
     run()  # which compiles
     repeat(run, args.seconds / 4)
     print(repeat(run, args.seconds))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/scree-ml/scree/autograd"
@@ -12,6 +13,7 @@ import (
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"  // registers its type
 	_ "github.com/scree-ml/scree/models/llama" // likewise
+	"github.com/scree-ml/scree/models/pipeline"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
@@ -137,6 +139,18 @@ func generate(args []string) (func() error, error) {
 		}
 		return nil
 	}, err
+}
+
+func embed(args []string) (func() error, error) {
+	if len(args) != 2 {
+		return nil, errors.New("embed takes a model, and a file with a sentence on each line")
+	}
+	model, err := pipeline.Load(context.Background(), args[0])
+	lines, readErr := os.ReadFile(args[1])
+	return func() error {
+		_, err := model.Embed(context.Background(), strings.Split(string(lines), "\n")...)
+		return err
+	}, errors.Join(err, readErr)
 }
 
 // matmul takes products such as NT:1024x768x3072, which is rows, columns and depth,

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/textfile"
 )
 
@@ -99,7 +100,14 @@ func (l *loader) isClass(known ...string) (first bool, err error) {
 // readAddedTokens adds those of the special tokens that the vocabulary has, and the tokens that other files list.
 func (l *loader) readAddedTokens(vocab map[string]int, special []addedToken) error {
 	var added map[string]int
-	err := l.readOptional("added_tokens.json", &added)
+	const file = "added_tokens.json"
+	err := l.readOptional(file, &added)
+	if err != nil {
+		if path, absent := l.repo.Extra(l.ctx, file); path == "" && absent == nil { // few models have one, and mirrors do not say so
+			progress.Notef(l.ctx, "%s: doing without %s, which could not be found", l.repo.Name, file)
+			err = nil
+		}
+	}
 	tokens := &l.spec.AddedTokens
 	for _, token := range special {
 		if id, ok := vocab[token.Content]; ok {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/internal/hub"
+	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/textfile"
 	"github.com/scree-ml/scree/models"
 )
@@ -86,8 +87,11 @@ func (m *Model) addSentences(ctx context.Context, from string) error {
 		s.Pooling[0] = "lasttoken"
 	}
 	var modules []module
-	if err := readIfAny(ctx, from, modulesFile, &modules); err != nil || modules == nil {
+	if err := readIfAny(ctx, from, modulesFile, &modules); err != nil {
 		return err
+	} else if modules == nil {
+		progress.Notef(ctx, "the model has no %s of sentence-transformers, so its pooling is by default %s", modulesFile, s.Pooling[0])
+		return nil
 	}
 	var limits struct {
 		Limit     int  `json:"max_seq_length"`
