@@ -75,10 +75,10 @@ func (s *sampler) next(logits []float32, text []int32) (int32, error) {
 }
 
 func (s *sampler) pick(logits []float32) int32 {
-	best := 0
+	best, largest := 0, logits[0]
 	for i, logit := range logits {
-		if logit > logits[best] {
-			best = i
+		if logit > largest {
+			best, largest = i, logit
 		}
 	}
 	if s.Temperature == 0 {

@@ -189,14 +189,10 @@ func (a *attention) forwardOne(w *pool.Worker, s *sequence, head int) {
 	scratch := newScratchArea(w, count, count, widest, widest, widest)
 	scores, spare, spareRow := scratch.take(count), scratch.take(count), scratch.take(widest)
 	q, y := queries.Load(0, scratch.take(widest)), results.Target(0, scratch.take(widest))
-	for i := range scores {
-		scores[i] = k.Dot(q, keys.Load(i, spareRow))
-	}
+	gemm.DotEachRow(k, scores, q, keys, spareRow)
 	weights, _ := a.adjustScores(scores, spare, spare, head, query, s.keys)
 	factor := a.softmaxRow([]weightRun{{weights, s.keys}}, spare, head, query)
-	clear(y)
-	for i, weight := range weights {
-		k.AddScaled(y, values.Load(i, spareRow), weight*factor)
-	}
+	gemm.SumWeightedRows(k, y, weights[:count], values, spareRow)
+	k.Affine(y, y, factor, 0)
 	results.Store(0, y)
 }

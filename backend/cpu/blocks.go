@@ -6,6 +6,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/plan"
 	"github.com/scree-ml/scree/internal/quant"
 )
 
@@ -45,23 +46,57 @@ func dequantize(r *run, _ fused.Dequantize, in, out operand) {
 
 func blockMatMul(r *run, op fused.BlockMatMul, in fused.BlockMatMulIn[operand], out operand) {
 	p := gemm.Product{Out: matrix(r, out, 0), Left: matrix(r, in.X, 0), Right: weightMatrix(r, in.Blocks)}
-	switch {
-	case op.Backward:
-	case p.Left.Rows == 1:
-		dotBlocks(r, p.Out, p.Left, blocksOf(r, in.Blocks))
-		return
-	default:
+	if !op.Backward {
 		p.Right = p.Right.T()
 	}
 	r.multiply(r.Worker, &p)
 }
 
-// dotBlocks multiplies by one vector, as generation does. It reads each block once, where it lies.
-func dotBlocks(r *run, out, vector gemm.Matrix, b blocks) {
-	scratch := scratchArea(pool.Scratch[float32](r.Worker, pool.Shared, 2*b.cols+b.rows+64))
-	x, dots := b.Arrange(scratch.take(b.cols), vector.Load(0, scratch.take(b.cols))), out.Target(0, scratch.take(b.rows))
-	r.Ranges(b.rows, b.cols/4, func(w *pool.Worker, lo, hi int) {
-		b.DotRows(r.simd, dots[lo:hi], x, b.from(lo), pool.Scratch[float32](w, pool.Own, b.cols))
+// sharedDots returns the first steps, as many as multiply one same vector by blocks, as generation does for q, k and v.
+func sharedDots(steps []plan.Step) []plan.Step {
+	for i, s := range steps {
+		if s.Fused != (fused.BlockMatMul{}) || s.In[0].Shape[0] != 1 || s.In[0].Slot != steps[0].In[0].Slot || !s.In[0].Equal(steps[0].In[0].Layout) {
+			return steps[:i]
+		}
+	}
+	return steps
+}
+
+// A dotJob is one matrix's product with a vector, whose bands of rows are numbered from firstBand.
+type dotJob struct {
+	blocks
+	x, dots   []float32
+	firstBand int
+}
+
+// dotBlocks runs those steps in one loop, since starting one costs as much as a small matrix. It reads each block once, where it lies.
+func dotBlocks(r *run, steps []plan.Step) {
+	const band = 96 // rows, which DotRows reads as four long runs
+	vector, jobs, size, bands := matrix(r, steps[0].In[0], 0), make([]dotJob, len(steps)), 0, 0
+	for _, s := range steps {
+		size += 2*vector.Cols + s.Out[0].Shape[1] + 64
+	}
+	scratch, k := scratchArea(pool.Scratch[float32](r.Worker, pool.Shared, size)), r.simd
+	x := vector.Load(0, scratch.take(vector.Cols))
+	for i, s := range steps {
+		b, out := blocksOf(r, s.In[1]), matrix(r, s.Out[0], 0)
+		if jobs[i] = (dotJob{b, nil, out.Target(0, scratch.take(b.rows)), bands}); i > 0 && jobs[i-1].Blocks == b.Blocks {
+			jobs[i].x = jobs[i-1].x
+		} else {
+			jobs[i].x = b.Arrange(k, scratch.take(b.cols), x)
+		}
+		bands += pool.Ceil(b.rows, band)
+	}
+	r.Ranges(bands, band*vector.Cols/2, func(w *pool.Worker, lo, hi int) {
+		for i := range jobs {
+			j := &jobs[i]
+			if first, end := max(lo-j.firstBand, 0)*band, min((hi-j.firstBand)*band, j.rows); first < end {
+				j.DotRows(k, j.dots[first:end], j.x, j.from(first), pool.Scratch[float32](w, pool.Own, j.cols))
+			}
+		}
 	})
-	out.Store(0, dots)
+	for i, s := range steps {
+		out := matrix(r, s.Out[0], 0)
+		out.Store(0, jobs[i].dots)
+	}
 }

@@ -27,8 +27,14 @@ func (d *device) Compile(p *plan.Plan) (engine.Program, error) {
 		return nil, d.err
 	}
 	prog := &program{device: d, plan: p, written: p.Written(), bothWays: multipliedBothWays(p)}
-	for i := range p.Steps {
-		prog.kernels = append(prog.kernels, stepKernels[p.Steps[i].Op](d.kernels, &p.Steps[i]))
+	for len(prog.kernels) < len(p.Steps) {
+		rest := p.Steps[len(prog.kernels):]
+		if dots := sharedDots(rest); len(dots) > 0 { // the first does the work of all
+			prog.kernels = append(prog.kernels, func(r *run) { dotBlocks(r, dots) })
+			prog.kernels = append(prog.kernels, slices.Repeat([]kernel{func(*run) {}}, len(dots)-1)...)
+			continue
+		}
+		prog.kernels = append(prog.kernels, stepKernels[rest[0].Op](d.kernels, &rest[0]))
 	}
 	return prog, nil
 }

@@ -58,7 +58,12 @@ func (m *Matrix) at(row, col int) float32 {
 }
 
 // Load returns a row as float32s: where it lies if it can, and otherwise in spare.
-func (m *Matrix) Load(row int, spare []float32) []float32 { return m.load(row, 0, spare[:m.Cols]) }
+func (m *Matrix) Load(row int, spare []float32) []float32 {
+	if m.Half == nil && m.ColStride == 1 {
+		return m.Row(row)
+	}
+	return m.load(row, 0, spare[:m.Cols])
+}
 
 // load is Load for as many elements as spare has, from col on.
 func (m *Matrix) load(row, col int, spare []float32) []float32 {

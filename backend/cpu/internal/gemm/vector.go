@@ -40,16 +40,7 @@ const bandRows = 64
 func dotRows(k *simd.Kernels, w *pool.Worker, out, x []float32, m Matrix) {
 	w.Ranges(pool.Ceil(m.Rows, bandRows), bandRows*len(x), func(_ *pool.Worker, lo, hi int) {
 		for band := lo; band < hi; band++ {
-			part, dots := m.Part(band*bandRows, 0, bandRows, m.Cols), out[band*bandRows:]
-			n := part.Rows / 8
-			for i := range n {
-				row := func(run int) []float32 { return part.Row(i + run*n) }
-				d := dots[i:]
-				d[0], d[n], d[2*n], d[3*n], d[4*n], d[5*n], d[6*n], d[7*n] = k.Dot8(x, row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7))
-			}
-			for i := 8 * n; i < part.Rows; i++ {
-				dots[i] = k.Dot(x, part.Row(i))
-			}
+			DotEachRow(k, out[band*bandRows:], x, m.Part(band*bandRows, 0, bandRows, m.Cols), nil)
 		}
 	})
 }
@@ -62,20 +53,46 @@ func weighRows(k *simd.Kernels, w *pool.Worker, out, x []float32, m Matrix) {
 	w.Ranges(bands*strips, min(len(x), height)*min(len(out), width), func(_ *pool.Worker, lo, hi int) {
 		for i := lo; i < hi; i++ {
 			band, col := i/strips, i%strips*width
-			part, weights := m.Part(band*height, col, height, width), x[band*height:]
-			sum, n := sums.Row(band)[col:][:part.Cols], part.Rows/8
-			clear(sum)
-			for first := range n {
-				row, s := func(run int) []float32 { return part.Row(first + run*n) }, weights[first:]
-				k.AddScaled8(sum, row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7), s[0], s[n], s[2*n], s[3*n], s[4*n], s[5*n], s[6*n], s[7*n])
-			}
-			for row := 8 * n; row < part.Rows; row++ {
-				k.AddScaled(sum, part.Row(row), weights[row])
-			}
+			part := m.Part(band*height, col, height, width)
+			SumWeightedRows(k, sums.Row(band)[col:][:part.Cols], x[band*height:], part, nil)
 		}
 	})
 	copy(out, sums.Row(0))
 	for band := 1; band < bands; band++ {
 		k.Add(out, out, sums.Row(band))
+	}
+}
+
+// inEights returns an eighth of m's rows, or 0 if they must be loaded into a spare row one by one.
+func inEights(m *Matrix) int {
+	if !m.rowMajor() {
+		return 0
+	}
+	return m.Rows / 8
+}
+
+// DotEachRow is dotRows on one thread.
+func DotEachRow(k *simd.Kernels, out, x []float32, m Matrix, spare []float32) {
+	n := inEights(&m)
+	for i := range n {
+		row := func(run int) []float32 { return m.Row(i + run*n) }
+		d := out[i:]
+		d[0], d[n], d[2*n], d[3*n], d[4*n], d[5*n], d[6*n], d[7*n] = k.Dot8(x, row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7))
+	}
+	for i := 8 * n; i < m.Rows; i++ {
+		out[i] = k.Dot(x, m.Load(i, spare))
+	}
+}
+
+// SumWeightedRows is weighRows on one thread.
+func SumWeightedRows(k *simd.Kernels, out, x []float32, m Matrix, spare []float32) {
+	n := inEights(&m)
+	clear(out)
+	for i := range n {
+		row, s := func(run int) []float32 { return m.Row(i + run*n) }, x[i:]
+		k.AddScaled8(out, row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7), s[0], s[n], s[2*n], s[3*n], s[4*n], s[5*n], s[6*n], s[7*n])
+	}
+	for i := 8 * n; i < m.Rows; i++ {
+		k.AddScaled(out, m.Load(i, spare), x[i])
 	}
 }

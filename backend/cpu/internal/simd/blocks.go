@@ -1,18 +1,24 @@
 package simd
 
 import (
+	"cmp"
+
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/quant"
 )
 
-// Blocks reads one format of frozen weights. Widening is exact and memory bounds the rest,
-// so every level shares these routines. Their portable twin is [quant.Format.Decode].
+// Blocks reads one format of frozen weights. Widening is exact, so every level shares
+// its routines. Their portable twin is [quant.Format.Decode].
 type Blocks struct {
 	quant.Format
-	widen func(dst []float32, blocks []byte) // whole blocks
-	// dotRows may be nil. It takes rows that are whole groups of 32 weights, and x in the given order within each, if any.
-	dotRows func(dst, x []float32, rows []byte)
-	order   *[quant.BlockWidth]int
+	widen        func(dst []float32, blocks []byte) // whole blocks
+	dot, wideDot directDot                          // the second is for AVX-512
+}
+
+// A directDot multiplies rows where they lie, if they are whole groups of 32 weights.
+type directDot struct {
+	rows  func(dst, x []float32, rows []byte) // of fewer than four rows, or a multiple of four; or nil
+	order *[quant.BlockWidth]int              // of x within each group, if that is not its own
 }
 
 var bf16Blocks, q8Blocks, q4Blocks = Blocks{Format: quant.BF16, widen: widenBF16}, Blocks{Format: quant.Q8, widen: quant.Q8.Decode}, Blocks{Format: quant.Q4, widen: quant.Q4.Decode}
@@ -49,16 +55,26 @@ func (b *Blocks) Widen(dst []float32, row []byte, first int) {
 	}
 }
 
-func (b *Blocks) isDirect(x []float32) bool { return b.dotRows != nil && len(x)%quant.BlockWidth == 0 }
+func (b *Blocks) direct(k *Kernels, x []float32) directDot {
+	switch {
+	case len(x)%quant.BlockWidth != 0:
+		return directDot{}
+	case k.Lanes == 16 && b.wideDot.rows != nil:
+		return b.wideDot
+	}
+	return b.dot
+}
 
 // Arrange returns x as DotRows takes it, in spare if that is another order.
-func (b *Blocks) Arrange(spare, x []float32) []float32 {
-	if !b.isDirect(x) || b.order == nil {
+func (b *Blocks) Arrange(k *Kernels, spare, x []float32) []float32 {
+	order := b.direct(k, x).order
+	if order == nil {
 		return x
 	}
 	for group := 0; group < len(x); group += quant.BlockWidth {
-		for i, from := range b.order {
-			spare[group+i] = x[group+from]
+		to, from := (*[quant.BlockWidth]float32)(spare[group:]), (*[quant.BlockWidth]float32)(x[group:])
+		for i, place := range order {
+			to[i] = from[place&(quant.BlockWidth-1)]
 		}
 	}
 	return spare
@@ -66,12 +82,16 @@ func (b *Blocks) Arrange(spare, x []float32) []float32 {
 
 // DotRows sets each element of dst to the dot product of a row with x. Spare is as long as x.
 func (b *Blocks) DotRows(k *Kernels, dst, x []float32, rows []byte, spare []float32) {
-	if b.isDirect(x) {
-		b.dotRows(dst, x, rows[:b.Bytes(len(dst)*len(x))])
-		return
-	}
-	for i := range dst {
-		b.Widen(spare, rows[b.Bytes(i*len(x)):], 0)
-		dst[i] = k.Dot(x, spare)
+	dot, size := b.direct(k, x).rows, b.Bytes(len(x))
+	for len(dst) > 0 {
+		n := 1
+		if dot != nil {
+			n = cmp.Or(len(dst)&^3, len(dst))
+			dot(dst[:n], x, rows[:n*size])
+		} else {
+			b.Widen(spare, rows, 0)
+			dst[0] = k.Dot(x, spare)
+		}
+		dst, rows = dst[n:], rows[n*size:]
 	}
 }

@@ -10,23 +10,30 @@ import (
 // q4Tables has Q4's levels as bytes, and the low and high bytes of those as bfloat16s, in which they are exact.
 var q4Tables [3][16]byte
 
+// float16s has the value of each float16, by its bits.
+var float16s [1 << 16]float32
+
 func init() {
 	if !cpuid.CPU.Supports(cpuid.AVX2, cpuid.F16C, cpuid.FMA3) {
 		return
+	}
+	for bits := range float16s {
+		float16s[bits] = dtype.FromFloat16(uint16(bits))
 	}
 	for i, level := range quant.Levels {
 		bits := dtype.ToBFloat16(float32(level))
 		q4Tables[0][i], q4Tables[1][i], q4Tables[2][i] = byte(level), byte(bits), byte(bits>>8)
 	}
 	// A vector of bfloat16s widens in place, to its even elements by a shift and to its odd ones by a mask.
-	bf16Blocks.order, q4Blocks.order = new([quant.BlockWidth]int), new([quant.BlockWidth]int)
+	var bf16Order, q4Order [quant.BlockWidth]int
 	for i := range quant.BlockWidth {
 		vector, lane := i/8, i%8
-		bf16Blocks.order[i] = vector/2*16 + 2*lane + vector%2
-		q4Blocks.order[i] = lane/4*16 + vector/2*8 + 2*(lane%4) + vector%2
+		bf16Order[i] = vector/2*16 + 2*lane + vector%2
+		q4Order[i] = lane/4*16 + vector/2*8 + 2*(lane%4) + vector%2
 	}
 	q8Blocks.widen, q4Blocks.widen = widenQ8, widenQ4
-	bf16Blocks.dotRows, q8Blocks.dotRows, q4Blocks.dotRows = dotBF16, dotQ8, dotQ4
+	bf16Blocks.dot, q8Blocks.dot, q4Blocks.dot = directDot{dotBF16, &bf16Order}, directDot{rows: dotQ8}, directDot{dotQ4, &q4Order}
+	q8Blocks.wideDot.rows, q4Blocks.wideDot.rows = dotQ8Wide, dotQ4Wide
 }
 
 //go:noescape
@@ -43,3 +50,9 @@ func dotQ8(dst, x []float32, rows []byte)
 
 //go:noescape
 func dotQ4(dst, x []float32, rows []byte)
+
+//go:noescape
+func dotQ8Wide(dst, x []float32, rows []byte)
+
+//go:noescape
+func dotQ4Wide(dst, x []float32, rows []byte)

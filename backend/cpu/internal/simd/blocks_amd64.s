@@ -2,7 +2,8 @@
 
 // SI is the current block, and DI the results, of which CX are left.
 
-#define SCALE(y, x) VPBROADCASTW (SI), x; VCVTPH2PS x, y
+// SCALE looks a block's up in the table at R10, which leaves the vector units free.
+#define SCALE(block, y) MOVWLZX block, AX; VBROADCASTSS (R10)(AX*4), y
 
 // STORE widens eight signed bytes, and scales them by Y0.
 #define STORE(bytes, offset) VPMOVSXBD bytes, Y3; VCVTDQ2PS Y3, Y3; VMULPS Y0, Y3, Y3; VMOVUPS Y3, offset(DI)
@@ -15,9 +16,10 @@ TEXT ·widenQ8(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), DI
 	MOVQ dst_len+8(FP), CX
 	MOVQ blocks_base+24(FP), SI
+	LEAQ ·float16s(SB), R10
 
 block:
-	SCALE(Y0, X0)
+	SCALE((SI), Y0)
 	STORE(2(SI), 0)
 	STORE(10(SI), 32)
 	STORE(18(SI), 64)
@@ -29,11 +31,12 @@ TEXT ·widenQ4(SB), NOSPLIT, $0-48
 	MOVQ dst_base+0(FP), DI
 	MOVQ dst_len+8(FP), CX
 	MOVQ blocks_base+24(FP), SI
+	LEAQ ·float16s(SB), R10
 	VMOVDQU ·q4Tables(SB), X8
 	SPLAT(0x0f0f0f0f, Y9, X9)
 
 block:
-	SCALE(Y0, X0)
+	SCALE((SI), Y0)
 	VMOVDQU 2(SI), X1
 	VPSRLW $4, X1, X2
 	VPAND X9, X1, X1
@@ -49,20 +52,35 @@ block:
 	NEXT_BLOCK(18)
 	RET
 
-// In a dot product, DX is x and R8 its length, and BX is the place in x, of which R9 elements are left.
-// A block's weights come in Y1 to Y4. Their products with x are added up in Y1, and a row's in Y7.
+// A dot product takes a row from each quarter of the matrix at once, since a core reads memory faster from
+// several places. With fewer than four rows, it takes each four times. R11 and R13 are the bytes in a quarter
+// of the rows and of the results. DX is x and R8 its length, and BX is the place in x, of which R9 elements are left.
 
-#define BEGIN_ROW MOVQ DX, BX; MOVQ R8, R9; VXORPS Y7, Y7, Y7
+#define BEGIN \
+	LEAQ ·float16s(SB), R10; MOVQ CX, R13; SHRQ $2, R11; SHRQ $2, R13; CMOVQEQ R13, R11; CMOVQNE R13, CX; SHLQ $2, R13
 
+#define BEGIN_ROWS MOVQ DX, BX; MOVQ R8, R9; VXORPS Y12, Y12, Y12; VXORPS Y13, Y13, Y13; VXORPS Y14, Y14, Y14; VXORPS Y15, Y15, Y15
+
+// FOUR has a step add the product of the block at R12 to each row's sums, and loops to the rows' ends.
+#define FOUR(step, size, a, b, c, d) \
+	MOVQ SI, R12; step(a); PREFETCHT0 1024(R12); ADDQ R11, R12; step(b); PREFETCHT0 1024(R12); \
+	ADDQ R11, R12; step(c); PREFETCHT0 1024(R12); ADDQ R11, R12; step(d); PREFETCHT0 1024(R12); \
+	ADDQ $size, SI; ADDQ $128, BX; SUBQ $32, R9; JGT block
+
+#define END_ROWS \
+	VHADDPS Y13, Y12, Y12; VHADDPS Y15, Y14, Y14; VHADDPS Y14, Y12, Y12; VEXTRACTF128 $1, Y12, X1; VADDPS X1, X12, X1; \
+	LEAQ (DI)(R13*2), AX; VMOVSS X1, (DI); VEXTRACTPS $1, X1, (DI)(R13*1); VEXTRACTPS $2, X1, (AX); VEXTRACTPS $3, X1, (AX)(R13*1); \
+	ADDQ $4, DI; DECQ CX; JGT row; VZEROUPPER
+
+#define BLOCKS(step, size) FOUR(step, size, Y12, Y13, Y14, Y15); END_ROWS
+
+// MULTIPLY takes a block's weights in Y1 to Y4, and leaves their products with x in Y1.
 #define MULTIPLY VMULPS (BX), Y1, Y1; VFMADD231PS 32(BX), Y2, Y1; VFMADD231PS 64(BX), Y3, Y1; VFMADD231PS 96(BX), Y4, Y1
 
 // SPLIT widens the bfloat16s of odd into even and odd. Y10 masks the high halves.
 #define SPLIT(even, odd) VPSLLD $16, odd, even; VPAND Y10, odd, odd
 
-#define END_ROW(size) \
-	PREFETCHT0 1024(SI); ADDQ $size, SI; ADDQ $128, BX; SUBQ $32, R9; JGT block; \
-	VEXTRACTF128 $1, Y7, X1; VADDPS X1, X7, X7; VMOVHLPS X7, X7, X1; VADDPS X1, X7, X7; VMOVSHDUP X7, X1; VADDSS X1, X7, X7; \
-	VMOVSS X7, (DI); ADDQ $4, DI; DECQ CX; JGT row; VZEROUPPER
+#define BF16(sums) VMOVDQU (R12), Y2; VMOVDQU 32(R12), Y4; SPLIT(Y1, Y2); SPLIT(Y3, Y4); MULTIPLY; VADDPS Y1, sums, sums
 
 TEXT ·dotBF16(SB), NOSPLIT, $0-72
 	MOVQ dst_base+0(FP), DI
@@ -70,22 +88,20 @@ TEXT ·dotBF16(SB), NOSPLIT, $0-72
 	MOVQ x_base+24(FP), DX
 	MOVQ x_len+32(FP), R8
 	MOVQ rows_base+48(FP), SI
+	MOVQ rows_len+56(FP), R11
+	BEGIN
 	SPLAT(0xffff0000, Y10, X10)
 
 row:
-	BEGIN_ROW
+	BEGIN_ROWS
 
 block:
-	VMOVDQU (SI), Y2
-	VMOVDQU 32(SI), Y4
-	SPLIT(Y1, Y2)
-	SPLIT(Y3, Y4)
-	MULTIPLY
-	VADDPS Y1, Y7, Y7
-	END_ROW(64)
+	BLOCKS(BF16, 64)
 	RET
 
-#define WIDEN(offset, y) VPMOVSXBD offset(SI), y; VCVTDQ2PS y, y
+#define WIDEN(offset, y) VPMOVSXBD offset(R12), y; VCVTDQ2PS y, y
+
+#define Q8(sums) SCALE((R12), Y0); WIDEN(2, Y1); WIDEN(10, Y2); WIDEN(18, Y3); WIDEN(26, Y4); MULTIPLY; VFMADD231PS Y0, Y1, sums
 
 TEXT ·dotQ8(SB), NOSPLIT, $0-72
 	MOVQ dst_base+0(FP), DI
@@ -93,20 +109,19 @@ TEXT ·dotQ8(SB), NOSPLIT, $0-72
 	MOVQ x_base+24(FP), DX
 	MOVQ x_len+32(FP), R8
 	MOVQ rows_base+48(FP), SI
+	MOVQ rows_len+56(FP), R11
+	BEGIN
 
 row:
-	BEGIN_ROW
+	BEGIN_ROWS
 
 block:
-	SCALE(Y0, X0)
-	WIDEN(2, Y1)
-	WIDEN(10, Y2)
-	WIDEN(18, Y3)
-	WIDEN(26, Y4)
-	MULTIPLY
-	VFMADD231PS Y0, Y1, Y7
-	END_ROW(34)
+	BLOCKS(Q8, 34)
 	RET
+
+#define Q4(sums) \
+	SCALE((R12), Y0); VBROADCASTI128 2(R12), Y1; VPSRLVD Y8, Y1, Y1; VPAND Y9, Y1, Y1; VPSHUFB Y1, Y6, Y5; VPSHUFB Y1, Y7, Y4; \
+	VPUNPCKLBW Y4, Y5, Y2; VPUNPCKHBW Y4, Y5, Y4; SPLIT(Y1, Y2); SPLIT(Y3, Y4); MULTIPLY; VFMADD231PS Y0, Y1, sums
 
 TEXT ·dotQ4(SB), NOSPLIT, $0-72
 	MOVQ dst_base+0(FP), DI
@@ -114,28 +129,65 @@ TEXT ·dotQ4(SB), NOSPLIT, $0-72
 	MOVQ x_base+24(FP), DX
 	MOVQ x_len+32(FP), R8
 	MOVQ rows_base+48(FP), SI
-	VBROADCASTI128 ·q4Tables+16(SB), Y11
-	VBROADCASTI128 ·q4Tables+32(SB), Y12
+	MOVQ rows_len+56(FP), R11
+	BEGIN
+	VBROADCASTI128 ·q4Tables+16(SB), Y6
+	VBROADCASTI128 ·q4Tables+32(SB), Y7
 	SPLAT(0x0f0f0f0f, Y9, X9)
 	SPLAT(0xffff0000, Y10, X10)
 	SPLAT(4, Y8, X8)
 	VPERM2I128 $0x08, Y8, Y8, Y8 // shifts of 0 in the low half, and 4 in the high
 
 row:
-	BEGIN_ROW
+	BEGIN_ROWS
 
 block:
-	SCALE(Y0, X0)
-	VBROADCASTI128 2(SI), Y1
-	VPSRLVD Y8, Y1, Y1
-	VPAND Y9, Y1, Y1
-	VPSHUFB Y1, Y11, Y5
-	VPSHUFB Y1, Y12, Y6
-	VPUNPCKLBW Y6, Y5, Y2
-	VPUNPCKHBW Y6, Y5, Y4
-	SPLIT(Y1, Y2)
-	SPLIT(Y3, Y4)
-	MULTIPLY
-	VFMADD231PS Y0, Y1, Y7
-	END_ROW(18)
+	BLOCKS(Q4, 18)
+	RET
+
+// With AVX-512, a block's weights come in Z1 and Z2.
+
+#define FOLD(z, y) VEXTRACTF64X4 $1, z, Y1; VADDPS Y1, y, y
+
+#define WIDE_BLOCKS(step, size) FOUR(step, size, Z12, Z13, Z14, Z15); FOLD(Z12, Y12); FOLD(Z13, Y13); FOLD(Z14, Y14); FOLD(Z15, Y15); END_ROWS
+
+#define WIDE_MULTIPLY(sums) SCALE((R12), Z0); VMULPS (BX), Z1, Z1; VFMADD231PS 64(BX), Z2, Z1; VFMADD231PS Z0, Z1, sums
+
+#define WIDE_Q8(sums) WIDEN(2, Z1); WIDEN(18, Z2); WIDE_MULTIPLY(sums)
+
+TEXT ·dotQ8Wide(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), DI
+	MOVQ dst_len+8(FP), CX
+	MOVQ x_base+24(FP), DX
+	MOVQ x_len+32(FP), R8
+	MOVQ rows_base+48(FP), SI
+	MOVQ rows_len+56(FP), R11
+	BEGIN
+
+row:
+	BEGIN_ROWS
+
+block:
+	WIDE_BLOCKS(WIDE_Q8, 34)
+	RET
+
+// VPERMPS looks a level up in Z6 by the low four bits of each lane.
+#define WIDE_Q4(sums) VPMOVZXBD 2(R12), Z1; VPSRLD $4, Z1, Z2; VPERMPS Z6, Z1, Z1; VPERMPS Z6, Z2, Z2; WIDE_MULTIPLY(sums)
+
+TEXT ·dotQ4Wide(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), DI
+	MOVQ dst_len+8(FP), CX
+	MOVQ x_base+24(FP), DX
+	MOVQ x_len+32(FP), R8
+	MOVQ rows_base+48(FP), SI
+	MOVQ rows_len+56(FP), R11
+	BEGIN
+	VPMOVSXBD ·q4Tables(SB), Z6
+	VCVTDQ2PS Z6, Z6
+
+row:
+	BEGIN_ROWS
+
+block:
+	WIDE_BLOCKS(WIDE_Q4, 18)
 	RET

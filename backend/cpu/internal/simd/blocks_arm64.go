@@ -9,7 +9,7 @@ var q4Levels = quant.Levels
 
 func init() {
 	Halves[dtype.BFloat16].widen, q8Blocks.widen, q4Blocks.widen = widenBFloat16, widenQ8, widenQ4
-	q8Blocks.dotRows, q4Blocks.dotRows = dotQ8, dotQ4
+	q8Blocks.dot.rows, q4Blocks.dot.rows = dotQ8, dotQ4
 }
 
 //go:noescape

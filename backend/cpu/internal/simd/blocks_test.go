@@ -10,7 +10,7 @@ import (
 )
 
 func TestBlocksMatchTheirTwins(t *testing.T) {
-	const rows, cols = 3, 96
+	const rows, cols = 11, 96
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, f := range []quant.Format{quant.BF16, quant.Q8, quant.Q4} {
 		x, weights, stored := make([]float32, cols), make([]float32, rows*cols), make([]byte, f.Bytes(rows*cols))
@@ -26,15 +26,17 @@ func TestBlocksMatchTheirTwins(t *testing.T) {
 				t.Errorf("format %d widens %v to %v", f, run, got)
 			}
 		}
-		dots := make([]float32, rows)
-		b.DotRows(Levels()[0], dots, b.Arrange(make([]float32, cols), x), stored, make([]float32, cols))
-		for row, got := range dots {
-			want := 0.0
+		dots := make([]float32, len(Levels())*rows)
+		for i, k := range Levels() {
+			b.DotRows(k, dots[i*rows:][:rows], b.Arrange(k, make([]float32, cols), x), stored, make([]float32, cols))
+		}
+		for i, got := range dots {
+			level, row, want := Levels()[i/rows].Name, i%rows, 0.0
 			for i := range x {
 				want += float64(x[i]) * float64(weights[row*cols+i])
 			}
 			if !(math.Abs(float64(got)-want) < 1e-5) {
-				t.Errorf("format %d gives row %d the product %v, want %v", f, row, got, want)
+				t.Errorf("%s: format %d gives row %d the product %v, want %v", level, f, row, got, want)
 			}
 		}
 	}
