@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -64,4 +65,48 @@ func transposeBackward(l link, call *fused.Call, tangents []*tensor.Tensor) []*t
 		}
 	}
 	return reverse(grads, directions, []*tensor.Tensor{probe})
+}
+
+// call returns the batches of a fused operation's results. It stays fused if the examples can join
+// its own batch axis. Otherwise its definition is rewritten.
+func (b *batcher) call(l link) []*tensor.Tensor {
+	call := fused.CallOf(l.Node)
+	if call.Opaque {
+		return b.opaque(l, call)
+	}
+	if results := b.joined(l, call); results != nil {
+		return results
+	}
+	from := graph.NextID()
+	results := tensors(call.Expand(nodes(l.in)))
+	b.rewrite(results, from)
+	return b.all(results)
+}
+
+// joined returns nil if an input varies that has no batch axis.
+func (b *batcher) joined(l link, call *fused.Call) []*tensor.Tensor {
+	batched, in := fused.SignatureFor(call.Op, nodes(l.in)).Batched, slices.Clone(l.in)
+	for i, x := range in {
+		if slices.ContainsFunc(batched, func(input fused.Input) bool { return input.Index == i }) {
+			in[i] = b.of(x).Flatten(0, 1)
+		} else if b.varies(x) {
+			return nil
+		}
+	}
+	results := tensors(call.Apply(nodes(in)...))
+	for i, t := range l.ResultTypes() {
+		results[i] = results[i].Reshape(b.shape(t.Shape)...)
+	}
+	return results
+}
+
+// opaque maps the backward pass too, since the definition does not give it.
+func (b *batcher) opaque(l link, call *fused.Call) []*tensor.Tensor {
+	mapped, count := *call, len(l.in)
+	mapped.Backward = func(in, out []*graph.Node, grad *graph.Node) []*graph.Node {
+		return nodes(b.fork().apply(func(xs ...*tensor.Tensor) []*tensor.Tensor {
+			return tensors(call.Backward(nodes(xs[:count]), nodes(xs[count:len(xs)-1]), node(xs[len(xs)-1])))
+		}, tensors(slices.Concat(in, out, []*graph.Node{grad}))))
+	}
+	return tensors(mapped.Apply(nodes(b.all(l.in))...))
 }

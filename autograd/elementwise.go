@@ -2,11 +2,11 @@ package autograd
 
 import "github.com/scree-ml/scree/tensor"
 
-// elementwise returns the rule of a primitive whose Jacobian is diagonal, so that
+// elementwise returns the derivatives of a primitive whose Jacobian is diagonal, so that
 // one function serves both directions: partial returns d times the derivative
 // with respect to input number i.
-func elementwise(partial vjp) rule {
-	return rule{perInput(partial), func(l link, tangents []*tensor.Tensor) (sum *tensor.Tensor) {
+func elementwise(partial vjp) derivatives {
+	return derivatives{perInput(partial), func(l link, tangents []*tensor.Tensor) (sum *tensor.Tensor) {
 		for i, t := range tangents {
 			if t != nil {
 				sum = plus(sum, partial(l, i, t).CastLike(l.out()))
@@ -17,7 +17,7 @@ func elementwise(partial vjp) rule {
 }
 
 // unary is elementwise for y = f(x).
-func unary(partial func(x, y, d *tensor.Tensor) *tensor.Tensor) rule {
+func unary(partial func(x, y, d *tensor.Tensor) *tensor.Tensor) derivatives {
 	return elementwise(func(l link, _ int, d *tensor.Tensor) *tensor.Tensor { return partial(l.in[0], l.out(), d) })
 }
 

@@ -48,3 +48,14 @@ func ExampleRecompute() {
 	fmt.Println(autograd.Grad(y, x)[0])
 	// Output: 1.0
 }
+
+// Per-example gradients: each row of x gets its own gradient of the shared weight.
+func ExampleVMap() {
+	w := tensor.NewVariable(tensor.FromSlice([]float32{1, 2}))
+	x := tensor.FromSlice([]float32{1, 0, 1, 1, 0, 3}, 3, 2)
+	grads := autograd.VMap(func(example ...*tensor.Tensor) []*tensor.Tensor {
+		return autograd.Grad(example[0].MatMul(w).Square(), w.Value())
+	}, x)
+	fmt.Println(tensor.ToSlice[float32](grads[0]))
+	// Output: [2 0 6 6 0 36] <nil>
+}

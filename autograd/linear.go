@@ -5,8 +5,8 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-// linear returns the rule of a primitive that is linear in its float inputs.
-func linear(transpose vjp) rule { return rule{perInput(transpose), linearTangent} }
+// linear returns the derivatives of a primitive that is linear in its float inputs.
+func linear(transpose vjp) derivatives { return derivatives{perInput(transpose), linearTangent} }
 
 // linearTangent applies the primitive itself to the tangents, and to its own indices.
 func linearTangent(l link, tangents []*tensor.Tensor) *tensor.Tensor {

@@ -90,6 +90,21 @@ type AttentionInputs struct {
 	Mask *tensor.Tensor
 }
 
+// mask joins Padding and Mask, for all heads. It is nil if both are.
+func (in AttentionInputs) mask() *tensor.Tensor {
+	visible := in.Mask
+	if in.Padding != nil {
+		visible = in.Padding.Not().Unsqueeze(1)
+		if in.Mask != nil {
+			visible = visible.And(in.Mask)
+		}
+	}
+	if visible == nil {
+		return nil
+	}
+	return visible.Unsqueeze(1)
+}
+
 // rotate gives heads their positions.
 func (in AttentionInputs) rotate(r *Rotary, heads *tensor.Tensor) *tensor.Tensor {
 	positions := in.Positions
@@ -123,7 +138,7 @@ func (a *MultiHeadAttention) Forward(x *tensor.Tensor) *tensor.Tensor {
 func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tensor.Tensor {
 	c := &a.config
 	if in.Cache != nil && (!c.Causal || in.Memory != nil) {
-		panic(&tensor.Error{Op: "attention", Shapes: [][]int{x.Shape()}, Reason: "only causal self-attention can be cached"})
+		misuse("attention", "only causal self-attention can be cached", x)
 	}
 	q, k, v := a.project(x, cmp.Or(in.Memory, x))
 	if a.QueryNorm != nil {
@@ -135,14 +150,8 @@ func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tenso
 	if c.Rotary != nil {
 		q, k = in.rotate(c.Rotary, q), in.rotate(c.Rotary, k)
 	}
-	options := tensor.AttentionConfig{Dropout: a.Dropout.Rate(), Segments: in.Segments, Scale: c.Scale, Window: c.Window, SoftCap: c.SoftCap}
-	if in.Padding != nil {
-		options.Mask = in.Padding.Not().Unsqueeze(1).Unsqueeze(1)
-	}
-	if in.Mask != nil && options.Mask != nil {
-		options.Mask = options.Mask.And(in.Mask.Unsqueeze(1))
-	} else if in.Mask != nil {
-		options.Mask = in.Mask.Unsqueeze(1)
+	options := tensor.AttentionConfig{
+		Dropout: a.Dropout.Rate(), RNG: a.Dropout.RNG(), Mask: in.mask(), Segments: in.Segments, Scale: c.Scale, Window: c.Window, SoftCap: c.SoftCap,
 	}
 	if c.Causal {
 		return a.Out.Forward(MergeHeads(in.Cache.Attend(a, q, k, v, options)))
@@ -157,7 +166,7 @@ func (a *MultiHeadAttention) project(x, memory *tensor.Tensor) (q, k, v *tensor.
 	case a.QKV == nil:
 		return SplitHeads(a.Query.Forward(x), heads), SplitHeads(a.Key.Forward(memory), shared), SplitHeads(a.Value.Forward(memory), shared)
 	case memory != x:
-		panic(&tensor.Error{Op: "attention", Shapes: [][]int{x.Shape()}, Reason: "joint projections are only for self-attention"})
+		misuse("attention", "joint projections are only for self-attention", x)
 	}
 	all, width := a.QKV.Forward(x), a.config.HeadWidth
 	part := func(first, count int) *tensor.Tensor {

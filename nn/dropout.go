@@ -19,5 +19,5 @@ func (d *Dropout) Rate() float64 {
 	return 0
 }
 
-// Forward draws from the generator that [tensor.Seed] seeds.
-func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Dropout(d.Rate(), nil) }
+// Forward draws from the layer's [Mode.RNG].
+func (d *Dropout) Forward(x *tensor.Tensor) *tensor.Tensor { return x.Dropout(d.Rate(), d.RNG()) }

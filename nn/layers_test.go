@@ -38,6 +38,10 @@ func layerCases() map[string]layerCase {
 	type attention = *nn.MultiHeadAttention
 	embedding := nn.NewEmbedding(6, 3)
 	embedding.Padding = new(1)
+	postNorm := nn.TransformerConfig{Width: 8, Heads: 2, FeedForward: 12, Dropout: new(0.0)}
+	preNorm := postNorm
+	preNorm.NormFirst, preNorm.Causal, preNorm.Activation = true, true, nn.GELU
+	decode := func(m *nn.TransformerDecoderLayer, x ...T) T { return m.Decode(x[0], x[1], x[2], x[3]) }
 	return map[string]layerCase{
 		"linear": plain(nn.NewLinear(5, 3)), "embedding": plain(embedding),
 		"layer-norm": plain(nn.NewLayerNorm(5)), "rms-norm": plain(nn.NewRMSNorm(5)),
@@ -69,6 +73,26 @@ func layerCases() map[string]layerCase {
 			_, hidden := m.Continue(x[0], x[1])
 			return hidden
 		}),
+		"lstm-both": plain(nn.NewBidirectionalLSTM(3, 4, 2)),
+		"lstm-padded": with(nn.NewBidirectionalLSTM(3, 4, 2), func(m *nn.LSTM, x ...T) T {
+			y, hidden, memory := m.Padded(x[0], x[1], x[2], x[3])
+			return tensors{"0": y, "1": hidden, "2": memory}.joined()
+		}),
+		"gru-padded": with(nn.NewBidirectionalGRU(3, 4, 2), func(m *nn.GRU, x ...T) T {
+			y, hidden := m.Padded(x[0], x[1], nil)
+			return tensors{"0": y, "1": hidden}.joined()
+		}),
+		"encoder":          with(nn.NewTransformerEncoderLayer(postNorm), func(m *nn.TransformerEncoderLayer, x ...T) T { return m.Encode(x[0], x[1]) }),
+		"encoder-pre-norm": plain(nn.NewTransformerEncoderLayer(preNorm)),
+		"decoder":          with(nn.NewTransformerDecoderLayer(postNorm), decode),
+		"decoder-pre-norm": with(nn.NewTransformerDecoderLayer(preNorm), decode),
+		"volumes": plain(nn.Sequential{
+			nn.NewConv3d(2, 4, 2, tensor.ConvConfig{}), nn.NewPReLU(4), nn.NewConvTranspose3d(4, 2, 2, tensor.ConvTransposeConfig{Groups: 2}), nn.AdaptiveAvgPool(2),
+		}),
+		"generator": plain(nn.Sequential{
+			nn.NewConvTranspose2d(3, 2, 4, tensor.ConvTransposeConfig{Stride: []int{2}, Padding: []int{1}}), nn.Mish, nn.Upsample(2, tensor.Linear), nn.NewPReLU(1),
+		}),
+		"conv-transpose1d":       plain(nn.Sequential{nn.NewConvTranspose1d(3, 2, 3, tensor.ConvTransposeConfig{}), nn.Softplus, nn.AdaptiveMaxPool(4)}),
 		"cross-entropy":          loss(nn.CrossEntropy),
 		"cross-entropy-ignored":  loss(nn.CrossEntropyConfig{Ignored: new(0)}.Loss),
 		"cross-entropy-smoothed": loss(nn.CrossEntropyConfig{Smoothing: 0.2}.Loss),

@@ -117,8 +117,19 @@ func Summary(m Module) string {
 }
 
 // A Mode is embedded in a layer to tell it whether it is being trained, which it
-// is until [SetTraining] says otherwise.
-type Mode struct{ evaluating bool }
+// is until [SetTraining] says otherwise, and where to draw random numbers.
+type Mode struct {
+	evaluating bool
+	rng        *tensor.RNG
+}
+
+// RNG returns the generator that [SetRNG] gave, or else nil, which stands for the shared one.
+func (m *Mode) RNG() *tensor.RNG { return m.rng }
+
+// SetRNG has every layer of m draw from r, as dropout does.
+func SetRNG(m Module, r *tensor.RNG) {
+	walk(m, func(mode *Mode, _ string, _ bool) { mode.rng = r })
+}
 
 // Training reports whether the layer is being trained.
 func (m *Mode) Training() bool { return !m.evaluating }
@@ -145,7 +156,16 @@ func Inference(m Module) (restore func()) {
 			v.SetTrainable(was)
 		}
 		for mode, was := range modes {
-			*mode = was
+			mode.evaluating = was.evaluating
 		}
 	}
+}
+
+// misuse panics as package tensor does.
+func misuse(op, reason string, operands ...*tensor.Tensor) {
+	err := &tensor.Error{Op: op, Reason: reason}
+	for _, x := range operands {
+		err.Shapes = append(err.Shapes, x.Shape())
+	}
+	panic(err)
 }

@@ -27,15 +27,8 @@ type Func func(x *tensor.Tensor) *tensor.Tensor
 // Forward calls f.
 func (f Func) Forward(x *tensor.Tensor) *tensor.Tensor { return f(x) }
 
-// Layers with no variables, for a [Sequential]. Flatten keeps the batch axis.
-var (
-	ReLU    = Func((*tensor.Tensor).ReLU)
-	GELU    = Func((*tensor.Tensor).GELU)
-	SiLU    = Func((*tensor.Tensor).SiLU)
-	Tanh    = Func((*tensor.Tensor).Tanh)
-	Sigmoid = Func((*tensor.Tensor).Sigmoid)
-	Flatten = Func(func(x *tensor.Tensor) *tensor.Tensor { return x.Flatten(1, -1) })
-)
+// Flatten is a layer that merges all axes but the first.
+var Flatten = Func(func(x *tensor.Tensor) *tensor.Tensor { return x.Flatten(1, -1) })
 
 // A Recompute is a switch, held by a model, that trades time for memory in training.
 type Recompute struct{ On bool }

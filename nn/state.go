@@ -9,7 +9,8 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-// State returns the current value of each variable of m, by name.
+// State returns the current value of each variable of m, by name. The next update
+// writes over those values; a [Snapshot] keeps them.
 func State(m Module) map[string]*tensor.Tensor {
 	state := make(map[string]*tensor.Tensor)
 	for _, v := range Variables(m) {
@@ -44,6 +45,11 @@ type Source interface {
 // LoadFrom sets each variable of m to the tensor of its name, cast to its dtype.
 // If some do not match, it sets the rest and returns a [*MismatchError].
 func LoadFrom(m Module, source Source) error {
+	return eachMatch(m, source, func(v NamedVariable, t *tensor.Tensor) error { return v.Variable.Set(t) })
+}
+
+// eachMatch calls use with each variable of m and its tensor, and then reports those that did not match.
+func eachMatch(m Module, source Source, use func(NamedVariable, *tensor.Tensor) error) error {
 	var mismatch MismatchError
 	unused := make(map[string]bool)
 	for _, name := range source.Names() {
@@ -66,7 +72,7 @@ func LoadFrom(m Module, source Source) error {
 		case t.DType().IsFloat() != old.DType().IsFloat():
 			return fmt.Errorf("tensor %s is %v, not %v", v.Name, t.DType(), old.DType())
 		default:
-			if err := v.Variable.Set(t); err != nil {
+			if err := use(v, t); err != nil {
 				return fmt.Errorf("tensor %s: %w", v.Name, err)
 			}
 		}

@@ -27,7 +27,7 @@ func Linear(warmup, steps int, floor float64) Schedule {
 
 // Cosine is Linear with a fall in the shape of half a cosine.
 func Cosine(warmup, steps int, floor float64) Schedule {
-	return decaying(warmup, steps, floor, func(done float64) float64 { return (1 + math.Cos(math.Pi*done)) / 2 })
+	return decaying(warmup, steps, floor, halfCosine)
 }
 
 func decaying(warmup, steps int, floor float64, left func(done float64) float64) Schedule {
@@ -38,3 +38,19 @@ func decaying(warmup, steps int, floor float64, left func(done float64) float64)
 		return floor + (peak-floor)*left(min(float64(step-1-warmup)/float64(max(steps-warmup, 1)), 1))
 	}
 }
+
+// OneCycle is PyTorch's OneCycleLR with its defaults, but leaves the momentum alone. By halves of a cosine, it
+// rises from 1/25 of the peak over 30% of the steps, and then falls to 1/10,000 of where it began.
+func OneCycle(steps int) Schedule {
+	return func(peak float64, step int) float64 {
+		start, turn, at := peak/25, 0.3*float64(steps)-1, float64(min(step, steps)-1)
+		if at < turn {
+			return peak + (start-peak)*halfCosine(at/turn)
+		}
+		end := start / 1e4
+		return end + (peak-end)*halfCosine((at-turn)/(float64(steps-1)-turn))
+	}
+}
+
+// halfCosine falls from 1 to 0 as done goes from 0 to 1.
+func halfCosine(done float64) float64 { return (1 + math.Cos(math.Pi*done)) / 2 }

@@ -73,3 +73,29 @@ var geluTanhGrad = fused.Define(func(_ fused.GELUTanhGrad, in fused.GELUTanhGrad
 
 // GELUTanh returns the approximation of GELU by tanh, which GPT-2 uses.
 func (t *Tensor) GELUTanh() *Tensor { return call(geluTanh, fused.GELUTanh{}, t.real()) }
+
+// LeakyReLU returns t where it is positive, and slope·t elsewhere. PyTorch's slope is 0.01.
+// With a tensor of slopes, which is broadcast, it is PReLU.
+func (t *Tensor) LeakyReLU(slope Operand) *Tensor {
+	return Where(t.Greater(0), t, t.real().Mul(slope))
+}
+
+// ELU returns t where it is positive, and alpha·(eᵗ-1) elsewhere. PyTorch's alpha is 1.
+func (t *Tensor) ELU(alpha float64) *Tensor {
+	return t.precisely(func(x *Tensor) *Tensor { return Where(x.Greater(0), x, x.Clamp(nil, 0).Expm1().Mul(alpha)) })
+}
+
+var softplus = pointwise("softplus",
+	func(x *Tensor) *Tensor {
+		negative := x.Less(0) // both terms take the same side at 0, which keeps the derivatives right there
+		return Where(negative, 0, x).Add(Where(negative, x, x.Neg()).Exp().Log1p())
+	},
+	func(x, _, dy *Tensor) *Tensor { return dy.Mul(x.Sigmoid()) })
+
+// Softplus returns log(1+eᵗ), without overflow.
+func (t *Tensor) Softplus() *Tensor { return softplus(t.real()) }
+
+// Mish returns t·tanh(softplus(t)).
+func (t *Tensor) Mish() *Tensor {
+	return t.precisely(func(x *Tensor) *Tensor { return x.Mul(x.Softplus().Tanh()) })
+}

@@ -113,6 +113,15 @@ func (t *Tensor) Rsqrt() *Tensor { return apply(graph.Rsqrt, nil, t.real()) }
 // Exp returns eᵗ.
 func (t *Tensor) Exp() *Tensor { return apply(graph.Exp, nil, t.real()) }
 
+// Expm1 returns eᵗ-1, accurately for small t.
+func (t *Tensor) Expm1() *Tensor {
+	return t.precisely(func(x *Tensor) *Tensor {
+		small := x.Abs().Less(1)
+		half := Where(small, x, 0).Mul(0.5).Tanh()
+		return Where(small, half.Mul(2).Div(half.Neg().Add(1)), x.Exp().Sub(1))
+	})
+}
+
 // Log returns the natural logarithm.
 func (t *Tensor) Log() *Tensor { return apply(graph.Log, nil, t.real()) }
 

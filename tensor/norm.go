@@ -19,6 +19,25 @@ func (t *Tensor) RMSNorm(weight Operand, eps float64) *Tensor {
 	return call(norm, op, normIn{X: t.real(), Weight: t.normParameter(op, weight)}).Y
 }
 
+// Normalize divides t by its Euclidean length along axis, or by 1e-12 if that is greater.
+func (t *Tensor) Normalize(axis int) *Tensor {
+	return t.precisely(func(x *Tensor) *Tensor { return x.unit(axis, 1e-12) })
+}
+
+// CosineSimilarity returns the cosine of the angle between t and other along axis, after
+// they are broadcast. A length counts as at least 1e-8.
+func (t *Tensor) CosineSimilarity(other *Tensor, axis int) *Tensor {
+	product := t.real().Mul(other)
+	unit := func(x *Tensor) *Tensor {
+		return x.CastLike(product).FullPrecision().broadcast(product.shape()).unit(axis, 1e-8)
+	}
+	return unit(t).Mul(unit(other)).Sum(axis).CastLike(product)
+}
+
+func (t *Tensor) unit(axis int, eps float64) *Tensor {
+	return t.Mul(t.Square().Sum(axis, KeepDims).Clamp(eps*eps, nil).Rsqrt())
+}
+
 // normParameter returns a weight or a bias as a vector.
 func (t *Tensor) normParameter(op fused.Norm, parameter Operand) *Tensor {
 	width := t.shape()[t.axis(op.Name(), -1):]

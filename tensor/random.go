@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fault"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/layout"
 	"github.com/scree-ml/scree/internal/random"
@@ -63,7 +64,7 @@ func (r *RNG) SetPart(part int) { r.orShared().part.Store(int64(part)) }
 func (r *RNG) nextKey(shape []int) *Tensor {
 	r = r.orShared()
 	key := random.Bits(random.Bits(r.seed.Load(), 0), int(r.draws.Add(1)))
-	return Scalar(int64(random.Skip(key, int(r.part.Load())*layout.Size(shape))))
+	return apply(graph.Key, nil, Scalar(int64(random.Skip(key, int(r.part.Load())*layout.Size(shape)))))
 }
 
 func (r *RNG) uniform(u opCheck, d DType, shape ...int) *Tensor {
@@ -125,6 +126,30 @@ func (r *RNG) Integers(lo, hi int64, shape ...int) *Tensor {
 // Permutation returns 0, 1, …, n-1 in a random order, as Int64.
 func (r *RNG) Permutation(n int) *Tensor {
 	return r.uniform(checkOperands("permutation"), Int64, n).ArgSort(0, Ascending)
+}
+
+// Multinomial draws count Int64 indices along the last axis of weights, each with a probability in
+// proportion to its weight. Without replacement, a row's draws differ. Evaluating fails unless the
+// weights are finite and not negative, with enough of them above 0.
+func (r *RNG) Multinomial(weights *Tensor, count int, replacement bool) *Tensor {
+	u := checkOperands("multinomial", weights)
+	last := u.axisOf(-1, weights.Rank())
+	if n := weights.Dim(last); count < 1 || n == 0 || count > n && !replacement {
+		u.fail("cannot draw %d of %d", count, n)
+	}
+	w, needed := weights.Detach().Cast(Float64), 1
+	var drawn *Tensor
+	if replacement {
+		sums := w.CumSum(last)
+		total := sums.Narrow(last, -1, 1)
+		points := r.UniformLike(total.Broadcast(layout.With(w.shape(), last, count)...)).Mul(total)
+		drawn = sums.Unsqueeze(last).LessEqual(points.Unsqueeze(-1)).Sum(-1)
+	} else { // a race of exponential clocks, each with its weight as its rate
+		needed = count
+		_, drawn = w.Div(r.UniformLike(w).Neg().Log1p().Neg().Maximum(1e-300)).TopK(last, count)
+	}
+	sound := w.GreaterEqual(0).And(w.IsInf().Not()).All().And(w.Greater(0).Sum(last).GreaterEqual(needed).All())
+	return drawn.Add(Full(Int64, 0, 1).IndexSelect(0, Where(sound, 0, int64(fault.BadWeightsIndex))))
 }
 
 // Dropout zeroes each element of t with probability p, and divides the others by

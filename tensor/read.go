@@ -18,7 +18,7 @@ func Eval(tensors ...*Tensor) error { return Commit(nil, tensors...) }
 func (t *Tensor) Clone() *Tensor {
 	checkOperands("clone", t)
 	if err := eval.Keep(t.node()); err != nil {
-		return Where((*Tensor)(eval.NewFailure(graph.Type{DType: Bool}, err)), t, t)
+		return Where((*Tensor)(eval.NewFailure(graph.Type{DType: Bool}, nil, err)), t, t)
 	}
 	return t
 }

@@ -66,6 +66,20 @@ func (t *Tensor) Sum(axes ...int) *Tensor {
 	return r.keeping(graph.Sum, t.summable()).asSumOf(t).reshape(r.shape)
 }
 
+// Prod returns the product over axes. Integers and bools multiply as Int64.
+func (t *Tensor) Prod(axes ...int) *Tensor {
+	r, x := t.reduction("prod", axes), t.summable()
+	for _, axis := range r.axes {
+		// Multiplying by halves needs no primitive, and has the right gradient at zeros.
+		for n := x.Dim(axis); n != 1; n = x.Dim(axis) {
+			half := max((n+1)/2, 1)
+			halves := x.Pad(axis, 0, 2*half-n, 1).Chunk(axis, 2)
+			x = halves[0].Mul(halves[1])
+		}
+	}
+	return x.asSumOf(t).reshape(r.shape)
+}
+
 // asSumOf casts a sum back to the type of its terms, if they are floats.
 func (t *Tensor) asSumOf(terms *Tensor) *Tensor {
 	if terms.DType().IsFloat() {

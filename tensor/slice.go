@@ -159,15 +159,12 @@ func Stack(axis int, tensors ...*Tensor) *Tensor {
 	return u.cat(axis, parts)
 }
 
-// Pad extends axis with value: before elements at its start, and after at its end.
-func (t *Tensor) Pad(axis, before, after int, value Operand) *Tensor {
-	axis = t.axis("pad", axis)
-	if before < 0 || after < 0 {
-		checkOperands("pad", t).fail("padding of %d and %d is negative", before, after)
-	}
-	if before == 0 && after == 0 {
+// Roll moves the elements along axis forward by shift, and those that pass the end to the start.
+func (t *Tensor) Roll(axis, shift int) *Tensor {
+	n := t.Dim(t.axis("roll", axis))
+	if n == 0 {
 		return t
 	}
-	border := func(n int) *Tensor { return Full(t.DType(), value, layout.With(t.shape(), axis, n)...) }
-	return Cat(axis, border(before), t, border(after))
+	shift = (shift%n + n) % n
+	return Cat(axis, t.Narrow(axis, n-shift, shift), t.Narrow(axis, 0, n-shift))
 }

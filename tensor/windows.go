@@ -15,16 +15,7 @@ type sliding struct{ fused.Window }
 // slide checks the options for t, which has that many spatial axes.
 func (u opCheck) slide(t *Tensor, axes int, size []int, config ConvConfig) sliding {
 	option := func(name string, values []int, least int) [2]int {
-		switch len(values) {
-		case 0:
-			return [2]int{least, least}
-		case 1:
-			values = slices.Repeat(values, axes)
-		}
-		if len(values) != axes || slices.Min(values) < least || slices.Max(values) > math.MaxInt32 {
-			u.fail("%s %v needs 1 or %d values of at least %d", name, values, axes, least)
-		}
-		return [2]int(append([]int{least}, values...)[axes-1:])
+		return [2]int(append([]int{least}, u.perAxis(name, values, axes, least)...)[axes-1:])
 	}
 	s := sliding{fused.Window{
 		Image: [2]int(append([]int{1}, t.shape()[2:]...)[axes-1:]), Size: option("window size", size, 1),
@@ -36,6 +27,20 @@ func (u opCheck) slide(t *Tensor, axes int, size []int, config ConvConfig) slidi
 		}
 	}
 	return s
+}
+
+// perAxis returns an option's value for each of that many axes. The least value is also the default.
+func (u opCheck) perAxis(name string, values []int, axes, least int) []int {
+	switch len(values) {
+	case 0:
+		return slices.Repeat([]int{least}, axes)
+	case 1:
+		values = slices.Repeat(values, axes)
+	}
+	if len(values) != axes || slices.Min(values) < least || slices.Max(values) > math.MaxInt32 {
+		u.fail("%s %v needs 1 or %d values of at least %d", name, values, axes, least)
+	}
+	return values
 }
 
 // withHeight gives a tensor with one spatial axis a height of 1, and withRankOf undoes that.

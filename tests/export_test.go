@@ -1,6 +1,9 @@
 package tests
 
 import (
+	"cmp"
+	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,14 +28,38 @@ func llamaCpp(t *testing.T, program string, args ...string) string {
 	return string(out)
 }
 
+var exportType = flag.String("export-type", "f32", "that of TestLlamaCppGivesOurText's files; with f16, llama.cpp's rounding may flip a near tie")
+
+// tokenizerWith returns a folder with a real tokenizer of the cases that .ci/run makes, and a real chat template.
+func tokenizerWith(t *testing.T, name, template, bos, eos string) string {
+	var all struct {
+		Parts []json.RawMessage
+		Cases map[string]struct{ Spec map[string]int }
+	}
+	testutil.Must(t, json.Unmarshal(readFile(t, os.Getenv("SCREE_TEST_TOKENIZERS"), "cases.json"), &all))
+	folder, spec := t.TempDir(), make(map[string]json.RawMessage)
+	for key, part := range all.Cases[name].Spec {
+		spec[key] = all.Parts[part]
+	}
+	writeJSON(t, folder, "tokenizer.json", spec)
+	source := readFile(t, os.Getenv("SCREE_TEST_CHATS"), template, "chat_template.jinja")
+	writeJSON(t, folder, "tokenizer_config.json", map[string]string{"bos_token": bos, "eos_token": eos, "chat_template": string(source)})
+	return folder
+}
+
 // The weights are random and large, so that the text depends on every detail of the model.
 func TestLlamaCppGivesOurText(t *testing.T) {
-	if os.Getenv("SCREE_TEST_LLAMA_CPP") == "" {
-		t.Skip("set SCREE_TEST_LLAMA_CPP to the folder of llama.cpp's programs; it also needs the hub")
+	if os.Getenv("SCREE_TEST_LLAMA_CPP") == "" || os.Getenv("SCREE_TEST_TOKENIZERS") == "" || os.Getenv("SCREE_TEST_CHATS") == "" {
+		t.Skip("it needs the hub, llama.cpp's programs in SCREE_TEST_LLAMA_CPP, and the cases in SCREE_TEST_TOKENIZERS and SCREE_TEST_CHATS")
+	}
+	qwen, mistral := tokenizerWith(t, "Qwen", "qwen2_5", "<|endoftext|>", "<|im_end|>"), tokenizerWith(t, "Mistral", "mistral_v3", "<s>", "</s>")
+	tokenizers := map[string]string{
+		"qwen2": qwen, "qwen3": qwen, "mistral": mistral, "gemma2": mistral, "gemma3_text": mistral, "phi3": mistral,
+		"llama": tokenizerWith(t, "Llama 3", "llama3", "<|begin_of_text|>", "<|eot_id|>"),
 	}
 	const (
 		prompt  = "It's 2024, and  the café's slope is 34.5° steep"
-		sizes   = "hidden_size: 64, num_attention_heads: 4, max_position_embeddings: 128, initializer_range: 0.2, num_hidden_layers: 6, bos_token_id: 1, eos_token_id: 2"
+		sizes   = "hidden_size: 64, num_attention_heads: 4, max_position_embeddings: 256, initializer_range: 0.2, num_hidden_layers: 6, bos_token_id: 1, eos_token_id: 2"
 		decoder = sizes + ", num_key_value_heads: 2, intermediate_size: 96, pad_token_id: 0"
 		gemma   = decoder + ", head_dim: 32, sliding_window: 8, query_pre_attn_scalar: 20"
 	)
@@ -41,19 +68,19 @@ func TestLlamaCppGivesOurText(t *testing.T) {
 		"llama":       decoder + ", rope_scaling: {rope_type: llama3, factor: 8, low_freq_factor: 1, high_freq_factor: 4, original_max_position_embeddings: 16}",
 		"mistral":     decoder + ", rope_scaling: {rope_type: linear, factor: 2}",
 		"smollm3":     decoder,
-		"qwen2":       decoder + ", rope_scaling: {rope_type: yarn, factor: 4, original_max_position_embeddings: 32}",
+		"qwen2":       decoder + ", rope_scaling: {rope_type: yarn, factor: 4, original_max_position_embeddings: 64}",
 		"qwen3":       decoder + ", head_dim: 32",
 		"gemma2":      gemma + ", attn_logit_softcapping: 3",
 		"gemma3_text": gemma,
-		"phi3":        decoder + ", original_max_position_embeddings: 128",
+		"phi3":        decoder + ", original_max_position_embeddings: 256",
 	} {
 		t.Run(family, func(t *testing.T) {
-			const start = "tokenizer=HuggingFaceTB/SmolLM2-135M-Instruct"
+			start := "tokenizer=" + cmp.Or(tokenizers[family], "HuggingFaceTB/SmolLM2-135M-Instruct")
 			base := train(t, start, fmt.Sprintf("model={type: %s, config: {%s}}", family, fields), "train.steps=3")
 			tuned := train(t, start, "model={from: '"+base+"', lora: {targets: all-linear}}", "train.steps=3", "optimizer.lr=0.02")
 			export := func(model string, flags ...string) string {
 				file := filepath.Join(t.TempDir(), "model.gguf")
-				command(t, append([]string{"export", "-model", model, "-out", file, "-type", "f32"}, flags...)...)
+				command(t, append([]string{"export", "-model", model, "-out", file, "-type", *exportType}, flags...)...)
 				return file
 			}
 			merged := export(tuned)
@@ -69,6 +96,11 @@ func TestLlamaCppGivesOurText(t *testing.T) {
 				if got := llamaCpp(t, "llama-completion", append(files, greedy...)...); strings.TrimSpace(got) != strings.TrimSpace(want) {
 					t.Errorf("with %v its text is %q, and ours %q", files[len(files)-2], got, want)
 				}
+			}
+			want = command(t, "generate", "-model", tuned, "-chat", "-prompt", prompt, "-max-tokens", count)
+			greedy[slices.Index(greedy, "-no-cnv")] = "--single-turn"
+			if got := llamaCpp(t, "llama-completion", append(greedy, "-m", merged, "--jinja", "--no-display-prompt")...); strings.TrimSpace(got) != strings.TrimSpace(want) {
+				t.Errorf("its answer is %q, and ours %q", got, want)
 			}
 		})
 	}

@@ -16,12 +16,11 @@ import (
 
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
 )
 
 // Checkpoints says where and how often a [Loop] saves all that it needs to go on
 // bit for bit: the model, the optimizer, the data's position, and the state of
-// the generator that [tensor.Seed] seeds. It also saves after the last step, and
+// the loop's generator. It also saves after the last step, and
 // when its context ends.
 type Checkpoints struct {
 	// Folder gets a folder step-N for each, which appears whole or not at all.
@@ -133,7 +132,7 @@ func (l *Loop[B]) save(valLoss *float64) error {
 		Version: formatVersion, Step: l.Optimizer.Steps(), Position: *cmp.Or(c.Position, new(int)), ValLoss: valLoss,
 		Unvalidated: l.unvalidated, Identity: c.Identity, Checksums: make(map[string]uint32),
 	}
-	s.Seed, s.Draws = tensor.SharedRNG().State()
+	s.Seed, s.Draws = l.RNG.State()
 	if l.best.Step > 0 {
 		s.Best = &l.best
 	}

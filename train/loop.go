@@ -29,6 +29,10 @@ type Loop[B any] struct {
 	Loss      LossFunc[B]
 	Optimizer *optim.Optimizer
 
+	// RNG, if not nil, takes the place of the shared generator, for the model's dropout and in checkpoints.
+	// Loops in one process that each have their own do not disturb each other. Loss may draw from it too.
+	RNG *tensor.RNG
+
 	// Batches must yield enough for all the steps.
 	Batches iter.Seq2[B, error]
 	// Steps is the optimizer's number of updates at which the loop ends.
@@ -110,8 +114,11 @@ func (l *Loop[B]) Run(ctx context.Context) error {
 	if err := l.join(); err != nil {
 		return err
 	}
-	tensor.SharedRNG().SetPart(l.Optimizer.Processes.Rank())
-	defer tensor.SharedRNG().SetPart(0)
+	if l.RNG != nil {
+		nn.SetRNG(l.Model, l.RNG)
+	}
+	l.RNG.SetPart(l.Optimizer.Processes.Rank())
+	defer l.RNG.SetPart(0)
 	var err error
 	steps := stepper[B]{Loop: l, next: next}
 	interruption := stopped(ctx, l.Optimizer.Processes)

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
 )
 
 // Resume restores the latest whole checkpoint, if there is one, so that Run goes
@@ -54,7 +53,7 @@ func (l *Loop[B]) restore(c *Checkpoints) (damaged []error, err error) {
 		}
 		l.best = *cmp.Or(s.Best, new(best))
 		*cmp.Or(c.Position, new(int)), l.unvalidated = s.Position, s.Unvalidated
-		tensor.SharedRNG().SetState(s.Seed, s.Draws)
+		l.RNG.SetState(s.Seed, s.Draws)
 		return damaged, l.Optimizer.Load(filepath.Join(folder, optimizerFile))
 	}
 	return damaged, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
 	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/fused"
 	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/plan"
 )
@@ -24,9 +25,9 @@ func (d *device) AddsInPlace(s *plan.Step) bool {
 func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 	switch s.Out[0].DType {
 	case dtype.Float64:
-		return plainMatmul[float64](s)
+		return float64Matmul(s)
 	case dtype.Int64:
-		return plainMatmul[int64](s)
+		return integerMatmul(s)
 	}
 	out, rank := s.Out[0], len(s.Out[0].Shape)
 	batches := out.Leading(rank - 2).Size()
@@ -36,6 +37,9 @@ func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 			p := gemm.Product{Out: matrix(r, out, i), Left: matrix(r, s.In[0], i), Right: matrix(r, s.In[1], i)}
 			if len(s.In) > 2 {
 				p.Addend = matrix(r, s.In[2], i)
+			}
+			if s.Fused == (fused.GELUTanh{}) {
+				p.Activation, p.Activated = r.simd.GELU, matrix(r, s.Out[len(s.Out)-1], i)
 			}
 			return p
 		}
@@ -57,11 +61,16 @@ func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 				p.Run(k, w)
 			}
 		}
-		if batches >= 4*r.Threads() || batches > 1 && work < 1<<22 {
-			r.Ranges(batches, work/16, multiply)
-		} else {
-			multiply(r.Worker, 0, batches)
-		}
+		r.eachProduct(batches, work, multiply)
+	}
+}
+
+// eachProduct shares out whole products if they are many or small. Otherwise the threads share each one.
+func (r *run) eachProduct(batches, work int, multiply func(w *pool.Worker, lo, hi int)) {
+	if batches >= 4*r.Threads() || batches > 1 && work < 1<<22 {
+		r.Ranges(batches, work/16, multiply)
+	} else {
+		multiply(r.Worker, 0, batches)
 	}
 }
 
@@ -117,49 +126,4 @@ func (r *run) packed(k *simd.Kernels, o operand, left bool, uses int) ([]float32
 		return nil, nil
 	}
 	return dtype.View[float32](p.block.Bytes), p.block
-}
-
-// plainMatmul serves the types that have no tuned path. It copies blocks of the
-// right operand so that the inner loop is a dot product of contiguous runs.
-func plainMatmul[T lane](s *plan.Step) kernel {
-	const width = 32
-	a, b, out := s.In[0], s.In[1], s.Out[0]
-	row, col := len(out.Shape)-2, len(out.Shape)-1
-	rows, cols, depth := out.Shape[row], out.Shape[col], a.Shape[col]
-	strips := pool.Ceil(cols, width)
-	return func(r *run) {
-		left, right, result := elements[T](r, a), elements[T](r, b), dense[T](r, out)
-		r.Ranges(out.Leading(row).Size()*strips, rows*depth*min(cols, width), func(w *pool.Worker, lo, hi int) {
-			scratch := pool.Scratch[T](w, pool.Right, (width+1)*depth)
-			line, columns := scratch[:depth], scratch[depth:]
-			for task := lo; task < hi; task++ {
-				batch, first := task/strips, task%strips*width
-				n := min(width, cols-first)
-				for j := range n {
-					strided(columns[j*depth:][:depth], right, b.Leading(row).At(batch)+(first+j)*b.Strides[col], b.Strides[row])
-				}
-				for i := batch * rows; i < (batch+1)*rows; i++ {
-					strided(line, left, a.Leading(col).At(i), a.Strides[col])
-					dst := result[i*cols+first:][:n]
-					for j := range dst {
-						dst[j] = dot(line, columns[j*depth:])
-					}
-					if len(s.In) > 2 {
-						addInto(dst, elements[T](r, s.In[2])[s.In[2].At(i*cols+first):])
-					}
-				}
-			}
-		})
-	}
-}
-
-func dot[T lane](x, y []T) T {
-	var s0, s1, s2, s3 T
-	for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {
-		s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
-	}
-	for i, v := range x {
-		s0 += v * y[i]
-	}
-	return (s0 + s1) + (s2 + s3)
 }

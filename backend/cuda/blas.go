@@ -89,9 +89,20 @@ func (d *device) describe(desc *nvidia.Handle, p kernels.Product) nvidia.Result 
 	if result == 0 && p.B.Transposed {
 		result = nvidia.Set(blas.SetDesc, *desc, nvidia.DescTransposeB, int32(nvidia.Transposed))
 	}
-	if result == 0 && p.Bias { // the choice of an algorithm goes by how this address is aligned
-		result = cmp.Or(nvidia.Set(blas.SetDesc, *desc, nvidia.DescEpilogue, uint32(nvidia.EpilogueBias)),
-			nvidia.Set(blas.SetDesc, *desc, nvidia.DescBias, uint64(blas.workspace.address+kernels.Alignment)))
+	// The choice of an algorithm goes by how the epilogue's addresses are aligned.
+	epilogue, address := uint32(0), uint64(blas.workspace.address+kernels.Alignment)
+	if result == 0 && p.Bias {
+		epilogue, result = nvidia.EpilogueBias, nvidia.Set(blas.SetDesc, *desc, nvidia.DescBias, address)
+	}
+	if result == 0 && p.KeepsInput {
+		epilogue |= nvidia.EpilogueGELUAux
+		result = cmp.Or(nvidia.Set(blas.SetDesc, *desc, nvidia.DescAux, address), nvidia.Set(blas.SetDesc, *desc, nvidia.DescAuxLeading, int64(p.D.Leading)))
+	}
+	if p.GELU {
+		epilogue |= nvidia.EpilogueGELU
+	}
+	if result == 0 && epilogue != 0 {
+		result = nvidia.Set(blas.SetDesc, *desc, nvidia.DescEpilogue, epilogue)
 	}
 	return result
 }
@@ -114,6 +125,11 @@ func (d *device) multiply(p kernels.Product, at []uint64) error {
 	}
 	if p.Bias {
 		if err := blas.Check("matmul", nvidia.Set(blas.SetDesc, alg.desc, nvidia.DescBias, bias)); err != nil {
+			return err
+		}
+	}
+	if p.KeepsInput {
+		if err := blas.Check("matmul", nvidia.Set(blas.SetDesc, alg.desc, nvidia.DescAux, at[5])); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/examples/diffusion/unet"
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"  // registers its type
 	_ "github.com/scree-ml/scree/models/llama" // likewise
@@ -26,6 +27,7 @@ var (
 	small   = flag.Bool("small", false, "give GPT-2 4 layers of width 128, and 256 tokens")
 	lora    = flag.Bool("lora", false, "train only adapters of GPT-2's attention")
 	bf16    = flag.Bool("bf16", false, "give a language model a device that multiplies in bfloat16")
+	double  = flag.Bool("float64", false, "give matmul operands of that type")
 	dropout = flag.Float64("dropout", 0, "every dropout of GPT-2")
 )
 
@@ -61,13 +63,37 @@ func mlp([]string) (func() error, error) {
 	return images(nn.Sequential{nn.NewLinear(784, 256), nn.ReLU, nn.NewLinear(256, 10)}, 64, 784)
 }
 
-func conv([]string) (func() error, error) {
+func smallConvNet() nn.Sequential {
 	same := tensor.ConvConfig{Padding: []int{1}}
-	return images(nn.Sequential{
+	return nn.Sequential{
 		nn.NewConv2d(1, 16, 3, same), nn.ReLU, nn.NewMaxPool(2),
 		nn.NewConv2d(16, 32, 3, same), nn.ReLU, nn.NewMaxPool(2),
 		nn.Flatten, nn.NewLinear(32*7*7, 10),
-	}, 64, 1, 28, 28)
+	}
+}
+
+func conv([]string) (func() error, error) { return images(smallConvNet(), 64, 1, 28, 28) }
+
+// perExample gives each image of conv's batch its own gradients.
+func perExample([]string) (func() error, error) {
+	model, x, labels := smallConvNet(), tensor.SharedRNG().Normal(64, 1, 1, 28, 28), tensor.SharedRNG().Integers(0, 10, 64, 1)
+	var weights []*tensor.Tensor
+	for _, p := range nn.Params(model) {
+		weights = append(weights, p.Value())
+	}
+	return func() error {
+		return tensor.Eval(autograd.VMap(func(example ...*tensor.Tensor) []*tensor.Tensor {
+			return autograd.Grad(nn.CrossEntropy(model.Forward(example[0]), example[1]), weights...)
+		}, x, labels)...)
+	}, tensor.Eval(x, labels)
+}
+
+// denoise is a step of the diffusion example's network, at twice its width and on images of twice its side.
+func denoise([]string) (func() error, error) {
+	model, rng := unet.New(32), tensor.SharedRNG()
+	return classify(model, 0, func() *tensor.Tensor {
+		return nn.MSE(model.Forward(rng.Normal(16, 1, 32, 32), rng.Uniform(16)), rng.Normal(16, 1, 32, 32))
+	}), nil
 }
 
 // lstm takes the batch, the number of steps and the width.
@@ -169,7 +195,7 @@ func matmul(products []string) (func() error, error) {
 		if _, err := fmt.Sscanf(product, "%c%c:%dx%dx%d", &leftForm, &rightForm, &rows, &cols, &depth); err != nil {
 			return nil, fmt.Errorf("%q: %w", product, err)
 		}
-		left, right, out := operand(rows, depth, leftForm), operand(depth, cols, rightForm), tensor.NewState(tensor.Zeros(rows, cols))
+		left, right, out := operand(rows, depth, leftForm), operand(depth, cols, rightForm), tensor.NewState(tensor.Full(operandType(), 0, rows, cols))
 		runs = append(runs, func() error { return out.Set(left.MatMul(right)) })
 	}
 	return func() (err error) {
@@ -180,10 +206,17 @@ func matmul(products []string) (func() error, error) {
 	}, nil
 }
 
+func operandType() tensor.DType {
+	if *double {
+		return tensor.Float64
+	}
+	return tensor.Float32
+}
+
 // learning returns a parameter whose gradient has been asked for, which is
 // expected to change, and so is packed anew for each product.
 func learning(shape ...int) *tensor.Tensor {
-	value := tensor.NewVariable(tensor.SharedRNG().Normal(shape...)).Value()
+	value := tensor.NewVariable(tensor.SharedRNG().Normal(shape...).Cast(operandType())).Value()
 	autograd.Grad(value.Sum(), value)
 	return value
 }

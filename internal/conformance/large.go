@@ -49,6 +49,14 @@ func patchyMask() T {
 	return tensor.FromSlice(visible, 300, 300)
 }
 
+// activatedProducts has one whose result the backward pass needs, and one whose result it does not.
+func activatedProducts(x ...T) T {
+	weight := x[1].Mul(1 / math.Sqrt(float64(x[1].Dim(0))))
+	kept := x[0].MatMul(weight).Add(x[2]).GELUTanh()
+	passing := x[0].Detach().Neg().MatMul(weight.Detach()).GELUTanh()
+	return kept.MatMul(weight.T()).Add(passing.MatMul(weight.T()))
+}
+
 func conv2d(config tensor.ConvConfig) op {
 	return func(x ...T) T { return x[0].Conv2d(x[1], config) }
 }
@@ -117,6 +125,9 @@ var large = []largeCase{
 		return attend(parts[:3]).Mul(attend(parts[3:]))
 	}, [][]int{{2, 20, 96}}},
 	{"thin-product", func(x ...T) T { return x[0].MatMul(x[1]).Add(x[2].MatMul(x[3])) }, [][]int{{50, 70}, {70, 45}, {50, 16}, {16, 45}}},
+	{"linear-gelu", activatedProducts, [][]int{{70, 24}, {24, 40}, {40}}},
+	{"linear-gelu-deep", activatedProducts, [][]int{{2, 7, 1600}, {1600, 21}, {21}}},
+	{"linear-gelu-vector", activatedProducts, [][]int{{1, 24}, {24, 40}, {40}}},
 	{"conv", table["conv2d"], [][]int{{3, 20, 21, 19}, {7, 20, 3, 3}}},
 	{"conv-filters", table["conv2d-options"], [][]int{{5, 6, 9, 12}, {38, 3, 2, 3}}},
 	{"conv-options", table["conv2d-options"], [][]int{{70, 4, 9, 12}, {2, 2, 2, 3}}},
@@ -232,6 +243,8 @@ var randomOps = []func(r *tensor.RNG) T{
 	func(r *tensor.RNG) T { return r.Uniform(3, 700) },
 	func(r *tensor.RNG) T { return r.Integers(-5, 1<<31, 100) },
 	func(r *tensor.RNG) T { return r.Permutation(50) },
+	func(r *tensor.RNG) T { return r.Multinomial(r.Uniform(3, 9), 20, true) },
+	func(r *tensor.RNG) T { return r.Multinomial(r.Uniform(3, 9), 4, false) },
 }
 
 func checkRandom(t *testing.T, device backend.Device) {

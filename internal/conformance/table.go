@@ -141,6 +141,47 @@ var table = map[string]op{
 	"rotary": func(x ...T) T {
 		return (&nn.Rotary{Frequencies: tensor.FromSlice([]float64{1, 0.25})}).Apply(x[0], x[1])
 	},
+
+	"expm1": one(T.Expm1), "softplus": one(T.Softplus), "mish": one(T.Mish), "prelu": two(T.LeakyReLU),
+	"leaky-relu": one(nn.LeakyReLU(0.01)), "elu": one(nn.ELU(0.75)),
+	"normalize":         one(func(x T) T { return x.Normalize(1) }),
+	"cosine-similarity": func(x ...T) T { return x[0].CosineSimilarity(x[1], 1) },
+	"prod":              one(func(x T) T { return x.Prod(0, -1) }),
+	"roll":              one(func(x T) T { return x.Roll(0, -1).Roll(1, 7) }),
+	"pad-reflect":       one(func(x T) T { return x.PadReflect(-1, 3, 1).PadReflect(-2, 0, 2) }),
+	"pad-replicate":     one(func(x T) T { return x.PadReplicate(-1, 5, 1).PadReplicate(-2, 0, 2) }),
+
+	"conv3d": func(x ...T) T {
+		return x[0].Conv3d(x[1], tensor.ConvConfig{Stride: []int{2, 1, 2}, Padding: []int{2, 1, 0}, Dilation: []int{2, 1, 1}, Groups: 2})
+	},
+	"conv-transpose1d": func(x ...T) T { return x[0].ConvTranspose1d(x[1], tensor.ConvTransposeConfig{}) },
+	"conv-transpose2d": func(x ...T) T {
+		return x[0].ConvTranspose2d(x[1], tensor.ConvTransposeConfig{Stride: []int{2, 3}, Padding: []int{1, 3}, OutputPadding: []int{1, 2}, Dilation: []int{1, 2}, Groups: 2})
+	},
+	"conv-transpose3d": func(x ...T) T {
+		return x[0].ConvTranspose3d(x[1], tensor.ConvTransposeConfig{Stride: []int{2}, Padding: []int{1}, OutputPadding: []int{1, 0, 1}, Dilation: []int{2, 1, 1}, Groups: 2})
+	},
+	"nearest": resize(tensor.Nearest, false), "bilinear": resize(tensor.Linear, false), "bicubic": resize(tensor.Cubic, false),
+	"bilinear-corners": resize(tensor.Linear, true), "bicubic-corners": resize(tensor.Cubic, true),
+	"adaptive-avg-pool": one(nn.AdaptiveAvgPool(3, 4)), "adaptive-max-pool": one(nn.AdaptiveMaxPool(3, 4)),
+
+	"soft-cross-entropy": loss(func(x ...T) T { return nn.CrossEntropyConfig{Smoothing: 0.25, Weights: x[2].Detach()}.Loss(x[0], x[1]) }),
+	"nll":                loss(func(x ...T) T { return nn.NLL(x[0], x[1]) }),
+	"kl-div":             loss(func(x ...T) T { return nn.KLDiv(x[0], x[1]) }),
+	"kl-div-options":     loss(func(x ...T) T { return nn.KLDivConfig{BatchMean: true, LogTarget: true}.Loss(x[0], x[1]) }),
+	"ctc":                loss(func(x ...T) T { return nn.CTC(x[0].LogSoftmax(-1), x[1], x[2], x[3]) }),
+	"ctc-options": loss(func(x ...T) T {
+		return nn.CTCConfig{Blank: 3, ZeroInfinity: true}.Loss(x[0].LogSoftmax(-1), x[1], x[2], x[3])
+	}),
+}
+
+// loss rounds a loss, which is in full precision, to the type of its first input.
+func loss(f op) op { return func(x ...T) T { return f(x...).CastLike(x[0]) } }
+
+func resize(mode tensor.Interpolation, alignCorners bool) op {
+	return one(func(x T) T {
+		return x.Interpolate(tensor.InterpolateConfig{Size: []int{6, 4}, Mode: mode, AlignCorners: alignCorners})
+	})
 }
 
 func attention(config tensor.AttentionConfig) op {

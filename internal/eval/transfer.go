@@ -31,7 +31,7 @@ func NewData(d dtype.DType, shape []int, fill func(memory []byte) error) *graph.
 		err = s.Buffer.(hostBuffer).Fill(fill)
 	}
 	if err != nil {
-		return NewFailure(t, err)
+		return NewFailure(t, nil, err)
 	}
 	return graph.NewData(t, nil, &graph.Value{Storage: s, Layout: layout.Dense(shape)}, nil)
 }
@@ -80,7 +80,9 @@ func (l *lazy) Supply(n *graph.Node) error {
 }
 
 // NewFailure returns a leaf whose every evaluation fails with err.
-func NewFailure(t graph.Type, err error) *graph.Node { return graph.NewData(t, nil, nil, failure{err}) }
+func NewFailure(t graph.Type, device graph.Device, err error) *graph.Node {
+	return graph.NewData(t, device, nil, failure{err})
+}
 
 type failure struct{ err error }
 

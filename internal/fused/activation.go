@@ -21,7 +21,7 @@ func (GELUTanh) Name() string { return "gelu-tanh" }
 
 // Signature implements [Op].
 func (GELUTanh) Signature(inputs []Input) Signature {
-	return Signature{Results: []Result{overwriting(inputs...).activation()}, Mixed: inputs, Cheap: true}
+	return Signature{Results: []Result{overwriting(inputs...).activation()}, Mixed: inputs, Cheap: true, FollowsProduct: true}
 }
 
 // GELUTanhGrad gives the gradient of GELUTanh's input.

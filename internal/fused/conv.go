@@ -12,8 +12,9 @@ type ConvIn[T any] struct {
 	Weight T // [filters, channels/groups, height, width]
 }
 
-func only(like Input, shape []int) Signature {
-	return Signature{Results: []Result{shaped(like, shape...)}}
+// only returns a signature with one result.
+func only(like Input, shape []int, batched ...Input) Signature {
+	return Signature{Results: []Result{shaped(like, shape...)}, Batched: batched}
 }
 
 // Name implements [Op].
@@ -22,7 +23,7 @@ func (Conv) Name() string { return "conv" }
 // Signature implements [Op].
 func (c Conv) Signature(inputs []Input) Signature {
 	in := Named[ConvIn[Input]](inputs)
-	return only(in.X, c.OutputShape(in.X.Shape[0], in.Weight.Shape[0]))
+	return only(in.X, c.OutputShape(in.X.Shape[0], in.Weight.Shape[0]), in.X)
 }
 
 // ConvInputGrad gives the gradient of Conv's images.
@@ -37,7 +38,7 @@ func (ConvInputGrad) Name() string { return "conv-input-grad" }
 // Signature implements [Op].
 func (c ConvInputGrad) Signature(inputs []Input) Signature {
 	in := Named[ConvInputGradIn[Input]](inputs)
-	return only(in.DY, c.InputShape(in.DY.Shape[0], in.Weight.Shape[1]*c.Groups))
+	return only(in.DY, c.InputShape(in.DY.Shape[0], in.Weight.Shape[1]*c.Groups), in.DY)
 }
 
 // ConvWeightGrad gives the gradient of Conv's filters.

@@ -38,8 +38,12 @@ type Signature struct {
 	// Where activations are kept in a half type, Multiplied lists the inputs that must
 	// be in it, as operands of a product, and Mixed those that may be.
 	Multiplied, Mixed []Input
+	// Batched lists the inputs whose first axis, like that of every result, counts independent examples.
+	Batched []Input
 	// Epilogue says that a kernel can pass its first result to an elementwise program.
 	Epilogue bool
+	// FollowsProduct says that it is a function of each element of its one input, which a matmul can apply as it stores that.
+	FollowsProduct bool
 	// CanFail says that its data can make it stop the run, as an index out of range does.
 	CanFail bool
 	// Cheap says that it takes about as long as copying its result, so that the

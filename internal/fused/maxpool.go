@@ -20,7 +20,7 @@ func (p MaxPool) Signature(inputs []Input) Signature {
 	shape := p.OutputShape(x.Shape[0], x.Shape[1])
 	return Signature{Results: List[Result](MaxPoolOut[Result]{
 		Y: Result{Type: graph.Type{DType: x.DType, Shape: shape}}, Which: Result{Type: graph.Type{DType: dtype.Int64, Shape: shape}},
-	})}
+	}), Batched: inputs}
 }
 
 // MaxPoolGrad gives the gradient of MaxPool's input.
@@ -35,5 +35,5 @@ func (MaxPoolGrad) Name() string { return "max-pool-grad" }
 // Signature implements [Op].
 func (p MaxPoolGrad) Signature(inputs []Input) Signature {
 	dy := Named[MaxPoolGradIn[Input]](inputs).DY
-	return only(dy, p.InputShape(dy.Shape[0], dy.Shape[1]))
+	return only(dy, p.InputShape(dy.Shape[0], dy.Shape[1]), inputs...)
 }

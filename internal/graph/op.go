@@ -24,6 +24,7 @@ const (
 	Detach    // (x): gradients stop here
 	Watch     // (x): gradients can be taken with respect to this node
 	Unshared  // (x): work on it is never merged with the same work on x
+	Key       // (x): x names a stream of random bits
 	Recompute // (y; first node ID): y, whose graph the reverse pass builds again
 	Trigger   // (x): x, whose first evaluation also carries out the node's Effect
 

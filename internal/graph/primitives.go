@@ -59,6 +59,7 @@ var primitives = [NumOps]Traits{
 	Detach:    {Name: "detach", Class: View},
 	Watch:     {Name: "watch", Class: View},
 	Unshared:  {Name: "unshared", Class: View},
+	Key:       {Name: "key", Class: View},
 	Recompute: {Name: "recompute", Class: View},
 	Trigger:   {Name: "trigger", Class: View},
 

@@ -33,7 +33,7 @@ func (l *lowering) call(call *fused.Call, inputs []*graph.Node, in []Operand) []
 	step := Step{
 		Op: graph.Call, In: in, Fused: call.Op, Workspace: Slot{Bytes: workspace},
 		types: types, multiplied: indices(signature.Multiplied), mixed: indices(signature.Mixed),
-		canFail: signature.CanFail, cheap: signature.Cheap && !l.traits.Batches, takesEpilogue: signature.Epilogue,
+		canFail: signature.CanFail, cheap: signature.Cheap && !l.traits.Batches, takesEpilogue: signature.Epilogue, followsProduct: signature.FollowsProduct,
 	}
 	for i, result := range signature.Results {
 		out := l.temporary(result.Type)

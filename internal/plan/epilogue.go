@@ -62,6 +62,25 @@ func (o Operand) IsBias() bool {
 	return o.Leading(last).IsUniform() && o.Strides[last] == 1
 }
 
+// foldActivations has a matmul apply the activation that comes right after it. It
+// still stores its own result if something else reads that, as a backward pass does.
+func (b *builder) foldActivations() {
+	reads := b.readCounts()
+	kept := slices.Repeat([]bool{true}, len(b.Steps))
+	for i := 1; i < len(b.Steps); i++ {
+		matmul, call := &b.Steps[i-1], b.Steps[i]
+		if !call.followsProduct || matmul.Op != graph.MatMul || call.In[0].Slot != matmul.Out[0].Slot || !b.covers(call.In[0]) || call.Out[0].DType != matmul.Out[0].DType {
+			continue
+		}
+		activated := matmul.Out[0]
+		if activated.Slot = call.Out[0].Slot; reads[call.In[0].Slot] == 1 {
+			matmul.Out = nil
+		}
+		matmul.Out, matmul.Fused, kept[i] = append(matmul.Out, activated), call.Fused, false
+	}
+	b.keep(kept)
+}
+
 // foldEpilogues has a fused kernel run the Map that reads its first result, as when
 // a norm's gradient is added to that of the residual stream.
 func (b *builder) foldEpilogues() {

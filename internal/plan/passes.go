@@ -15,6 +15,7 @@ var passes = []pass{
 	{name: "rematerialize", run: (*builder).rematerialize, optional: true},
 	{name: "fuse", run: (*builder).fuse, optional: true},
 	{name: "narrow", run: (*builder).narrow},
+	{name: "fold activations", run: (*builder).foldActivations, optional: true},
 	{name: "fold epilogues", run: (*builder).foldEpilogues, optional: true},
 	{name: "fold sums", run: (*builder).foldSums, optional: true},
 	{name: "hoist", run: (*builder).hoist, optional: true},

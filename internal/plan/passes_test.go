@@ -148,6 +148,15 @@ var cases = map[string][]planCase{
 			return outputs(first.MatMul(y).Add(first))
 		}},
 	},
+	"fold activations": {
+		{claim: "A matmul applies its activation.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).GELUTanh()) }},
+		{claim: "It also stores its own result, for the backward pass.", request: func(x, y T) *plan.Request {
+			x = x.RequireGrad()
+			activated := x.MatMul(y).GELUTanh()
+			return outputs(activated, gradients(activated, x)[0])
+		}},
+		{claim: "Not to a part of its result.", request: func(x, y T) *plan.Request { return outputs(x.MatMul(y).Narrow(0, 0, 2).GELUTanh()) }},
+	},
 	"fold epilogues": {
 		{claim: "A norm's gradient is added to that of the residual stream as it is made.", target: onGPU, request: func(x, _ T) *plan.Request {
 			x = x.RequireGrad()

@@ -74,7 +74,8 @@ const Map = graph.Copy
 //
 //	Map            Out = Program(In), all of one shape
 //	Sum, Max, Min  Out[0] = the reduction of Program(In) over the axes in Ints
-//	MatMul         Out[0] = In[0]·In[1], plus the rest of In: an addend, or a bias and then an addend
+//	MatMul         Out[0] = In[0]·In[1], plus the rest of In: an addend, or a bias and then an addend.
+//	               If Fused is not nil, the last of Out, which may be the only one, gets that function of it
 //	ScatterAdd     In[1] is added into Out[0] at index In[0]
 //	Call           the device's kernel for Fused
 //	Exchange       starts one, in place in Out; the steps after it run meanwhile
@@ -107,6 +108,7 @@ type Step struct {
 	multiplied, mixed             []int        // inputs
 	optional, activations, spaced []int        // results
 	canFail, cheap, takesEpilogue bool
+	followsProduct                bool
 }
 
 // A Program computes elements from the elements at the same index of a step's
@@ -138,6 +140,9 @@ func (s *Step) Name() string {
 	}
 	if s.Op != Map || len(parts) == 0 {
 		parts = append(parts, s.Op.String())
+	}
+	if s.Fused != nil {
+		parts = append(parts, s.Fused.Name())
 	}
 	return strings.Join(parts, "+")
 }

@@ -61,6 +61,9 @@ func describeOperation(s *Step, in []string) string {
 	case s.Op.Is(graph.Reduction):
 		in = []string{describeProgram(s.Program, in, 0)}
 	}
+	if s.Fused != nil {
+		return fmt.Sprintf("%v(%s) then %s", s.Op, strings.Join(in, ", "), s.Fused.Name())
+	}
 	if len(s.Ints) > 0 {
 		return fmt.Sprintf("%v%v(%s)", s.Op, s.Ints, strings.Join(in, ", "))
 	}

@@ -28,14 +28,9 @@ func (m *Model) Forward(inputs []Input) *tensor.Tensor {
 	case m.Head == models.SequenceHead:
 		return n.Head.Forward(m.pool(texts, n.Pooling))
 	case m.Sentences.Normalize:
-		return Normalize(m.pool(texts, m.Sentences.Pooling...))
+		return m.pool(texts, m.Sentences.Pooling...).Normalize(1)
 	}
 	return m.pool(texts, m.Sentences.Pooling...)
-}
-
-// Normalize gives each row a length of 1.
-func Normalize(x *tensor.Tensor) *tensor.Tensor {
-	return x.Mul(x.Square().Sum(1).Maximum(1e-24).Rsqrt().Unsqueeze(1))
 }
 
 // pack lays texts end to end. Their token types travel as the targets.

@@ -72,7 +72,7 @@ type Attention struct {
 func (a *Attention) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
 	qkv := a.QKV.Forward(x).Chunk(-1, 3)
 	q, k, v := nn.SplitHeads(qkv[0], a.Heads), nn.SplitHeads(qkv[1], a.Heads), nn.SplitHeads(qkv[2], a.Heads)
-	options := tensor.AttentionConfig{Scale: a.Scale, Dropout: a.WeightDropout.Rate(), Segments: in.Segments}
+	options := tensor.AttentionConfig{Scale: a.Scale, Dropout: a.WeightDropout.Rate(), RNG: a.WeightDropout.RNG(), Segments: in.Segments}
 	if in.Padding != nil {
 		options.Mask = in.Padding.Not().Unsqueeze(1).Unsqueeze(1)
 	}

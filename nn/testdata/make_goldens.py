@@ -87,6 +87,39 @@ def losses() -> None:
     case("bce", nn.BCEWithLogitsLoss(), torch.cat([r(6), torch.tensor([0.0, 120, -120])]), torch.rand(9))
 
 
+def bidirectional() -> None:
+    def padded(layer: nn.Module, x: Tensor, lengths: Tensor, *state: Tensor) -> Tensor:
+        y, last = layer(nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False), state or None)
+        y, _ = nn.utils.rnn.pad_packed_sequence(y, batch_first=True, total_length=x.shape[1])
+        return torch.cat([part.flatten() for part in (y, *last)])
+
+    both, lstm, gru = (kind(3, 4, 2, batch_first=True, bidirectional=True) for kind in (nn.LSTM, nn.LSTM, nn.GRU))
+    case("lstm-both", both, r(2, 5, 3), forward=lambda x: both(x)[0])
+    case("lstm-padded", lstm, r(3, 5, 3), torch.tensor([3, 5, 1]), r(4, 3, 4), r(4, 3, 4), forward=lambda *xs: padded(lstm, *xs))
+    case("gru-padded", gru, r(3, 5, 3), torch.tensor([2, 4, 3]), forward=lambda *xs: padded(gru, *xs))
+
+
+def transformers() -> None:
+    torch.backends.mha.set_fastpath_enabled(False)
+    padding, later = torch.tensor([[0, 0, 0, 1, 1], [0, 0, 0, 0, 0]]).bool(), torch.ones(5, 5).triu(1).bool()
+    post, pre = nn.TransformerEncoderLayer(8, 2, 12, 0, batch_first=True), nn.TransformerEncoderLayer(8, 2, 12, 0, "gelu", batch_first=True, norm_first=True)
+    case("encoder", post, r(2, 5, 8), padding, forward=lambda x, pad: post(x, src_key_padding_mask=pad))
+    case("encoder-pre-norm", pre, r(2, 5, 8), forward=lambda x: pre(x, later))
+
+    def decoder(name: str, layer: nn.Module, mask: Tensor | None) -> None:
+        inputs = r(2, 5, 8), padding, r(2, 4, 8), padding.flip(0)[:, 1:]
+        case(name, layer, *inputs, forward=lambda x, pad, memory, memory_pad: layer(x, memory, mask, None, pad, memory_pad))
+
+    decoder("decoder", nn.TransformerDecoderLayer(8, 2, 12, 0, batch_first=True), None)
+    decoder("decoder-pre-norm", nn.TransformerDecoderLayer(8, 2, 12, 0, "gelu", batch_first=True, norm_first=True), later)
+
+
+def upsampling() -> None:
+    case("volumes", nn.Sequential(nn.Conv3d(2, 4, 2), nn.PReLU(4), nn.ConvTranspose3d(4, 2, 2, groups=2), nn.AdaptiveAvgPool3d(2)), r(2, 2, 3, 4, 3))
+    case("generator", nn.Sequential(nn.ConvTranspose2d(3, 2, 4, 2, 1), nn.Mish(), nn.Upsample(scale_factor=2, mode="bilinear"), nn.PReLU()), r(2, 3, 2, 3))
+    case("conv-transpose1d", nn.Sequential(nn.ConvTranspose1d(3, 2, 3), nn.Softplus(), nn.AdaptiveMaxPool1d(4)), r(2, 3, 5))
+
+
 def main() -> None:
     torch.manual_seed(0)
     case("linear", nn.Linear(5, 3), r(2, 4, 5))
@@ -103,6 +136,9 @@ def main() -> None:
     attention()
     recurrent()
     losses()
+    bidirectional()
+    transformers()
+    upsampling()
     save_file(stored, Path(__file__).with_name("goldens.safetensors"))
 
 

@@ -282,9 +282,58 @@ def language_models() -> None:
     row("attention-capped", lambda q, k, v, bias: ((q @ k.mT * 0.75 / 1.5).tanh() * 1.5 + bias).softmax(-1) @ v, *qkv, r(2, 1, 9))
 
 
+def activations() -> None:
+    functions: dict[str, Callable[[Tensor], Tensor]] = {
+        "expm1": torch.expm1, "softplus": F.softplus, "mish": F.mish, "leaky-relu": F.leaky_relu, "elu": lambda x: F.elu(x, 0.75),
+    }  # fmt: skip
+    for name, function in functions.items():
+        row(name, function, r(3, 7))
+        row(name + "/kink", function, f(0, 0))
+        row(name + "/special", function, f(NAN, INF, 0, 1, -1, 50, -50), grad=False)
+    row("expm1/small", torch.expm1, f(2**-13, -(2**-14), 2**-12))
+    row("softplus/far", F.softplus, f(-8, -9, -8.5))
+    row("prelu", lambda x, w: F.prelu(x, w[:, 0]), r(2, 3, 4), r(3, 1))
+    row("normalize", F.normalize, r(2, 5, 3))
+    row("normalize/special", F.normalize, f([0, 0], [3, 4]), grad=False)
+    row("cosine-similarity", F.cosine_similarity, r(2, 5, 3), r(5, 1))
+    row("cosine-similarity/special", F.cosine_similarity, f([0, 0], [3, 4]), f([1, 2], [-4, 3]), grad=False)
+    for suffix, x in {"": r(3, 2, 5), "/zeros": f([[0, 2], [0, 3], [1, 2]], [[1.5, -1], [0, 1], [2, 3]]), "/empty": r(0, 2, 3), "/ints": i([[2, 3], [5, 7]])}.items():
+        row("prod" + suffix, lambda x: x.prod(-1).prod(0), x)
+    row("roll", lambda x: x.roll((-1, 7), (0, 1)), r(3, 5))
+
+
+def images() -> None:
+    row("pad-reflect", lambda x: F.pad(x, (3, 1, 0, 2), "reflect"), r(2, 3, 4))
+    row("pad-replicate", lambda x: F.pad(x, (5, 1, 0, 2), "replicate"), r(2, 3, 4))
+    row("conv3d", lambda x, w: F.conv3d(x, w, None, (2, 1, 2), (2, 1, 0), (2, 1, 1), 2), r(2, 4, 4, 2, 5), r(2, 2, 3, 3, 2))
+    row("conv-transpose1d", F.conv_transpose1d, r(2, 3, 4), r(3, 2, 3))
+    row("conv-transpose2d", lambda x, w: F.conv_transpose2d(x, w, None, (2, 3), (1, 3), (1, 2), 2, (1, 2)), r(2, 4, 3, 4), r(4, 3, 3, 2))
+    row("conv-transpose3d", lambda x, w: F.conv_transpose3d(x, w, None, 2, 1, (1, 0, 1), 2, (2, 1, 1)), r(2, 2, 3, 2, 2), r(2, 2, 2, 3, 2))
+    for suffix, x in {"": r(2, 2, 4, 7), "/multiples": r(1, 2, 3, 8), "/one": r(1, 2, 1, 3)}.items():
+        row("nearest" + suffix, lambda x: F.interpolate(x, (6, 4)), x)
+        for mode, corners in itertools.product(("bilinear", "bicubic"), (False, True)):
+            row(mode + "-corners" * corners + suffix, lambda x, m=mode, c=corners: F.interpolate(x, (6, 4), mode=m, align_corners=c), x)
+        row("adaptive-avg-pool" + suffix, lambda x: F.adaptive_avg_pool2d(x, (3, 4)), x)
+        row("adaptive-max-pool" + suffix, lambda x: F.adaptive_max_pool2d(x, (3, 4)), x)
+    row("adaptive-max-pool/kink", lambda x: F.adaptive_max_pool2d(x, (3, 4)), b(1, 1, 7, 9).double())
+
+
+def losses() -> None:
+    row("soft-cross-entropy", lambda x, y, w: F.cross_entropy(x, y, w.detach(), label_smoothing=0.25) + 0 * w.sum(), r(4, 3), p(4, 3), p(3))
+    del stored["soft-cross-entropy:grad2"]  # PyTorch has none for the weights
+    row("nll", F.nll_loss, r(4, 3), i(2, -100, 0, 2))
+    row("kl-div", F.kl_div, r(4, 3), p(4, 3))
+    row("kl-div/special", F.kl_div, r(1, 3), f([0, 0.25, 0.75]), grad=False)
+    row("kl-div-options", lambda x, y: F.kl_div(x, y, reduction="batchmean", log_target=True), r(4, 3), r(4, 3))
+    targets = i([1, 1, 2], [2, 1, 0], [0, 0, 0])
+    row("ctc", lambda x, *rest: F.ctc_loss(x.log_softmax(-1), *rest), r(5, 3, 4), targets, i(5, 3, 2), i(3, 2, 0))
+    row("ctc/special", lambda x, *rest: F.ctc_loss(x.log_softmax(-1), *rest), r(3, 3, 4), targets, i(3, 3, 2), i(3, 2, 0), grad=False)
+    row("ctc-options", lambda x, *rest: F.ctc_loss(x.log_softmax(-1), *rest, blank=3, zero_infinity=True), r(4, 3, 4), targets, i(3, 4, 4), i(3, 3, 2))
+
+
 def main() -> None:
     torch.manual_seed(0)
-    for family in (elementwise, reductions, shapes, products, fused, pooling_paths, language_models):
+    for family in (elementwise, reductions, shapes, products, fused, pooling_paths, language_models, activations, images, losses):
         family()
     save_file(stored, Path(__file__).with_name("goldens.safetensors"), {"torch": torch.__version__})
 

@@ -122,7 +122,7 @@ func (t *task) loss(vectors *tensor.Tensor, counts []int) *tensor.Tensor {
 			others = append(others, first+i)
 		}
 	}
-	unit := pretrained.Normalize(vectors)
+	unit := vectors.Normalize(1)
 	cosines := unit.IndexSelect(0, tensor.FromSlice(anchors)).MatMul(unit.IndexSelect(0, tensor.FromSlice(others)).T())
 	return nn.CrossEntropy(cosines.Mul(t.scale), tensor.FromSlice(positives))
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/pretrained"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
 )
@@ -48,7 +47,7 @@ func (t *task) ranks(examples []example, outputs [][]float32) (ranks []int, err 
 		}
 	}
 	all, _ := t.stack(candidates)
-	all = pretrained.Normalize(all)
+	all = all.Normalize(1)
 	err = tensor.Eval(all)
 	const height = 256
 	for first := 0; first < len(anchors) && err == nil; first += height {

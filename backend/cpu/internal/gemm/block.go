@@ -15,9 +15,10 @@ type Block struct {
 
 	// stripStride, if not 0, is the distance between strips of a packed Left.
 	stripStride int
-	// finish, if not nil, takes each row of Out once it is complete, and there is no Addend.
-	// Unless the block accumulates, every strip then uses the first TileRows rows of Out.
+	// finish, if not nil, takes each row of Out once it is complete.
 	finish func(row int, sums []float32)
+	// oneStrip has every strip use the first TileRows rows of Out, which finish then stores elsewhere.
+	oneStrip bool
 }
 
 // Multiply sets or adds to out, which is of float32s, the product of any small left operand with the start of right.
@@ -53,7 +54,7 @@ func (b *Block) Run(k *simd.Kernels, w *pool.Worker) {
 	}
 	for row, left := 0, b.Left.Offset; row < b.Left.Rows; row, left = row+k.TileRows, left+strip {
 		rows, out := min(k.TileRows, b.Left.Rows-row), row
-		if b.finish != nil && !b.Accumulate {
+		if b.oneStrip {
 			out = 0
 		}
 		tile.Left, tile.Out = &b.Left.Data[left], &b.Out.Data[b.Out.index(out, 0)]

@@ -41,6 +41,9 @@ type Product struct {
 	Out, Left, Right Matrix
 	Addend           Matrix // may be absent
 	Accumulate       bool
+	// Activation, if not nil, makes Activated of Out, a strip at a time while that is in cache. They may be one matrix.
+	Activation func(dst, x []float32)
+	Activated  Matrix
 
 	// These hold operands that PackWholeLeft or PackWholeRight packed earlier.
 	PackedLeft, PackedRight []float32
@@ -63,6 +66,18 @@ func (p *Product) finish(k *simd.Kernels, w *pool.Worker, row, col int, sums []f
 		k.Add(sums, sums, p.Addend.load(row, col, pool.Scratch[float32](w, pool.Addend, len(sums))))
 	}
 	p.Out.store(row, col, sums)
+	p.activate(row, col, sums)
+}
+
+// activate takes a run of a row of Out, as it was stored. Sums is that run, or scratch memory as long.
+func (p *Product) activate(row, col int, sums []float32) {
+	if p.Activation == nil {
+		return
+	}
+	activated := p.Activated.Part(row, col, 1, len(sums))
+	result := activated.Target(0, sums)
+	p.Activation(result, p.Out.load(row, col, sums))
+	activated.Store(0, result)
 }
 
 func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
@@ -106,7 +121,7 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 // of a layer with few inputs. Packing a transposed left operand is slow, and few columns do not repay it.
 func (p *Product) isTallAndTransposed() bool {
 	const few = 256
-	plain := p.PackedRight == nil && p.Out.Half == nil && !p.Addend.present() && !p.Accumulate
+	plain := p.PackedRight == nil && p.Out.Half == nil && !p.Addend.present() && !p.Accumulate && p.Activation == nil
 	return plain && p.Left.ColStride > 1 && p.Left.RowStride == 1 && p.Right.ColStride == 1 && p.Out.Cols <= few && min(p.Out.Rows, p.Left.Cols) >= 2*p.Out.Cols
 }
 
@@ -174,9 +189,15 @@ func (p *Product) runBlock(k *simd.Kernels, w *pool.Worker, s *slab, sums, left 
 	switch {
 	case first+deep < p.Left.Cols:
 	case p.Out.Half != nil:
+		b.oneStrip = !b.Accumulate
 		b.finish = func(i int, sums []float32) { p.finish(k, w, s.row+row+i, col, sums) }
-	case p.Addend.present():
-		b.Addend = p.Addend.Part(s.row+row, col, left.Rows, sums.Cols)
+	default:
+		if p.Addend.present() {
+			b.Addend = p.Addend.Part(s.row+row, col, left.Rows, sums.Cols)
+		}
+		if p.Activation != nil {
+			b.finish = func(i int, sums []float32) { p.activate(s.row+row+i, col, sums) }
+		}
 	}
 	if s.packed != nil {
 		b.readLeftFrom(k, s.packed[depth*roundUp(s.left.Rows, k.TileRows)+row*deep:])

@@ -5836,6 +5836,768 @@ store:
 	BGT panel
 	RET
 
+// func neonFloat64Tile1(t *Tile)
+TEXT ·neonFloat64Tile1(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R6
+	MOVD Tile_LeftRowStride(R6), R7
+	LSL $2, R7
+	MOVD Tile_LeftColStride(R6), R8
+	LSL $2, R8
+	MOVD Tile_Right(R6), R10
+	MOVD $0, R11
+	MOVD Tile_Panels(R6), R12
+
+panel:
+	WORD $0x6e201c00 // eor v0, v0, v0
+	WORD $0x6e211c21 // eor v1, v1, v1
+	WORD $0x6e221c42 // eor v2, v2, v2
+	WORD $0x6e231c63 // eor v3, v3, v3
+	MOVD Tile_Left(R6), R0
+	MOVD R10, R9
+	MOVD Tile_Depth(R6), R13
+
+depth:
+	VLD1.P 64(R9), [V24.S4, V25.S4, V26.S4, V27.S4]
+	VLD1R.P (R0)(R8), [V28.D2]
+	WORD $0x4e7ccf00 // fmla.2d v0, v24, v28
+	WORD $0x4e7ccf21 // fmla.2d v1, v25, v28
+	WORD $0x4e7ccf42 // fmla.2d v2, v26, v28
+	WORD $0x4e7ccf63 // fmla.2d v3, v27, v28
+	SUBS $1, R13
+	BGT depth
+	MOVBU Tile_Accumulate(R6), R14
+	CBZ R14, addend
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+
+addend:
+	MOVD Tile_Addend(R6), R14
+	CBZ R14, store
+	MOVD Tile_Addend(R6), R14
+	MOVD Tile_AddendStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+
+store:
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R14)
+	ADD R15<<2, R14
+	MOVD Tile_PanelStride(R6), R14
+	ADD R14<<2, R10
+	ADD $64, R11
+	SUBS $1, R12
+	BGT panel
+	RET
+
+// func neonFloat64Tile2(t *Tile)
+TEXT ·neonFloat64Tile2(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R6
+	MOVD Tile_LeftRowStride(R6), R7
+	LSL $2, R7
+	MOVD Tile_LeftColStride(R6), R8
+	LSL $2, R8
+	MOVD Tile_Right(R6), R10
+	MOVD $0, R11
+	MOVD Tile_Panels(R6), R12
+
+panel:
+	WORD $0x6e201c00 // eor v0, v0, v0
+	WORD $0x6e211c21 // eor v1, v1, v1
+	WORD $0x6e221c42 // eor v2, v2, v2
+	WORD $0x6e231c63 // eor v3, v3, v3
+	WORD $0x6e241c84 // eor v4, v4, v4
+	WORD $0x6e251ca5 // eor v5, v5, v5
+	WORD $0x6e261cc6 // eor v6, v6, v6
+	WORD $0x6e271ce7 // eor v7, v7, v7
+	MOVD Tile_Left(R6), R0
+	ADD R7, R0, R1
+	MOVD R10, R9
+	MOVD Tile_Depth(R6), R13
+
+depth:
+	VLD1.P 64(R9), [V24.S4, V25.S4, V26.S4, V27.S4]
+	VLD1R.P (R0)(R8), [V28.D2]
+	WORD $0x4e7ccf00 // fmla.2d v0, v24, v28
+	WORD $0x4e7ccf21 // fmla.2d v1, v25, v28
+	WORD $0x4e7ccf42 // fmla.2d v2, v26, v28
+	WORD $0x4e7ccf63 // fmla.2d v3, v27, v28
+	VLD1R.P (R1)(R8), [V29.D2]
+	WORD $0x4e7dcf04 // fmla.2d v4, v24, v29
+	WORD $0x4e7dcf25 // fmla.2d v5, v25, v29
+	WORD $0x4e7dcf46 // fmla.2d v6, v26, v29
+	WORD $0x4e7dcf67 // fmla.2d v7, v27, v29
+	SUBS $1, R13
+	BGT depth
+	MOVBU Tile_Accumulate(R6), R14
+	CBZ R14, addend
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+
+addend:
+	MOVD Tile_Addend(R6), R14
+	CBZ R14, store
+	MOVD Tile_Addend(R6), R14
+	MOVD Tile_AddendStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+
+store:
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V4.S4, V5.S4, V6.S4, V7.S4], (R14)
+	ADD R15<<2, R14
+	MOVD Tile_PanelStride(R6), R14
+	ADD R14<<2, R10
+	ADD $64, R11
+	SUBS $1, R12
+	BGT panel
+	RET
+
+// func neonFloat64Tile3(t *Tile)
+TEXT ·neonFloat64Tile3(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R6
+	MOVD Tile_LeftRowStride(R6), R7
+	LSL $2, R7
+	MOVD Tile_LeftColStride(R6), R8
+	LSL $2, R8
+	MOVD Tile_Right(R6), R10
+	MOVD $0, R11
+	MOVD Tile_Panels(R6), R12
+
+panel:
+	WORD $0x6e201c00 // eor v0, v0, v0
+	WORD $0x6e211c21 // eor v1, v1, v1
+	WORD $0x6e221c42 // eor v2, v2, v2
+	WORD $0x6e231c63 // eor v3, v3, v3
+	WORD $0x6e241c84 // eor v4, v4, v4
+	WORD $0x6e251ca5 // eor v5, v5, v5
+	WORD $0x6e261cc6 // eor v6, v6, v6
+	WORD $0x6e271ce7 // eor v7, v7, v7
+	WORD $0x6e281d08 // eor v8, v8, v8
+	WORD $0x6e291d29 // eor v9, v9, v9
+	WORD $0x6e2a1d4a // eor v10, v10, v10
+	WORD $0x6e2b1d6b // eor v11, v11, v11
+	MOVD Tile_Left(R6), R0
+	ADD R7, R0, R1
+	ADD R7, R1, R2
+	MOVD R10, R9
+	MOVD Tile_Depth(R6), R13
+
+depth:
+	VLD1.P 64(R9), [V24.S4, V25.S4, V26.S4, V27.S4]
+	VLD1R.P (R0)(R8), [V28.D2]
+	WORD $0x4e7ccf00 // fmla.2d v0, v24, v28
+	WORD $0x4e7ccf21 // fmla.2d v1, v25, v28
+	WORD $0x4e7ccf42 // fmla.2d v2, v26, v28
+	WORD $0x4e7ccf63 // fmla.2d v3, v27, v28
+	VLD1R.P (R1)(R8), [V29.D2]
+	WORD $0x4e7dcf04 // fmla.2d v4, v24, v29
+	WORD $0x4e7dcf25 // fmla.2d v5, v25, v29
+	WORD $0x4e7dcf46 // fmla.2d v6, v26, v29
+	WORD $0x4e7dcf67 // fmla.2d v7, v27, v29
+	VLD1R.P (R2)(R8), [V30.D2]
+	WORD $0x4e7ecf08 // fmla.2d v8, v24, v30
+	WORD $0x4e7ecf29 // fmla.2d v9, v25, v30
+	WORD $0x4e7ecf4a // fmla.2d v10, v26, v30
+	WORD $0x4e7ecf6b // fmla.2d v11, v27, v30
+	SUBS $1, R13
+	BGT depth
+	MOVBU Tile_Accumulate(R6), R14
+	CBZ R14, addend
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+
+addend:
+	MOVD Tile_Addend(R6), R14
+	CBZ R14, store
+	MOVD Tile_Addend(R6), R14
+	MOVD Tile_AddendStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+
+store:
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V4.S4, V5.S4, V6.S4, V7.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R14)
+	ADD R15<<2, R14
+	MOVD Tile_PanelStride(R6), R14
+	ADD R14<<2, R10
+	ADD $64, R11
+	SUBS $1, R12
+	BGT panel
+	RET
+
+// func neonFloat64Tile4(t *Tile)
+TEXT ·neonFloat64Tile4(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R6
+	MOVD Tile_LeftRowStride(R6), R7
+	LSL $2, R7
+	MOVD Tile_LeftColStride(R6), R8
+	LSL $2, R8
+	MOVD Tile_Right(R6), R10
+	MOVD $0, R11
+	MOVD Tile_Panels(R6), R12
+
+panel:
+	WORD $0x6e201c00 // eor v0, v0, v0
+	WORD $0x6e211c21 // eor v1, v1, v1
+	WORD $0x6e221c42 // eor v2, v2, v2
+	WORD $0x6e231c63 // eor v3, v3, v3
+	WORD $0x6e241c84 // eor v4, v4, v4
+	WORD $0x6e251ca5 // eor v5, v5, v5
+	WORD $0x6e261cc6 // eor v6, v6, v6
+	WORD $0x6e271ce7 // eor v7, v7, v7
+	WORD $0x6e281d08 // eor v8, v8, v8
+	WORD $0x6e291d29 // eor v9, v9, v9
+	WORD $0x6e2a1d4a // eor v10, v10, v10
+	WORD $0x6e2b1d6b // eor v11, v11, v11
+	WORD $0x6e2c1d8c // eor v12, v12, v12
+	WORD $0x6e2d1dad // eor v13, v13, v13
+	WORD $0x6e2e1dce // eor v14, v14, v14
+	WORD $0x6e2f1def // eor v15, v15, v15
+	MOVD Tile_Left(R6), R0
+	ADD R7, R0, R1
+	ADD R7, R1, R2
+	ADD R7, R2, R3
+	MOVD R10, R9
+	MOVD Tile_Depth(R6), R13
+
+depth:
+	VLD1.P 64(R9), [V24.S4, V25.S4, V26.S4, V27.S4]
+	VLD1R.P (R0)(R8), [V28.D2]
+	WORD $0x4e7ccf00 // fmla.2d v0, v24, v28
+	WORD $0x4e7ccf21 // fmla.2d v1, v25, v28
+	WORD $0x4e7ccf42 // fmla.2d v2, v26, v28
+	WORD $0x4e7ccf63 // fmla.2d v3, v27, v28
+	VLD1R.P (R1)(R8), [V29.D2]
+	WORD $0x4e7dcf04 // fmla.2d v4, v24, v29
+	WORD $0x4e7dcf25 // fmla.2d v5, v25, v29
+	WORD $0x4e7dcf46 // fmla.2d v6, v26, v29
+	WORD $0x4e7dcf67 // fmla.2d v7, v27, v29
+	VLD1R.P (R2)(R8), [V30.D2]
+	WORD $0x4e7ecf08 // fmla.2d v8, v24, v30
+	WORD $0x4e7ecf29 // fmla.2d v9, v25, v30
+	WORD $0x4e7ecf4a // fmla.2d v10, v26, v30
+	WORD $0x4e7ecf6b // fmla.2d v11, v27, v30
+	VLD1R.P (R3)(R8), [V31.D2]
+	WORD $0x4e7fcf0c // fmla.2d v12, v24, v31
+	WORD $0x4e7fcf2d // fmla.2d v13, v25, v31
+	WORD $0x4e7fcf4e // fmla.2d v14, v26, v31
+	WORD $0x4e7fcf6f // fmla.2d v15, v27, v31
+	SUBS $1, R13
+	BGT depth
+	MOVBU Tile_Accumulate(R6), R14
+	CBZ R14, addend
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d58c // fadd.2d v12, v12, v24
+	WORD $0x4e79d5ad // fadd.2d v13, v13, v25
+	WORD $0x4e7ad5ce // fadd.2d v14, v14, v26
+	WORD $0x4e7bd5ef // fadd.2d v15, v15, v27
+	ADD R15<<2, R14
+
+addend:
+	MOVD Tile_Addend(R6), R14
+	CBZ R14, store
+	MOVD Tile_Addend(R6), R14
+	MOVD Tile_AddendStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d58c // fadd.2d v12, v12, v24
+	WORD $0x4e79d5ad // fadd.2d v13, v13, v25
+	WORD $0x4e7ad5ce // fadd.2d v14, v14, v26
+	WORD $0x4e7bd5ef // fadd.2d v15, v15, v27
+	ADD R15<<2, R14
+
+store:
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V4.S4, V5.S4, V6.S4, V7.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R14)
+	ADD R15<<2, R14
+	MOVD Tile_PanelStride(R6), R14
+	ADD R14<<2, R10
+	ADD $64, R11
+	SUBS $1, R12
+	BGT panel
+	RET
+
+// func neonFloat64Tile5(t *Tile)
+TEXT ·neonFloat64Tile5(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R6
+	MOVD Tile_LeftRowStride(R6), R7
+	LSL $2, R7
+	MOVD Tile_LeftColStride(R6), R8
+	LSL $2, R8
+	MOVD Tile_Right(R6), R10
+	MOVD $0, R11
+	MOVD Tile_Panels(R6), R12
+
+panel:
+	WORD $0x6e201c00 // eor v0, v0, v0
+	WORD $0x6e211c21 // eor v1, v1, v1
+	WORD $0x6e221c42 // eor v2, v2, v2
+	WORD $0x6e231c63 // eor v3, v3, v3
+	WORD $0x6e241c84 // eor v4, v4, v4
+	WORD $0x6e251ca5 // eor v5, v5, v5
+	WORD $0x6e261cc6 // eor v6, v6, v6
+	WORD $0x6e271ce7 // eor v7, v7, v7
+	WORD $0x6e281d08 // eor v8, v8, v8
+	WORD $0x6e291d29 // eor v9, v9, v9
+	WORD $0x6e2a1d4a // eor v10, v10, v10
+	WORD $0x6e2b1d6b // eor v11, v11, v11
+	WORD $0x6e2c1d8c // eor v12, v12, v12
+	WORD $0x6e2d1dad // eor v13, v13, v13
+	WORD $0x6e2e1dce // eor v14, v14, v14
+	WORD $0x6e2f1def // eor v15, v15, v15
+	WORD $0x6e301e10 // eor v16, v16, v16
+	WORD $0x6e311e31 // eor v17, v17, v17
+	WORD $0x6e321e52 // eor v18, v18, v18
+	WORD $0x6e331e73 // eor v19, v19, v19
+	MOVD Tile_Left(R6), R0
+	ADD R7, R0, R1
+	ADD R7, R1, R2
+	ADD R7, R2, R3
+	ADD R7, R3, R4
+	MOVD R10, R9
+	MOVD Tile_Depth(R6), R13
+
+depth:
+	VLD1.P 64(R9), [V24.S4, V25.S4, V26.S4, V27.S4]
+	VLD1R.P (R0)(R8), [V28.D2]
+	WORD $0x4e7ccf00 // fmla.2d v0, v24, v28
+	WORD $0x4e7ccf21 // fmla.2d v1, v25, v28
+	WORD $0x4e7ccf42 // fmla.2d v2, v26, v28
+	WORD $0x4e7ccf63 // fmla.2d v3, v27, v28
+	VLD1R.P (R1)(R8), [V29.D2]
+	WORD $0x4e7dcf04 // fmla.2d v4, v24, v29
+	WORD $0x4e7dcf25 // fmla.2d v5, v25, v29
+	WORD $0x4e7dcf46 // fmla.2d v6, v26, v29
+	WORD $0x4e7dcf67 // fmla.2d v7, v27, v29
+	VLD1R.P (R2)(R8), [V30.D2]
+	WORD $0x4e7ecf08 // fmla.2d v8, v24, v30
+	WORD $0x4e7ecf29 // fmla.2d v9, v25, v30
+	WORD $0x4e7ecf4a // fmla.2d v10, v26, v30
+	WORD $0x4e7ecf6b // fmla.2d v11, v27, v30
+	VLD1R.P (R3)(R8), [V31.D2]
+	WORD $0x4e7fcf0c // fmla.2d v12, v24, v31
+	WORD $0x4e7fcf2d // fmla.2d v13, v25, v31
+	WORD $0x4e7fcf4e // fmla.2d v14, v26, v31
+	WORD $0x4e7fcf6f // fmla.2d v15, v27, v31
+	VLD1R.P (R4)(R8), [V28.D2]
+	WORD $0x4e7ccf10 // fmla.2d v16, v24, v28
+	WORD $0x4e7ccf31 // fmla.2d v17, v25, v28
+	WORD $0x4e7ccf52 // fmla.2d v18, v26, v28
+	WORD $0x4e7ccf73 // fmla.2d v19, v27, v28
+	SUBS $1, R13
+	BGT depth
+	MOVBU Tile_Accumulate(R6), R14
+	CBZ R14, addend
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d58c // fadd.2d v12, v12, v24
+	WORD $0x4e79d5ad // fadd.2d v13, v13, v25
+	WORD $0x4e7ad5ce // fadd.2d v14, v14, v26
+	WORD $0x4e7bd5ef // fadd.2d v15, v15, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d610 // fadd.2d v16, v16, v24
+	WORD $0x4e79d631 // fadd.2d v17, v17, v25
+	WORD $0x4e7ad652 // fadd.2d v18, v18, v26
+	WORD $0x4e7bd673 // fadd.2d v19, v19, v27
+	ADD R15<<2, R14
+
+addend:
+	MOVD Tile_Addend(R6), R14
+	CBZ R14, store
+	MOVD Tile_Addend(R6), R14
+	MOVD Tile_AddendStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d58c // fadd.2d v12, v12, v24
+	WORD $0x4e79d5ad // fadd.2d v13, v13, v25
+	WORD $0x4e7ad5ce // fadd.2d v14, v14, v26
+	WORD $0x4e7bd5ef // fadd.2d v15, v15, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d610 // fadd.2d v16, v16, v24
+	WORD $0x4e79d631 // fadd.2d v17, v17, v25
+	WORD $0x4e7ad652 // fadd.2d v18, v18, v26
+	WORD $0x4e7bd673 // fadd.2d v19, v19, v27
+	ADD R15<<2, R14
+
+store:
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V4.S4, V5.S4, V6.S4, V7.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V16.S4, V17.S4, V18.S4, V19.S4], (R14)
+	ADD R15<<2, R14
+	MOVD Tile_PanelStride(R6), R14
+	ADD R14<<2, R10
+	ADD $64, R11
+	SUBS $1, R12
+	BGT panel
+	RET
+
+// func neonFloat64Tile6(t *Tile)
+TEXT ·neonFloat64Tile6(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R6
+	MOVD Tile_LeftRowStride(R6), R7
+	LSL $2, R7
+	MOVD Tile_LeftColStride(R6), R8
+	LSL $2, R8
+	MOVD Tile_Right(R6), R10
+	MOVD $0, R11
+	MOVD Tile_Panels(R6), R12
+
+panel:
+	WORD $0x6e201c00 // eor v0, v0, v0
+	WORD $0x6e211c21 // eor v1, v1, v1
+	WORD $0x6e221c42 // eor v2, v2, v2
+	WORD $0x6e231c63 // eor v3, v3, v3
+	WORD $0x6e241c84 // eor v4, v4, v4
+	WORD $0x6e251ca5 // eor v5, v5, v5
+	WORD $0x6e261cc6 // eor v6, v6, v6
+	WORD $0x6e271ce7 // eor v7, v7, v7
+	WORD $0x6e281d08 // eor v8, v8, v8
+	WORD $0x6e291d29 // eor v9, v9, v9
+	WORD $0x6e2a1d4a // eor v10, v10, v10
+	WORD $0x6e2b1d6b // eor v11, v11, v11
+	WORD $0x6e2c1d8c // eor v12, v12, v12
+	WORD $0x6e2d1dad // eor v13, v13, v13
+	WORD $0x6e2e1dce // eor v14, v14, v14
+	WORD $0x6e2f1def // eor v15, v15, v15
+	WORD $0x6e301e10 // eor v16, v16, v16
+	WORD $0x6e311e31 // eor v17, v17, v17
+	WORD $0x6e321e52 // eor v18, v18, v18
+	WORD $0x6e331e73 // eor v19, v19, v19
+	WORD $0x6e341e94 // eor v20, v20, v20
+	WORD $0x6e351eb5 // eor v21, v21, v21
+	WORD $0x6e361ed6 // eor v22, v22, v22
+	WORD $0x6e371ef7 // eor v23, v23, v23
+	MOVD Tile_Left(R6), R0
+	ADD R7, R0, R1
+	ADD R7, R1, R2
+	ADD R7, R2, R3
+	ADD R7, R3, R4
+	ADD R7, R4, R5
+	MOVD R10, R9
+	MOVD Tile_Depth(R6), R13
+
+depth:
+	VLD1.P 64(R9), [V24.S4, V25.S4, V26.S4, V27.S4]
+	VLD1R.P (R0)(R8), [V28.D2]
+	WORD $0x4e7ccf00 // fmla.2d v0, v24, v28
+	WORD $0x4e7ccf21 // fmla.2d v1, v25, v28
+	WORD $0x4e7ccf42 // fmla.2d v2, v26, v28
+	WORD $0x4e7ccf63 // fmla.2d v3, v27, v28
+	VLD1R.P (R1)(R8), [V29.D2]
+	WORD $0x4e7dcf04 // fmla.2d v4, v24, v29
+	WORD $0x4e7dcf25 // fmla.2d v5, v25, v29
+	WORD $0x4e7dcf46 // fmla.2d v6, v26, v29
+	WORD $0x4e7dcf67 // fmla.2d v7, v27, v29
+	VLD1R.P (R2)(R8), [V30.D2]
+	WORD $0x4e7ecf08 // fmla.2d v8, v24, v30
+	WORD $0x4e7ecf29 // fmla.2d v9, v25, v30
+	WORD $0x4e7ecf4a // fmla.2d v10, v26, v30
+	WORD $0x4e7ecf6b // fmla.2d v11, v27, v30
+	VLD1R.P (R3)(R8), [V31.D2]
+	WORD $0x4e7fcf0c // fmla.2d v12, v24, v31
+	WORD $0x4e7fcf2d // fmla.2d v13, v25, v31
+	WORD $0x4e7fcf4e // fmla.2d v14, v26, v31
+	WORD $0x4e7fcf6f // fmla.2d v15, v27, v31
+	VLD1R.P (R4)(R8), [V28.D2]
+	WORD $0x4e7ccf10 // fmla.2d v16, v24, v28
+	WORD $0x4e7ccf31 // fmla.2d v17, v25, v28
+	WORD $0x4e7ccf52 // fmla.2d v18, v26, v28
+	WORD $0x4e7ccf73 // fmla.2d v19, v27, v28
+	VLD1R.P (R5)(R8), [V29.D2]
+	WORD $0x4e7dcf14 // fmla.2d v20, v24, v29
+	WORD $0x4e7dcf35 // fmla.2d v21, v25, v29
+	WORD $0x4e7dcf56 // fmla.2d v22, v26, v29
+	WORD $0x4e7dcf77 // fmla.2d v23, v27, v29
+	SUBS $1, R13
+	BGT depth
+	MOVBU Tile_Accumulate(R6), R14
+	CBZ R14, addend
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d58c // fadd.2d v12, v12, v24
+	WORD $0x4e79d5ad // fadd.2d v13, v13, v25
+	WORD $0x4e7ad5ce // fadd.2d v14, v14, v26
+	WORD $0x4e7bd5ef // fadd.2d v15, v15, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d610 // fadd.2d v16, v16, v24
+	WORD $0x4e79d631 // fadd.2d v17, v17, v25
+	WORD $0x4e7ad652 // fadd.2d v18, v18, v26
+	WORD $0x4e7bd673 // fadd.2d v19, v19, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d694 // fadd.2d v20, v20, v24
+	WORD $0x4e79d6b5 // fadd.2d v21, v21, v25
+	WORD $0x4e7ad6d6 // fadd.2d v22, v22, v26
+	WORD $0x4e7bd6f7 // fadd.2d v23, v23, v27
+	ADD R15<<2, R14
+
+addend:
+	MOVD Tile_Addend(R6), R14
+	CBZ R14, store
+	MOVD Tile_Addend(R6), R14
+	MOVD Tile_AddendStride(R6), R15
+	ADD R11, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d400 // fadd.2d v0, v0, v24
+	WORD $0x4e79d421 // fadd.2d v1, v1, v25
+	WORD $0x4e7ad442 // fadd.2d v2, v2, v26
+	WORD $0x4e7bd463 // fadd.2d v3, v3, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d484 // fadd.2d v4, v4, v24
+	WORD $0x4e79d4a5 // fadd.2d v5, v5, v25
+	WORD $0x4e7ad4c6 // fadd.2d v6, v6, v26
+	WORD $0x4e7bd4e7 // fadd.2d v7, v7, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d508 // fadd.2d v8, v8, v24
+	WORD $0x4e79d529 // fadd.2d v9, v9, v25
+	WORD $0x4e7ad54a // fadd.2d v10, v10, v26
+	WORD $0x4e7bd56b // fadd.2d v11, v11, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d58c // fadd.2d v12, v12, v24
+	WORD $0x4e79d5ad // fadd.2d v13, v13, v25
+	WORD $0x4e7ad5ce // fadd.2d v14, v14, v26
+	WORD $0x4e7bd5ef // fadd.2d v15, v15, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d610 // fadd.2d v16, v16, v24
+	WORD $0x4e79d631 // fadd.2d v17, v17, v25
+	WORD $0x4e7ad652 // fadd.2d v18, v18, v26
+	WORD $0x4e7bd673 // fadd.2d v19, v19, v27
+	ADD R15<<2, R14
+	VLD1 (R14), [V24.S4, V25.S4, V26.S4, V27.S4]
+	WORD $0x4e78d694 // fadd.2d v20, v20, v24
+	WORD $0x4e79d6b5 // fadd.2d v21, v21, v25
+	WORD $0x4e7ad6d6 // fadd.2d v22, v22, v26
+	WORD $0x4e7bd6f7 // fadd.2d v23, v23, v27
+	ADD R15<<2, R14
+
+store:
+	MOVD Tile_Out(R6), R14
+	MOVD Tile_OutStride(R6), R15
+	ADD R11, R14
+	VST1 [V0.S4, V1.S4, V2.S4, V3.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V4.S4, V5.S4, V6.S4, V7.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V8.S4, V9.S4, V10.S4, V11.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V12.S4, V13.S4, V14.S4, V15.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V16.S4, V17.S4, V18.S4, V19.S4], (R14)
+	ADD R15<<2, R14
+	VST1 [V20.S4, V21.S4, V22.S4, V23.S4], (R14)
+	ADD R15<<2, R14
+	MOVD Tile_PanelStride(R6), R14
+	ADD R14<<2, R10
+	ADD $64, R11
+	SUBS $1, R12
+	BGT panel
+	RET
+
 // func neonPackLeft(dst, src []float32, rows, stride, panels, panelStride int)
 TEXT ·neonPackLeft(SB), NOSPLIT, $0-80
 	MOVD dst_base+0(FP), R0

@@ -71,6 +71,7 @@ var portable = Kernels{
 	Tiles:     []func(*Tile){nil, portableTile(1, rowTimesPanel), portableTile(2, rowTimesPanel)},
 	PackLeft:  portablePack(portableRows),
 	PackRight: portablePack(portableCols),
+	Tiles64:   []func(*Tile){nil, portableTile64(1), portableTile64(2)},
 	Transpose: transpose,
 }
 

@@ -33,6 +33,34 @@ func portableTile(rows int, multiply func(left *float32, stride int, panel []flo
 	}
 }
 
+func portableTile64(rows int) func(*Tile) {
+	const cols = portableCols / 2
+	four := func(base *float32, offset int) *[cols]float64 {
+		return (*[cols]float64)(unsafe.Pointer(element(base, offset)))
+	}
+	return func(t *Tile) {
+		for panel := range t.Panels {
+			for row := range rows {
+				var s0, s1, s2, s3 float64
+				for k := range t.Depth {
+					a, b := *(*float64)(unsafe.Pointer(element(t.Left, row*t.LeftRowStride+k*t.LeftColStride))), four(t.Right, panel*t.PanelStride+k*portableCols)
+					s0, s1, s2, s3 = s0+a*b[0], s1+a*b[1], s2+a*b[2], s3+a*b[3]
+				}
+				out := four(t.Out, row*t.OutStride+panel*portableCols)
+				for i, sum := range [cols]float64{s0, s1, s2, s3} {
+					if t.Accumulate {
+						sum += out[i]
+					}
+					if t.Addend != nil {
+						sum += four(t.Addend, row*t.AddendStride+panel*portableCols)[i]
+					}
+					out[i] = sum
+				}
+			}
+		}
+	}
+}
+
 // rowTimesPanel names its sums, so that the compiler keeps them in registers.
 func rowTimesPanel(left *float32, stride int, panel []float32) [portableCols]float32 {
 	var s0, s1, s2, s3, s4, s5, s6, s7 float32

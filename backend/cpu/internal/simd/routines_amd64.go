@@ -201,6 +201,24 @@ func avx2Tile5x8(t *Tile)
 func avx2Tile6x8(t *Tile)
 
 //go:noescape
+func avx2Float64Tile1(t *Tile)
+
+//go:noescape
+func avx2Float64Tile2(t *Tile)
+
+//go:noescape
+func avx2Float64Tile3(t *Tile)
+
+//go:noescape
+func avx2Float64Tile4(t *Tile)
+
+//go:noescape
+func avx2Float64Tile5(t *Tile)
+
+//go:noescape
+func avx2Float64Tile6(t *Tile)
+
+//go:noescape
 func avx2PackLeft(dst, src []float32, rows, stride, panels, panelStride int)
 
 //go:noescape
@@ -271,6 +289,14 @@ var avx2 = Kernels{
 	Tiles:              []func(*Tile){nil, avx2Tile1x16, avx2Tile2x16, avx2Tile3x16, avx2Tile4x16, avx2Tile5x16, avx2Tile6x16},
 	NarrowTiles: [][]func(*Tile){
 		{nil, avx2Tile1x8, avx2Tile2x8, avx2Tile3x8, avx2Tile4x8, avx2Tile5x8, avx2Tile6x8},
+	},
+	Tiles64: []func(*Tile){nil,
+		avx2Float64Tile1,
+		avx2Float64Tile2,
+		avx2Float64Tile3,
+		avx2Float64Tile4,
+		avx2Float64Tile5,
+		avx2Float64Tile6,
 	},
 	PackLeft:  avx2PackLeft,
 	PackRight: avx2PackRight,
@@ -512,6 +538,24 @@ func avx512Tile5x48(t *Tile)
 func avx512Tile6x48(t *Tile)
 
 //go:noescape
+func avx512Float64Tile1(t *Tile)
+
+//go:noescape
+func avx512Float64Tile2(t *Tile)
+
+//go:noescape
+func avx512Float64Tile3(t *Tile)
+
+//go:noescape
+func avx512Float64Tile4(t *Tile)
+
+//go:noescape
+func avx512Float64Tile5(t *Tile)
+
+//go:noescape
+func avx512Float64Tile6(t *Tile)
+
+//go:noescape
 func avx512PackLeft(dst, src []float32, rows, stride, panels, panelStride int)
 
 //go:noescape
@@ -587,6 +631,14 @@ var avx512 = Kernels{
 		{nil, avx512Tile1x16, avx512Tile2x16, avx512Tile3x16, avx512Tile4x16, avx512Tile5x16, avx512Tile6x16},
 		{nil, avx512Tile1x32, avx512Tile2x32, avx512Tile3x32, avx512Tile4x32, avx512Tile5x32, avx512Tile6x32},
 		{nil, avx512Tile1x48, avx512Tile2x48, avx512Tile3x48, avx512Tile4x48, avx512Tile5x48, avx512Tile6x48},
+	},
+	Tiles64: []func(*Tile){nil,
+		avx512Float64Tile1,
+		avx512Float64Tile2,
+		avx512Float64Tile3,
+		avx512Float64Tile4,
+		avx512Float64Tile5,
+		avx512Float64Tile6,
 	},
 	PackLeft:    avx512PackLeft,
 	PackRight:   avx512PackRight,

@@ -183,6 +183,24 @@ func neonTile5x16(t *Tile)
 func neonTile6x16(t *Tile)
 
 //go:noescape
+func neonFloat64Tile1(t *Tile)
+
+//go:noescape
+func neonFloat64Tile2(t *Tile)
+
+//go:noescape
+func neonFloat64Tile3(t *Tile)
+
+//go:noescape
+func neonFloat64Tile4(t *Tile)
+
+//go:noescape
+func neonFloat64Tile5(t *Tile)
+
+//go:noescape
+func neonFloat64Tile6(t *Tile)
+
+//go:noescape
 func neonPackLeft(dst, src []float32, rows, stride, panels, panelStride int)
 
 //go:noescape
@@ -252,7 +270,15 @@ var neon = Kernels{
 	Lanes:              16,
 	Tiles:              []func(*Tile){nil, neonTile1x16, neonTile2x16, neonTile3x16, neonTile4x16, neonTile5x16, neonTile6x16},
 	NarrowTiles:        [][]func(*Tile){},
-	PackLeft:           neonPackLeft,
-	PackRight:          neonPackRight,
-	Transpose:          neonTranspose,
+	Tiles64: []func(*Tile){nil,
+		neonFloat64Tile1,
+		neonFloat64Tile2,
+		neonFloat64Tile3,
+		neonFloat64Tile4,
+		neonFloat64Tile5,
+		neonFloat64Tile6,
+	},
+	PackLeft:  neonPackLeft,
+	PackRight: neonPackRight,
+	Transpose: neonTranspose,
 }

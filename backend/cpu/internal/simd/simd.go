@@ -81,6 +81,8 @@ type Kernels struct {
 	// Tiles[r] multiplies r rows, up to TileRows, by panels of TileCols columns.
 	TileRows, TileCols int
 	Tiles              []func(*Tile)
+	// Tiles64 is Tiles for float64s, each of which counts as two in TileCols and in every stride.
+	Tiles64 []func(*Tile)
 	// NarrowTiles[v] is Tiles for only the first (v+1)·Lanes columns of one panel.
 	Lanes       int
 	NarrowTiles [][]func(*Tile)

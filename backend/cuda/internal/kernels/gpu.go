@@ -14,7 +14,7 @@ type GPU struct {
 	Multiprocessors int
 	SharedMemory    int // the most that a block can have, in bytes
 	BFloat16        bool
-	// TensorCores returns the instructions that bfloat16 attention may use.
+	// TensorCores returns the instructions that bfloat16 attention and convolution may use.
 	TensorCores func() TensorCores
 	// Multiplies reports whether cuBLASLt has an algorithm for a product.
 	Multiplies func(Product) bool
@@ -43,12 +43,16 @@ func H100(bfloat16 bool) GPU {
 type operand = plan.Operand
 
 // fusedKernels lists the hand-written kernels, with the float type that each takes.
-// The elementwise operations, AdamW and GELU among them, need none: each one's
-// definition fuses into one kernel.
+// Elementwise operations such as AdamW need none: each one's definition
+// fuses into one kernel. GELU has one so that it stays whole for a matmul to take.
 var fusedKernels = plan.Kernels[*builder]{
 	plan.NewKernel(dtype.Float32, (*builder).norm).If(fitsRegisters),
 	plan.NewKernel(dtype.Float32, (*builder).normGrad).If(fitsRegisters),
+	plan.NewKernel(dtype.Float32, (*builder).gelu),
 	plan.NewKernel(dtype.Float32, (*builder).rotary),
+	plan.NewKernel(dtype.Float32, (*builder).conv),
+	plan.NewKernel(dtype.Float32, (*builder).convInputGrad),
+	plan.NewKernel(dtype.Float32, (*builder).convWeightGrad),
 	plan.NewKernel(dtype.Float32, (*builder).crossEntropy).If(countsInInts),
 	plan.NewKernel(dtype.Float32, (*builder).crossEntropyGrad).If(countsInInts),
 	plan.NewKernel(dtype.Float32, (*builder).linearCrossEntropy).If(hasPlainWeight),
@@ -63,6 +67,8 @@ func (g GPU) Kernel(op fused.Op, inputs []graph.Type) (workspace int, ok bool) {
 	switch op.(type) {
 	case fused.Attention, fused.AttentionGrad:
 		ok = ok && g.attentionFits(inputs)
+	case fused.Conv, fused.ConvInputGrad, fused.ConvWeightGrad:
+		ok = ok && g.convFits(op, inputs)
 	}
 	return workspace, ok
 }
@@ -84,7 +90,7 @@ var stepBuilders = [graph.NumOps]func(*builder, *plan.Step){
 	plan.Map:  (*builder).mapStep,
 	graph.Sum: (*builder).reduction, graph.Max: (*builder).reduction, graph.Min: (*builder).reduction,
 	graph.ArgMax: (*builder).lines, graph.ArgMin: (*builder).lines, graph.ArgSort: (*builder).lines, graph.CumSum: (*builder).lines,
-	graph.MatMul:     func(b *builder, s *plan.Step) { b.matmul(s.Out[0], s.In[0], s.In[1], s.In[2:]...) },
+	graph.MatMul:     (*builder).matmulStep,
 	graph.Gather:     (*builder).gather,
 	graph.ScatterAdd: (*builder).scatterAdd,
 	graph.Iota:       (*builder).iota,

@@ -19,11 +19,13 @@ type Matrix struct {
 }
 
 // A Product is D = A·B, plus a matrix C that lies as D does, plus a bias for each row of D.
-// Its launch has the places of A, B, C, D and the bias, in that order.
+// Its launch has the places of A, B, C, D, the bias and GELU's input, in that order.
 type Product struct {
 	A, B, D      Matrix
 	Batches      int
 	Addend, Bias bool
+	// GELU has D get that of the result, in its tanh form. KeepsInput has the result stored too, as D lies.
+	GELU, KeepsInput bool
 }
 
 const (
@@ -94,14 +96,14 @@ func (b *builder) matmul(out, left, right operand, addends ...operand) {
 	}
 	d, _ := asMatrix(out)
 	inPlace := !align || d.suitsTensorCores()
-	if general && inPlace && b.product(out, left, right, addends) {
+	if general && inPlace && b.product(Product{}, out, left, right, addends, operand{}) {
 		return
 	}
 	sum := out
 	if !inPlace || len(addends) > 0 {
 		sum = b.paddedScratch(out.DType, out.Shape...)
 	}
-	if !general || !b.product(sum, left, right, nil) {
+	if !general || !b.product(Product{}, sum, left, right, nil, operand{}) {
 		if general {
 			b.gpu.Warn(fmt.Sprintf("cuBLASLt has no algorithm for some %v matmuls, so a far slower kernel runs them", left.DType))
 		}
@@ -113,9 +115,11 @@ func (b *builder) matmul(out, left, right operand, addends ...operand) {
 	}
 }
 
-// product launches cuBLASLt, if that can do it all.
-func (b *builder) product(out, left, right operand, addends []operand) bool {
-	var p Product
+// product launches cuBLASLt, if that can do it all. Of p, only what it says of GELU is given.
+func (b *builder) product(p Product, out, left, right operand, addends []operand, geluInput operand) bool {
+	if !p.KeepsInput {
+		geluInput = operand{}
+	}
 	c, bias := out, operand{}
 	for _, addend := range addends {
 		switch {
@@ -123,7 +127,7 @@ func (b *builder) product(out, left, right operand, addends []operand) bool {
 			return false
 		case addend.IsBias() && !p.Bias && (addend.Slot != out.Slot || addend.Offset != out.Offset):
 			bias, p.Bias = addend, true
-		case addend.IsDense() && out.IsDense() && !p.Addend:
+		case addend.IsDense() && out.IsDense() && !p.Addend && !p.GELU:
 			c, p.Addend = addend, true
 		default:
 			return false
@@ -144,7 +148,7 @@ func (b *builder) product(out, left, right operand, addends []operand) bool {
 			return o
 		}
 		l := Launch{Name: "matmul", Product: &part, FLOPs: 2 * part.Batches * p.D.Rows * p.D.Cols * lastOf(left.Shape)}
-		l.add(from(right, p.A), from(left, p.B), from(c, p.D), from(out, p.D), bias)
+		l.add(from(right, p.A), from(left, p.B), from(c, p.D), from(out, p.D), bias, geluInput)
 		if l.Bytes = l.bytes(); !p.Addend {
 			l.Bytes -= bytesOf(out)
 		}

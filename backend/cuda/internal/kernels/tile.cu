@@ -1,4 +1,4 @@
-// What attention multiplies: tiles of 64 rows and WIDTH columns of Element in shared
+// What attention and convolution multiply: tiles of 64 rows and WIDTH columns of Element in shared
 // memory, and results in registers. Four warps, a group, share a product, and each
 // owns 16 of its rows. tile_float.cu or tile_half.cu follows, with the products.
 

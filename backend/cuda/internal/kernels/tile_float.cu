@@ -17,7 +17,10 @@ template <int PENDING, int N> DEVICE void await_product(Part<N>&) {}
 DEVICE void start_dots(Part<TILE>& c, Tile& a, Tile& b) {
   c = {};
 #pragma unroll 1
-  for (int k = 0; k < DEPTH; k++) EACH_HELD(TILE, n, e) c.at[n][e] = fmaf(a.rows[row_of(e)][k], b.rows[column_of(n, e)][k], c.at[n][e]);
+  for (int k = 0; k < DEPTH; k += 4) EACH_HELD(TILE, n, e) {
+    auto left = load<4>(a.at(row_of(e), k)), right = load<4>(b.at(column_of(n, e), k));
+    EACH_OF(4, j) c.at[n][e] = fmaf(left.at[j], right.at[j], c.at[n][e]);
+  }
 }
 
 // c += a·b, for N columns of b. a passes through shared memory, to give every thread whole rows.

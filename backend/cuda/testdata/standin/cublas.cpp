@@ -2,6 +2,7 @@
 
 #include <cublasLt.h>
 
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <string>
@@ -51,6 +52,12 @@ double read(cudaDataType type, const void* data, int64_t i) {
 float keep_bits(float x, int bits) {
   unsigned all = __builtin_bit_cast(unsigned, x), unit = 1 << (24 - bits);
   return x != x ? x : __builtin_bit_cast(float, (all + unit / 2 - !(all & unit)) & -unit);
+}
+
+void write(cudaDataType type, void* data, int64_t i, double x) {
+  if (type == CUDA_R_64F) ((double*)data)[i] = x;
+  else if (type == CUDA_R_16BF) ((unsigned short*)data)[i] = __builtin_bit_cast(unsigned, keep_bits(x, 8)) >> 16;
+  else ((float*)data)[i] = x;
 }
 
 // One batch of a matrix or its transpose, row by row.
@@ -122,7 +129,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc_, cons
   int64_t depth = ta ? a.rows : a.cols;
   REQUIRE(d.rows == (ta ? a.cols : a.rows) && d.cols == (tb ? b.rows : b.cols) && depth == (tb ? b.cols : b.rows));
   const void* bias = nullptr;
-  if (desc.get<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, 0) == CUBLASLT_EPILOGUE_BIAS) bias = desc.get<void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, nullptr);
+  uint32_t epilogue = desc.get<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_DEFAULT);
+  bool keeps = epilogue == CUBLASLT_EPILOGUE_GELU_AUX || epilogue == CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
+  bool gelu = keeps || epilogue == CUBLASLT_EPILOGUE_GELU || epilogue == CUBLASLT_EPILOGUE_GELU_BIAS;
+  REQUIRE(gelu || epilogue == CUBLASLT_EPILOGUE_DEFAULT || epilogue == CUBLASLT_EPILOGUE_BIAS);
+  if (epilogue & CUBLASLT_EPILOGUE_BIAS) bias = desc.get<void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, nullptr);
+  void* aux = desc.get<void*>(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, nullptr);
+  int64_t aux_leading = desc.get<int64_t>(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, 0);
+  REQUIRE(!keeps || (aux && (size_t)aux % 16 == 0 && aux_leading % 8 == 0 && aux_leading >= d.rows && d.batches() == 1));
   double alpha = read(desc.scale, alpha_, 0), beta = read(desc.scale, beta_, 0);
   const void* data[] = {A, B, C, D};
   for (int i = 0; i < 4; i++) REQUIRE((size_t)data[i] % algo->data[i] == 0);
@@ -137,6 +151,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc_, cons
     }
     check_range(workspace, workspace_bytes);
     if (bias) check_range(bias, d.rows * d.element());
+    if (keeps) check_range(aux, ((d.cols - 1) * aux_leading + d.rows) * d.element());
     memset(workspace, 0xff, 4096);
     for (int batch = 0; batch < d.batches(); batch++) {
       auto left = rows_of(a, A, batch, ta), right = rows_of(b, B, batch, !tb);
@@ -147,9 +162,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t desc_, cons
           double sum = 0;
           for (int64_t k = 0; k < depth; k++) sum += left[row * depth + k] * right[col * depth + k];
           sum = alpha * sum + (beta ? beta * read(c.type, C, c.place(batch, row, col)) : 0) + (bias ? read(d.type, bias, row) : 0);
-          if (wide) ((double*)D)[d.place(batch, row, col)] = sum;
-          else if (d.type == CUDA_R_16BF) ((unsigned short*)D)[d.place(batch, row, col)] = __builtin_bit_cast(unsigned, keep_bits(sum, 8)) >> 16;
-          else ((float*)D)[d.place(batch, row, col)] = sum;
+          if (keeps) write(d.type, aux, col * aux_leading + row, sum);
+          if (gelu) sum = sum / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (sum + 0.044715 * sum * sum * sum)));
+          write(d.type, D, d.place(batch, row, col), sum);
         }
     }
   });

@@ -44,6 +44,7 @@ type instructionSet interface {
 
 	vector(name string, r *routine)
 	tile(name string, rows, cols int)
+	tile64(name string, rows int)
 	pack(name string, width int)
 	transpose(name string, rows int)
 	data()
@@ -79,6 +80,12 @@ func emit(arch, setName string, set instructionSet) string {
 	table.line("TileRows: %d,\nTileCols: %d,\nLanes: %d,\nTiles: []func(*Tile)%s,\nNarrowTiles: [][]func(*Tile){", tileRows, tileCols, lanes, tiles(tileCols))
 	for cols := lanes; cols < tileCols; cols += lanes {
 		table.line("%s,", tiles(cols))
+	}
+	table.line("},\nTiles64: []func(*Tile){nil,")
+	for rows := 1; rows <= tileRows; rows++ {
+		name := declare(set, &decls, fmt.Sprint(setName, "Float64Tile", rows), "(t *Tile)")
+		set.tile64(name, rows)
+		table.line("%s,", name)
 	}
 	table.line("},")
 	set.pack(field("PackLeft", packParams), tileRows)

@@ -9,7 +9,15 @@ func four(first int) string {
 	return fmt.Sprintf("[V%d.S4, V%d.S4, V%d.S4, V%d.S4]", first, first+1, first+2, first+3)
 }
 
-// tile emits the micro-kernel for the given number of rows. Its registers are:
+func (a *neon) tile(name string, rows, _ int) {
+	a.tileOf(name, rows, "S4", encodings[opAdd], encodings[opFMA])
+}
+
+func (a *neon) tile64(name string, rows int) {
+	a.tileOf(name, rows, "D2", encoding{"fadd.2d", 0x4e60d400}, encoding{"fmla.2d", 0x4e60cc00})
+}
+
+// tileOf emits the micro-kernel for the given number of rows. Its registers are:
 //
 //	R0 to R5    the rows of the left operand; R7 and R8 hold its strides in bytes
 //	R6          the Tile
@@ -17,7 +25,7 @@ func four(first int) string {
 //	R11         the byte offset of that panel's columns in Out and Addend
 //	R12         the panels left
 //	V0 to V23   the sums, V24 to V27 the right row, and V28 to V31 left elements
-func (a *neon) tile(name string, rows, _ int) {
+func (a *neon) tileOf(name string, rows int, lanes string, plus, multiplyAdd encoding) {
 	eachRow := func(field string, do func(row int)) {
 		a.op("MOVD", "Tile_"+field+"(R6)", "R14")
 		a.op("MOVD", "Tile_"+field+"Stride(R6)", "R15")
@@ -30,7 +38,7 @@ func (a *neon) tile(name string, rows, _ int) {
 	add := func(row int) {
 		a.op("VLD1", "(R14)", four(24))
 		for i := range 4 {
-			a.word(encodings[opAdd], 4*row+i, 4*row+i, 24+i)
+			a.word(plus, 4*row+i, 4*row+i, 24+i)
 		}
 	}
 
@@ -57,9 +65,9 @@ func (a *neon) tile(name string, rows, _ int) {
 	a.label("depth")
 	a.op("VLD1.P", "64(R9)", four(24))
 	for row := range rows {
-		a.op("VLD1R.P", fmt.Sprintf("(R%d)(R8)", row), fmt.Sprintf("[V%d.S4]", 28+row%4))
+		a.op("VLD1R.P", fmt.Sprintf("(R%d)(R8)", row), fmt.Sprintf("[V%d.%s]", 28+row%4, lanes))
 		for i := range 4 {
-			a.word(encodings[opFMA], 4*row+i, 24+i, 28+row%4)
+			a.word(multiplyAdd, 4*row+i, 24+i, 28+row%4)
 		}
 	}
 	a.op("SUBS", "$1", "R13")

@@ -106,7 +106,7 @@ func emitBFloat16() string {
 	x.pack(declare(x, decls, "avx512PairPackRight", packParams), x.tileVectors*x.lanes)
 	for rows := 1; rows <= x.tileRows; rows++ {
 		name := fmt.Sprint("avx512PairTile", rows)
-		x.tileWith(declare(x, decls, name, "(t *Tile)"), rows, x.tileVectors, x.dotPairs)
+		x.tileWith(declare(x, decls, name, "(t *Tile)"), rows, x.tileVectors, 1, x.dotPairs)
 		table += ", " + name
 	}
 	for halves := 1; halves <= 2; halves++ {

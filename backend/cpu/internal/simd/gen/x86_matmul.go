@@ -7,10 +7,15 @@ import "fmt"
 func (x *x86) tileSize() (rows, cols, lanes int) { return x.tileRows, x.tileVectors * x.lanes, x.lanes }
 
 func (x *x86) tile(name string, rows, cols int) {
-	x.tileWith(name, rows, cols/x.lanes, func(sum, a, b int) { x.op("VFMADD231PS", x.reg(b), x.reg(a), x.reg(sum)) })
+	x.tileWith(name, rows, cols/x.lanes, 1, func(sum, a, b int) { x.op("VFMADD231PS", x.reg(b), x.reg(a), x.reg(sum)) })
 }
 
-// tileWith emits the micro-kernel for the given rows, and the first vectors of each panel. Its registers are:
+func (x *x86) tile64(name string, rows int) {
+	x.tileWith(name, rows, x.tileVectors, 2, func(sum, a, b int) { x.op("VFMADD231PD", x.reg(b), x.reg(a), x.reg(sum)) })
+}
+
+// tileWith emits the micro-kernel for the given rows, and the first vectors of each panel.
+// An element is one or two words of 32 bits. Its registers are:
 //
 //	DI       the Tile
 //	SI, R13  rows 0 and 6 of the left operand; R8, R9 and R10 hold 1, 3 and 5
@@ -19,7 +24,8 @@ func (x *x86) tile(name string, rows, cols int) {
 //	R12      the byte offset of the current panel's columns in Out and Addend
 //	R14      the number of the current panel
 //	AX       what is fetched ahead; DX is the row of Out to fetch, until CX is down to R15
-func (x *x86) tileWith(name string, rows, vectors int, multiplyAdd func(sum, a, b int)) {
+func (x *x86) tileWith(name string, rows, vectors, words int, multiplyAdd func(sum, a, b int)) {
+	precision := []string{"S", "D"}[words-1]
 	sum := func(row, vector int) string { return x.reg(vectors*row + vector) }
 	right := func(vector int) int { return x.registers - 1 - vector }
 	left := func(row int) int { return x.registers - 1 - x.tileVectors - row%2 }
@@ -38,7 +44,9 @@ func (x *x86) tileWith(name string, rows, vectors int, multiplyAdd func(sum, a, 
 			}
 		}
 	}
-	add := func(row, vector int, place string) { x.op("VADDPS", place, sum(row, vector), sum(row, vector)) }
+	add := func(row, vector int, place string) {
+		x.op("VADDP"+precision, place, sum(row, vector), sum(row, vector))
+	}
 	// A known step between the left operand's columns saves an addition for each.
 	steps := func(count, step int) {
 		advance := func(by string) {
@@ -55,7 +63,7 @@ func (x *x86) tileWith(name string, rows, vectors int, multiplyAdd func(sum, a, 
 			}
 			for row := range rows {
 				base := at(4*k*step, []string{"SI", "R13"}[row/6])
-				x.op("VBROADCASTSS", base+[]string{"", "(R8*1)", "(R8*2)", "(R9*1)", "(R8*4)", "(R10*1)"}[row%6], x.reg(left(row)))
+				x.op("VBROADCASTS"+precision, base+[]string{"", "(R8*1)", "(R8*2)", "(R9*1)", "(R8*4)", "(R10*1)"}[row%6], x.reg(left(row)))
 				for vector := range vectors {
 					multiplyAdd(vectors*row+vector, left(row), right(vector))
 				}
@@ -151,7 +159,7 @@ func (x *x86) tileWith(name string, rows, vectors int, multiplyAdd func(sum, a, 
 		x.op("IMULQ", "R14", "AX")
 		x.op("SHLQ", "$4", "AX")
 		x.op("ADDQ", "Tile_Ahead(DI)", "AX")
-		for _, step := range []int{1, x.tileRows} {
+		for _, step := range []int{words, words * x.tileRows} {
 			other := fmt.Sprint("notBy", step)
 			x.op("CMPQ", "R11", imm(4*step))
 			x.op("JNE", other)
