@@ -101,9 +101,9 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
     def tokenizing(name: str) -> Row:
         return Row(partial(bench.tokenize, name, True), "tokenizers", {"tokenizers": partial(bench.tokenize, name, False)})
 
-    def chats(task: str, count: int, against: str, flags: list[str]) -> Row:
+    def chats(task: str, count: int, against: str, *ways: list[str]) -> Row:
         ours = partial(bench.chats, SMOLLM2 | {"lora": LORA, "save_merged": False}, task, count)
-        return Row(ours, against, {"trl": partial(ours, flags)})
+        return Row(ours, against, {" ".join(["trl", *flags]): partial(ours, flags) for flags in ways})
 
     def from_blocks(kind: str) -> Row:
         name = str(SMOLLM2["from"])
@@ -140,6 +140,7 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         "uneven-scored": uneven("the same, scored logits only", "alone-scored"),
         "sft-default": chats("causal-lm", 200, "TRL as it comes", []),
         "sft-best": chats("causal-lm", 200, "TRL at its best", ["-best"]),
+        "sft-ways": chats("causal-lm", 40, "TRL, three ways", ["-best"], ["-best", "-padding-free"], ["-best", "-compile"]),
         "dpo-best": chats("preference", 40, "TRL at its best", ["-best"]),
         "distilbert": classifier("distilbert/distilbert-base-uncased", "sentences", 32, 7, {"": []}),
         "minilm": embedding("sentence-transformers/all-MiniLM-L6-v2"),

@@ -2,6 +2,7 @@
 """Trains LoRA with TRL as a config of ours says, and saves the adapter.
 
 With -best it takes what is fastest on a CPU: float32, one example at a time, and no gradient checkpointing.
+-padding-free and -compile change that, to show that they are no faster.
 """
 
 import argparse
@@ -15,6 +16,8 @@ from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("-config", type=Path, required=True)
 parser.add_argument("-best", action="store_true")
+parser.add_argument("-padding-free", action="store_true")
+parser.add_argument("-compile", action="store_true")
 args = parser.parse_args()
 run = yaml.safe_load(args.config.read_text())
 lora, batch = run["model"]["lora"], run["train"]["batch_size"]
@@ -22,6 +25,9 @@ lora, batch = run["model"]["lora"], run["train"]["batch_size"]
 settings = {"output_dir": run["output"], "num_train_epochs": run["train"]["epochs"], "per_device_train_batch_size": batch, "use_cpu": True, "report_to": "none"}
 if args.best:
     settings |= {"per_device_train_batch_size": 1, "gradient_accumulation_steps": batch, "bf16": False, "gradient_checkpointing": False, "save_strategy": "no"}
+if args.padding_free:
+    settings |= {"per_device_train_batch_size": batch, "gradient_accumulation_steps": 1, "padding_free": True, "max_length": None}
+settings["torch_compile"] = args.compile
 trainer_type, config_type = (DPOTrainer, DPOConfig) if run["task"] == "preference" else (SFTTrainer, SFTConfig)
 trainer = trainer_type(
     model=run["model"]["from"],

@@ -35,7 +35,7 @@ func addWords(dst, x, y []float32) {
 
 // Multiply64 sets or adds to out, whose rows are contiguous, the product of left and right.
 func Multiply64(set *simd.Kernels, w *pool.Worker, out, left, right Matrix64, accumulate bool) {
-	const blockDepth, blockCols = 256, 128 // a packed block of the right operand takes 256 KiB
+	const blockDepth = 512
 	if left.Cols == 0 {
 		for row := 0; row < out.Rows && !accumulate; row++ {
 			clear(out.Data[out.Offset+row*out.RowStride:][:out.Cols])
@@ -43,7 +43,7 @@ func Multiply64(set *simd.Kernels, w *pool.Worker, out, left, right Matrix64, ac
 		return
 	}
 	k := &simd.Kernels{Tiles: set.Tiles64, TileRows: set.TileRows, TileCols: set.TileCols, Lanes: set.TileCols, Add: addWords}
-	tasks := split(k, w.Threads(), out.Rows, 2*out.Cols, min(left.Cols, blockDepth), 2*blockCols)
+	tasks := split(k, w.Threads(), out.Rows, 2*out.Cols, min(left.Cols, blockDepth), blockFloats/blockDepth)
 	for first := 0; first < left.Cols; first += blockDepth {
 		a := left.part(0, left.Rows, first, blockDepth)
 		depth, strip := a.Cols, k.TileRows*a.Cols
@@ -85,17 +85,25 @@ func panels64(k *simd.Kernels, w *pool.Worker, m Matrix64) Panels {
 
 // pack64 cuts m into dense panels of that many columns, and fills out the last with zeros.
 func pack64(dst []float64, m Matrix64, width int) {
-	for col := 0; col < m.Cols; col, dst = col+width, dst[width*m.Rows:] {
-		cols := min(width, m.Cols-col)
-		if cols < width {
-			clear(dst[:width*m.Rows])
+	const pieceRows = 16 // few enough that each cache line of m is fetched once, whichever way it lies
+	if rest := m.Cols % width; rest > 0 {
+		clear(dst[(m.Cols-rest)*m.Rows:][:width*m.Rows])
+	}
+	for first := 0; first < m.Rows; first += pieceRows {
+		for col := 0; col < m.Cols; col += width {
+			piece := m.part(first, pieceRows, col, width)
+			piece.copyTo(dst[col*m.Rows+first*width:], width)
 		}
-		for row := range m.Rows {
-			at, line := m.Offset+row*m.RowStride+col*m.ColStride, dst[row*width:][:cols]
-			for i := range line {
-				line[i] = m.Data[at]
-				at += m.ColStride
-			}
+	}
+}
+
+func (m *Matrix64) copyTo(dst []float64, stride int) {
+	src, step := m.Data, m.ColStride
+	for row := range m.Rows {
+		at, line := m.Offset+row*m.RowStride, dst[row*stride:][:m.Cols]
+		for i := range line {
+			line[i] = src[at]
+			at += step
 		}
 	}
 }
