@@ -41,3 +41,36 @@ func TestAccumulationCountsScoredTokens(t *testing.T) {
 	}
 	testutil.Close(t, "losses, norms and counts", run(4), run(1), 1e-6)
 }
+
+func TestLoopsWithTheirOwnRNGDoNotDisturbEachOther(t *testing.T) {
+	// run makes four steps, in one go or by resuming after two, and calls meanwhile after each.
+	run := func(resume bool, meanwhile func()) *tensor.Tensor {
+		checkpoints, losses := &train.Checkpoints{Folder: t.TempDir()}, []float64(nil)
+		for _, steps := range []int{2, 4} {
+			if !resume && steps == 2 {
+				continue
+			}
+			tensor.Seed(1)
+			model := nn.Sequential{nn.NewLinear(8, 8), nn.NewDropout(0.5), nn.NewTransformerEncoderLayer(nn.TransformerConfig{Width: 8, Heads: 2, FeedForward: 8})}
+			loop := train.Loop[[]int]{
+				Model: model, Optimizer: optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.1}), RNG: tensor.NewRNG(7),
+				Loss:    func([]int) (*tensor.Tensor, int) { return model.Forward(tensor.Eye(8).Unsqueeze(0)).Exp().Mean(), 1 },
+				Batches: (&data.Loader[int]{Dataset: data.Slice[int]{0}, BatchSize: 1}).Forever(), Steps: steps, Checkpoints: checkpoints,
+				OnStep: func(m train.Metrics) error {
+					losses = append(losses, m.Loss)
+					meanwhile()
+					return nil
+				},
+			}
+			_, err := loop.Resume()
+			testutil.Must(t, err)
+			testutil.Must(t, loop.Run(t.Context()))
+		}
+		return tensor.FromSlice(losses)
+	}
+	alone := run(false, func() {})
+	testutil.Close(t, "beside other loops, and resumed", run(true, func() {
+		testutil.Close(t, "within another loop", run(false, func() {}), alone, 0)
+		tensor.SharedRNG().Uniform(1)
+	}), alone, 0)
+}

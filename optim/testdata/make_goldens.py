@@ -2,6 +2,7 @@
 """Writes goldens.safetensors: a small network's parameters after 20 updates by each optimizer."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -47,6 +48,16 @@ RULES: dict[str, Callable[[list[Tensor]], Steps]] = {
 }
 
 
+def rates(schedule: Callable[[optim.Optimizer], optim.lr_scheduler.LRScheduler], losses: list[list[float]]) -> Tensor:
+    optimizer = optim.SGD([torch.zeros(1)], 0.5)
+    scheduler, seen = schedule(optimizer), []
+    for loss in losses:
+        seen.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step(*loss)
+    return torch.tensor(seen, dtype=torch.float64)
+
+
 def main() -> None:
     torch.manual_seed(0)
     stored = {"x": torch.randn(16, 3), "y": torch.randn(16, 2), "w1": torch.randn(3, 5), "b": torch.randn(5), "w2": torch.randn(5, 2)}
@@ -61,6 +72,12 @@ def main() -> None:
                 for update in updates:
                     update()
         stored[name] = torch.cat([p.detach().flatten() for p in params])
+    for count in (3, 37):
+        stored[f"one-cycle-{count}"] = rates(partial(optim.lr_scheduler.OneCycleLR, max_lr=0.5, total_steps=count), [[]] * count)
+    stored["losses"] = torch.linspace(2, 1.8, 80) + 0.1 * torch.randn(80)
+    losses = stored["losses"][:, None].tolist()
+    stored["plateau"] = rates(optim.lr_scheduler.ReduceLROnPlateau, losses)
+    stored["plateau-options"] = rates(partial(optim.lr_scheduler.ReduceLROnPlateau, factor=0.5, patience=2, threshold=0.02, cooldown=3, min_lr=0.002), losses)
     save_file(stored, Path(__file__).with_name("goldens.safetensors"))
 
 

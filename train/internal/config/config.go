@@ -11,7 +11,7 @@ import (
 	"github.com/scree-ml/scree/train"
 )
 
-// Config is a run. docs/train.md describes each key.
+// Config is a run. docs/config.md describes each key.
 type Config struct {
 	Task  string `yaml:"task"`
 	Model struct {

@@ -116,11 +116,11 @@ func TestAFarKeyGetsNoSuggestion(t *testing.T) {
 }
 
 func TestEveryKeyIsDocumented(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/train.md")
+	manual, err := os.ReadFile("../../../docs/config.md")
 	testutil.Must(t, err)
 	for _, key := range Keys() {
 		if !strings.Contains(string(manual), "| `"+key+"` |") {
-			t.Errorf("docs/train.md has no row for %s", key)
+			t.Errorf("docs/config.md has no row for %s", key)
 		}
 	}
 }

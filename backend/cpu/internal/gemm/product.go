@@ -91,6 +91,8 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 		}
 	case p.PackedLeft != nil:
 		p.runSlab(k, w, slab{left: p.Left, packed: p.PackedLeft})
+	case p.isTiny(k):
+		p.runBlock(k, w, &slab{}, p.Out, p.Left, 0, 0, 0)
 	case p.isTallAndTransposed():
 		turned := Product{Out: Dense(pool.Scratch[float32](w, pool.Turned, rows*cols), cols, rows), Left: p.Right.T(), Right: p.Left.T()}
 		turned.runMatrix(k, w)
@@ -115,6 +117,15 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 			}
 		}
 	}
+}
+
+// isTiny reports whether the product is one task's worth, and its left operand, however it lies, stays in the first-level cache.
+func (p *Product) isTiny(k *simd.Kernels) bool {
+	const cached = 16 << 10 / 4
+	left := &p.Left
+	span := (left.Rows-1)*left.RowStride + (left.Cols-1)*left.ColStride
+	inPlace := (left.rowMajor() || left.colMajor() && k.PackLeft != nil) && p.Out.Half == nil && p.Out.Rows*p.Out.Cols > 0
+	return inPlace && span <= cached && left.Cols <= maxDepth && left.Rows*left.Cols*p.Out.Cols <= 2*minShare && p.Out.Cols <= blockCols(left.Cols)
 }
 
 // isTallAndTransposed reports whether the product is better made as its transpose, as with the weight's gradient

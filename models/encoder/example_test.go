@@ -1,0 +1,17 @@
+package encoder_test
+
+import (
+	"fmt"
+
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/encoder"
+	"github.com/scree-ml/scree/tensor"
+)
+
+func ExampleConfig_NewText() {
+	c := encoder.Base()
+	c.Layers, c.Vocabulary, c.Positions = 2, 100, 16
+	vectors := c.NewText().Encode(models.Inputs{IDs: tensor.Arange(5).Unsqueeze(0)})
+	fmt.Println(vectors.Shape())
+	// Output: [5 768]
+}

@@ -1,0 +1,23 @@
+package mistral_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/scree-ml/scree/models"
+	_ "github.com/scree-ml/scree/models/mistral"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// Each position of this one sees only the last four.
+func Example() {
+	model, err := models.New("mistral", models.Config{
+		"vocab_size": 100, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "sliding_window": 4,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	tokens := tensor.Arange(6).Unsqueeze(0)
+	fmt.Println(model.Logits(model.Hidden(tokens, nil)).Shape())
+	// Output: [1 6 100]
+}

@@ -1,0 +1,23 @@
+package qwen_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/scree-ml/scree/models"
+	_ "github.com/scree-ml/scree/models/qwen"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// Importing the package lets package models make and load its types.
+func Example() {
+	model, err := models.New("qwen3", models.Config{
+		"vocab_size": 100, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	tokens := tensor.Arange(6).Unsqueeze(0)
+	fmt.Println(model.Logits(model.Hidden(tokens, nil)).Shape())
+	// Output: [1 6 100]
+}
