@@ -22,7 +22,7 @@ ROWS = {
 
 
 def speedups(page: str) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
         header, _, *rows = ([cell.strip(" `") for cell in line.split("|")] for line in table.splitlines())
         for column in {"Speed-up", "Zen 3"} & set(header):
@@ -48,7 +48,9 @@ def draw(values: dict[str, float]) -> str:
         f'<path d="M{left + unit} {top - 4}V{bottom}" stroke="black" stroke-dasharray="3"/>',
         f'<text x="{left + unit}" y="{bottom + 14}" text-anchor="middle">the peer</text>',
     ]
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{bottom + 22}" font-family="sans-serif" font-size="13">', *parts, "</svg>\n"])
+    return "\n".join(
+        [f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{bottom + 22}" font-family="sans-serif" font-size="13">', *parts, "</svg>\n"]
+    )
 
 
 if __name__ == "__main__":

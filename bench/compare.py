@@ -115,7 +115,11 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
 
     def classifier(name: str, kind: str, batch: int, steps: int, ways: dict[str, list[str]]) -> Row:
         run = Run({"from": name}, batch, 128, steps, rows=kind)
-        return Row(partial(bench.train, run), "transformers", references(run, {f"{mode}{way}": flags + more for mode, flags in modes.items() for way, more in ways.items()}))
+        return Row(
+            partial(bench.train, run),
+            "transformers",
+            references(run, {f"{mode}{way}": flags + more for mode, flags in modes.items() for way, more in ways.items()}),
+        )
 
     def embedding(name: str) -> Row:
         sizes = {f"{mode}/{size}": [*flags, "-batch", size] for mode, flags in modes.items() for size in ("32", "128")}

@@ -19,7 +19,13 @@ from sentence_transformers import SentenceTransformer
 ROOT = Path(__file__).resolve().parent.parent
 TEXTS = [line for line in (ROOT / "docs" / "architecture.md").read_text().splitlines() if line][::6]
 TEXTS += ["I loved it.", "  Dull, and far too LONG \n", "Zürich lies north of the Alps, says the Swiss Alpine Club 🏔", "山の小屋", " ".join(TEXTS)]
-EMBEDDERS = ["sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base", "google-bert/bert-base-uncased", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"]
+EMBEDDERS = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "FacebookAI/roberta-base",
+    "google-bert/bert-base-uncased",
+    "FacebookAI/xlm-roberta-base",
+    "answerdotai/ModernBERT-base",
+]
 
 
 def ours(model: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -48,7 +54,9 @@ def tags(model: str) -> tuple[float, bool]:
 
 def main() -> None:
     texts, pairs = [{"text": text} for text in TEXTS], [{"text": "How is a plan cached?", "text_pair": text} for text in TEXTS]
-    images = [{"image": str(Path(path).resolve())} for path in sys.argv[2:] or sorted(map(str, (Path(sklearn.datasets.__file__).parent / "images").glob("*.jpg")))]
+    images = [
+        {"image": str(Path(path).resolve())} for path in sys.argv[2:] or sorted(map(str, (Path(sklearn.datasets.__file__).parent / "images").glob("*.jpg")))
+    ]
     results = {name: classes("text-classification", name, rows, truncation=True) for name, rows in {
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english": texts, "cross-encoder/ms-marco-MiniLM-L6-v2": pairs}.items()}  # fmt: skip
     results["dslim/bert-base-NER"] = tags("dslim/bert-base-NER")

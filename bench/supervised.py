@@ -11,13 +11,21 @@ import argparse
 import json
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from reference import Config, learning_rate, load_config, make_optimizer
-from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageClassification, AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoImageProcessor,
+    AutoModelForImageClassification,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+)
 from transformers.image_utils import load_image
 
 Row = dict[str, Any]
@@ -45,7 +53,9 @@ class Labelling:
         if is_image:
             self.processor = AutoImageProcessor.from_pretrained(name, **config.get("processor", {}))
         else:
-            self.processor = AutoTokenizer.from_pretrained(name, **({"add_prefix_space": True} if self.model.config.model_type in ("roberta", "gpt2") and self.task == "tag" else {}))
+            self.processor = AutoTokenizer.from_pretrained(
+                name, **({"add_prefix_space": True} if self.model.config.model_type in ("roberta", "gpt2") and self.task == "tag" else {})
+            )
         weights = config.get(self.task, {}).get("class_weights")
         self.weights = weights and torch.tensor([float(weights.get(label, 1)) for label in self.ids])
 
@@ -83,7 +93,9 @@ class Embedding:
         self.ranking = MultipleNegativesRankingLoss(self.model, config.get("embed", {}).get("scale", 20))
 
     def collate(self, rows: list[Row]) -> Batch:
-        return [self.model.preprocess([row[field] for row in rows]) for field in ("anchor", "positive", "negative") if field in rows[0]], torch.arange(len(rows))
+        return [self.model.preprocess([row[field] for row in rows]) for field in ("anchor", "positive", "negative") if field in rows[0]], torch.arange(
+            len(rows)
+        )
 
     def outputs(self, inputs: list[dict[str, torch.Tensor]]) -> torch.Tensor:
         return torch.stack([self.model(column)["sentence_embedding"] for column in inputs])
@@ -98,7 +110,9 @@ def prepare(config: Config) -> Labelling | Embedding:
     if lora := config["model"].get("lora"):
         from peft import LoraConfig, get_peft_model
 
-        task.model = get_peft_model(task.model, LoraConfig(task_type=PEFT_TASKS[config["task"]], r=lora["rank"], lora_alpha=lora["alpha"], target_modules=lora["targets"]))
+        task.model = get_peft_model(
+            task.model, LoraConfig(task_type=PEFT_TASKS[config["task"]], r=lora["rank"], lora_alpha=lora["alpha"], target_modules=lora["targets"])
+        )
     if config["model"].get("freeze_body"):
         for name, param in task.model.named_parameters():
             param.requires_grad = is_head(name)
@@ -119,7 +133,7 @@ def train(config: Config, task: Labelling | Embedding, compiled: bool = False) -
     body = torch.nn.ParameterList(p for name, p in task.model.named_parameters() if not is_head(name))
     optimizers = [(make_optimizer(part, config["optimizer"]), share) for part, share in ((head, 1), (body, body_share))]
     order = [rows[i % len(rows)] for i in range(size * run["steps"])]
-    outputs = torch.compile(task.outputs, dynamic="image" not in rows[0]) if compiled else task.outputs
+    outputs: Callable[[Any], torch.Tensor] = torch.compile(task.outputs, dynamic="image" not in rows[0]) if compiled else task.outputs
     records, started = [], time.perf_counter()
     for step, (inputs, targets) in enumerate(torch.utils.data.DataLoader(order, size, collate_fn=task.collate), 1):
         loss = task.loss(outputs(inputs if isinstance(inputs, list) else dict(inputs)), targets)

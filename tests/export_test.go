@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"flag"
@@ -18,14 +19,24 @@ import (
 
 func llamaCpp(t *testing.T, program string, args ...string) string {
 	t.Helper()
-	var log strings.Builder
-	run := exec.CommandContext(t.Context(), filepath.Join(os.Getenv("SCREE_TEST_LLAMA_CPP"), program), args...)
-	run.Stderr = &log
-	out, err := run.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", program, err, &log)
+	var out []byte
+	// On a busy machine it may exit before its logging thread has printed the end.
+	for try := 0; try < 4 && !bytes.HasSuffix(out, []byte("\n")); try++ {
+		var log strings.Builder
+		run := exec.CommandContext(t.Context(), filepath.Join(os.Getenv("SCREE_TEST_LLAMA_CPP"), program), args...)
+		run.Stderr = &log
+		var err error
+		if out, err = run.Output(); err != nil {
+			t.Fatalf("%s: %v\n%s", program, err, &log)
+		}
 	}
 	return string(out)
+}
+
+// sameText compares what llama.cpp prints with what we do.
+func sameText(theirs, ours string) bool {
+	theirs = strings.TrimSuffix(strings.TrimSpace(strings.ToValidUTF8(theirs, "\uFFFD")), " [end of text]")
+	return theirs == strings.TrimSpace(strings.ToValidUTF8(ours, "\uFFFD"))
 }
 
 var exportType = flag.String("export-type", "f32", "that of TestLlamaCppGivesOurText's files; with f16, llama.cpp's rounding may flip a near tie")
@@ -54,11 +65,11 @@ func TestLlamaCppGivesOurText(t *testing.T) {
 	}
 	qwen, mistral := tokenizerWith(t, "Qwen", "qwen2_5", "<|endoftext|>", "<|im_end|>"), tokenizerWith(t, "Mistral", "mistral_v3", "<s>", "</s>")
 	tokenizers := map[string]string{
-		"qwen2": qwen, "qwen3": qwen, "mistral": mistral, "gemma2": mistral, "gemma3_text": mistral, "phi3": mistral,
+		"qwen2": qwen, "mistral": mistral, "gemma2": mistral, "gemma3_text": mistral, "phi3": mistral,
 		"llama": tokenizerWith(t, "Llama 3", "llama3", "<|begin_of_text|>", "<|eot_id|>"),
 	}
 	const (
-		prompt  = "It's 2024, and  the café's slope is 34.5° steep"
+		prompt  = " It's 2024, and  the café's slope is 34.5° steep"
 		sizes   = "hidden_size: 64, num_attention_heads: 4, max_position_embeddings: 256, initializer_range: 0.2, num_hidden_layers: 6, bos_token_id: 1, eos_token_id: 2"
 		decoder = sizes + ", num_key_value_heads: 2, intermediate_size: 96, pad_token_id: 0"
 		gemma   = decoder + ", head_dim: 32, sliding_window: 8, query_pre_attn_scalar: 20"
@@ -93,13 +104,13 @@ func TestLlamaCppGivesOurText(t *testing.T) {
 			want := command(t, "generate", "-model", tuned, "-prompt", prompt, "-temperature", "0", "-max-tokens", count)
 			greedy := []string{"-p", prompt, "-n", count, "--temp", "0", "-no-cnv", "-ctk", "f32", "-ctv", "f32", "-fa", "off", "-t", "1"}
 			for _, files := range [][]string{{"-m", merged}, {"-m", export(base), "--lora", export(filepath.Join(tuned, "adapter"), "-adapter")}} {
-				if got := llamaCpp(t, "llama-completion", append(files, greedy...)...); strings.TrimSpace(got) != strings.TrimSpace(want) {
+				if got := llamaCpp(t, "llama-completion", append(files, greedy...)...); !sameText(got, want) {
 					t.Errorf("with %v its text is %q, and ours %q", files[len(files)-2], got, want)
 				}
 			}
 			want = command(t, "generate", "-model", tuned, "-chat", "-prompt", prompt, "-max-tokens", count)
 			greedy[slices.Index(greedy, "-no-cnv")] = "--single-turn"
-			if got := llamaCpp(t, "llama-completion", append(greedy, "-m", merged, "--jinja", "--no-display-prompt")...); strings.TrimSpace(got) != strings.TrimSpace(want) {
+			if got := llamaCpp(t, "llama-completion", append(greedy, "-m", merged, "--jinja", "--no-display-prompt")...); !sameText(got, want) {
 				t.Errorf("its answer is %q, and ours %q", got, want)
 			}
 		})

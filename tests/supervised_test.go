@@ -125,9 +125,9 @@ func (c *supervisedCase) train(t *testing.T, overrides ...string) string {
 	return output
 }
 
-func (c *supervisedCase) predict(t *testing.T, model string, flags ...string) string {
+func (c *supervisedCase) predict(t *testing.T, model string) string {
 	t.Helper()
-	return command(t, append([]string{"predict", "-model", model, "-data", c.rows()}, flags...)...)
+	return command(t, "predict", "-model", model, "-data", c.rows())
 }
 
 func TestSupervisedTasks(t *testing.T) {

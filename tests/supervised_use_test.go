@@ -149,7 +149,7 @@ func labelsOf(t *testing.T, model string) []string {
 func TestLabelsChooseTheHead(t *testing.T) {
 	c := smallModel(t, "distilbert-classify")
 	for labels, want := range map[string]string{
-		"rock|ice": "ice rock grass", " ROCK|Ice ": "ice rock grass", "2|0.0": "ice rock grass",
+		"rock|ice": "ice rock grass", "ROCK | Ice": "ice rock grass", "2|0.0": "ice rock grass",
 		"rock|snow|ice": "ice rock snow", "10|9|-1": "-1 9 10", "1|2|3": "1 2 3", "0.5|2": "LABEL_0",
 	} {
 		rows := testutil.WriteFile(t, t.TempDir(), "rows.csv", "\ufeffLabel;Text\r\n"+strings.ReplaceAll(labels, "|", ";scree\r\n")+";snow\r\n")

@@ -16,6 +16,8 @@ type BytePairs struct {
 	// SpellsBytes is true of GPT-2's kind of vocabulary, and SpacesAsMarks of SentencePiece's, which has byte fallback.
 	SpellsBytes, SpacesAsMarks bool
 	PrefixSpace                bool // a text is given one
+	// PrefixOnlyFirst says that the text after a special token is given none.
+	PrefixOnlyFirst bool
 }
 
 // BytePairs describes the tokenizer, if it is of that kind and normalizes nothing but spaces and, as NFC does, accents.
@@ -37,7 +39,7 @@ func (t *Tokenizer) BytePairs() (b BytePairs, ok bool) {
 			ok = ok && s.Pattern.String == " " && s.Content == spaceMark
 		case "Metaspace":
 			m, _ := newMetaspace(s) // loading has checked it
-			b.PrefixSpace = m.scheme != "never"
+			b.PrefixSpace, b.PrefixOnlyFirst = m.scheme != "never", m.scheme == "first"
 		case "ByteLevel":
 			if b.PrefixSpace = *cmp.Or(s.AddPrefixSpace, new(false)); *cmp.Or(s.UseRegex, new(true)) {
 				b.Splits = append(b.Splits, s.Type)

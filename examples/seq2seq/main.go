@@ -53,6 +53,7 @@ func (m *model) logits(source, target *tensor.Tensor) *tensor.Tensor {
 
 // answer decodes greedily.
 func (m *model) answer(word string) (string, error) {
+	defer nn.Inference(m)()
 	answer := ""
 	for len(answer) < longest {
 		next, err := tensor.Item[int32](m.logits(encode(word), encode(answer)).Index(1, len(answer)).ArgMax())
@@ -90,7 +91,6 @@ func main() {
 		}
 	}
 
-	defer nn.Inference(m)()
 	for _, word := range []string{"drawer", "stop", "diaper"} {
 		answer, err := m.answer(word)
 		if err != nil {

@@ -37,7 +37,9 @@ func (f *file) addTokenizer(t *tokenizer.Tokenizer, info models.Info) error {
 	if vocabulary.SpacesAsMarks {
 		set("model", "llama")
 		set("pre", "default")
-		set("add_space_prefix", vocabulary.PrefixSpace)
+		// llama.cpp puts its prefix after every special token too. If we do not, a chat is right only without it.
+		template, _ := t.ChatTemplates()
+		set("add_space_prefix", vocabulary.PrefixSpace && (template == "" || !vocabulary.PrefixOnlyFirst))
 		set("scores", scoresOf(t, vocabulary, info.Vocabulary))
 	} else {
 		pre, known := preTokenizerOf(vocabulary)

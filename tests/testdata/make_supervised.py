@@ -29,6 +29,7 @@ HERE = Path(__file__).parent / "supervised"
 sys.path.insert(0, str(HERE.parents[2] / "bench"))
 
 import supervised  # noqa: E402
+from reference import load_config  # noqa: E402
 
 WORDS = "scree slope granite ridge, loose stones slide under boots. The hut opens at seven; snow lies late on Northface".split()
 CLASSES, TAGS = ["ice", "rock", "grass"], ["O", "B-PEAK", "I-PEAK", "B-HUT", "I-HUT"]
@@ -39,12 +40,34 @@ RESNET = {"embedding_size": 6, "hidden_sizes": [8, 16], "depths": [2, 1]}
 PICTURES = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.25]}
 TEXT_FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {  # the tokenizer, and the config
     "bert": ("wordpiece", BERT | QUIET),
-    "distilbert": ("wordpiece", {"vocab_size": 300, "dim": 12, "hidden_dim": 17, "n_layers": 2, "n_heads": 2, "dropout": 0, "attention_dropout": 0, "seq_classif_dropout": 0}),
+    "distilbert": (
+        "wordpiece",
+        {"vocab_size": 300, "dim": 12, "hidden_dim": 17, "n_layers": 2, "n_heads": 2, "dropout": 0, "attention_dropout": 0, "seq_classif_dropout": 0},
+    ),
     "roberta": ("bpe", BERT | QUIET | {"type_vocab_size": 1}),
     "xlm-roberta": ("bpe", BERT | QUIET | {"type_vocab_size": 1, "layer_norm_eps": 1e-3}),
-    "modernbert": ("bpe", BERT | SPECIAL | {"cls_token_id": 0, "sep_token_id": 2, "num_hidden_layers": 3, "local_attention": 6, "global_attn_every_n_layers": 2, "classifier_pooling": "mean"}),
+    "modernbert": (
+        "bpe",
+        BERT
+        | SPECIAL
+        | {"cls_token_id": 0, "sep_token_id": 2, "num_hidden_layers": 3, "local_attention": 6, "global_attn_every_n_layers": 2, "classifier_pooling": "mean"},
+    ),
     "llama": ("bpe", BERT | SPECIAL | {"num_key_value_heads": 1, "classifier_dropout": 0}),
-    "gpt2": ("bpe", SPECIAL | {"vocab_size": 300, "n_embd": 12, "n_layer": 2, "n_head": 2, "n_positions": 96, "attn_pdrop": 0, "resid_pdrop": 0, "embd_pdrop": 0, "classifier_dropout": 0}),
+    "gpt2": (
+        "bpe",
+        SPECIAL
+        | {
+            "vocab_size": 300,
+            "n_embd": 12,
+            "n_layer": 2,
+            "n_head": 2,
+            "n_positions": 96,
+            "attn_pdrop": 0,
+            "resid_pdrop": 0,
+            "embd_pdrop": 0,
+            "classifier_dropout": 0,
+        },
+    ),
 }
 POOLINGS = {"bert": ["mean_tokens"], "roberta": ["cls_token"], "distilbert": ["max_tokens", "weightedmean_tokens"], "modernbert": ["mean_sqrt_len_tokens"]}
 POOLINGS["llama"] = ["lasttoken"]
@@ -63,8 +86,11 @@ def sentence_files(family: str) -> dict[str, object]:
         return {}
     kinds = ["Transformer", "Pooling", "Normalize"][: 3 if family == "bert" else 2]
     return {
-        "modules.json": [{"idx": i, "name": str(i), "path": f"{i}_{kind}" if i else "", "type": f"sentence_transformers.models.{kind}"} for i, kind in enumerate(kinds)],
-        "1_Pooling/config.json": {"word_embedding_dimension": 12, "pooling_mode_mean_tokens": False} | {f"pooling_mode_{mode}": True for mode in POOLINGS[family]},
+        "modules.json": [
+            {"idx": i, "name": str(i), "path": f"{i}_{kind}" if i else "", "type": f"sentence_transformers.models.{kind}"} for i, kind in enumerate(kinds)
+        ],
+        "1_Pooling/config.json": {"word_embedding_dimension": 12, "pooling_mode_mean_tokens": False}
+        | {f"pooling_mode_{mode}": True for mode in POOLINGS[family]},
         "sentence_bert_config.json": {"max_seq_length": 80},
     }
 
@@ -85,7 +111,9 @@ CASES = {
     "vit": case("vit", "classify", "pictures", BERT | {"image_size": 24, "patch_size": 8}, files=processor("ViT", size=24)),
     "resnet": case("resnet", "classify", "pictures", RESNET, files=processor("ConvNext", size=20, crop_pct=0.8), set=["optimizer.lr=0.0003"]),
     "resnet-basic": case("resnet", "classify", "pictures", RESNET | {"layer_type": "basic"}, files=processor("ViT", size=20), set=["model.freeze_body=true"]),
-    "timm": case("timm_wrapper", "classify", "pictures", {"architecture": "resnet18", "pretrained_cfg": TIMM}, set=["model.freeze_body=true", "optimizer.lr=0.0001"]),
+    "timm": case(
+        "timm_wrapper", "classify", "pictures", {"architecture": "resnet18", "pretrained_cfg": TIMM}, set=["model.freeze_body=true", "optimizer.lr=0.0001"]
+    ),
 }
 
 
@@ -98,11 +126,13 @@ def write_inputs() -> None:
     def text() -> str:
         return " ".join(words())
 
-    tables = {
+    tables: dict[str, list[dict[str, Any]]] = {
         "texts": [{"text": text(), "label": rng.choice(CLASSES)} for _ in range(14)],
         "pairs": [{"text": text(), "text_pair": text(), "label": rng.choice(CLASSES)} for _ in range(14)],
         "scores": [{"text": text(), "label": round(rng.uniform(0, 2), 2)} for _ in range(14)],
-        "tags": [{"tokens": (tokens := words()), "tags": [TAGS[len(word) % 5] if rng.random() < 0.8 else rng.choice(TAGS) for word in tokens]} for _ in range(14)],
+        "tags": [
+            {"tokens": (tokens := words()), "tags": [TAGS[len(word) % 5] if rng.random() < 0.8 else rng.choice(TAGS) for word in tokens]} for _ in range(14)
+        ],
         "triples": [{"text": (anchor := text()), "anchor": anchor, "positive": text(), "negative": text()} for _ in range(14)],
         "pictures": [{"image": f"{i}.png", "label": CLASSES[i * i % 5 % 3]} for i in range(14)],
     }
@@ -130,7 +160,11 @@ def weight(name: str, shape: torch.Size) -> torch.Tensor:
 
 
 def write_model(folder: Path, spec: dict[str, Any]) -> None:
-    kinds = {"embed": AutoModel, "tag": AutoModelForTokenClassification, "classify": AutoModelForSequenceClassification if spec["tokenizer"] else AutoModelForImageClassification}
+    kinds = {
+        "embed": AutoModel,
+        "tag": AutoModelForTokenClassification,
+        "classify": AutoModelForSequenceClassification if spec["tokenizer"] else AutoModelForImageClassification,
+    }
     kinds[spec["task"]].from_config(AutoConfig.for_model(spec["type"], **spec["config"])).save_pretrained(folder)
     stored = load_file(folder / "model.safetensors")
     save_file({name: weight(name, t.shape) if t.is_floating_point() else t for name, t in stored.items()}, folder / "model.safetensors", {"format": "pt"})
@@ -145,7 +179,6 @@ def write_model(folder: Path, spec: dict[str, Any]) -> None:
         Image.fromarray(((x * (i + 2) + y * y // (i + 3) + 70 * c * i) % 256).astype(np.uint8)).save(folder / f"{i}.png")
 
 
-@torch.no_grad()
 def judge(task: supervised.Labelling | supervised.Embedding, rows: list[dict[str, Any]]) -> dict[str, float]:
     task.model.eval()
     inputs, targets = task.collate(rows)
@@ -155,7 +188,9 @@ def judge(task: supervised.Labelling | supervised.Embedding, rows: list[dict[str
         scores = sklearn.pairwise.cosine_similarity(outputs[0], task.model.encode(texts))
         right = [texts.index(row["positive"]) for row in rows]
         losses = [task.loss(some, targets[: some.shape[1]]).item() * some.shape[1] for some in outputs.split(4, 1)]
-        return {f"recall_at_{k}": sklearn.top_k_accuracy_score(right, scores, k=k, labels=range(len(texts))) for k in (1, 5, 10)} | {"loss": sum(losses) / len(rows)}
+        return {f"recall_at_{k}": sklearn.top_k_accuracy_score(right, scores, k=k, labels=range(len(texts))) for k in (1, 5, 10)} | {
+            "loss": sum(losses) / len(rows)
+        }
     loss, guesses, scored = task.loss(outputs, targets).item(), outputs.argmax(-1), targets != -100
     if targets.is_floating_point():
         return {"loss": loss, "mae": sklearn.mean_absolute_error(targets, outputs), "pearson": np.corrcoef(targets, outputs[:, 0])[0, 1]}
@@ -171,11 +206,13 @@ def run(spec: dict[str, Any]) -> dict[str, Any]:
         folder = Path(name)
         write_model(folder, spec)
         data = folder / f"{spec['data']}.jsonl"
-        config = supervised.load_config(str(HERE / "run.yaml"), [f"task={spec['task']}", f"model.from={folder}", f"data.train={data}", *spec["set"]])
+        config = load_config(str(HERE / "run.yaml"), [f"task={spec['task']}", f"model.from={folder}", f"data.train={data}", *spec["set"]])
         task = supervised.prepare(config | ({} if spec["type"] == "timm_wrapper" else {"processor": {"backend": "pil"}}))
         records = supervised.train(config, task)
         series = {key: [float(f"{r[key]:.7g}") for r in records] for key in ("loss", "grad_norm")}
-        return spec | {"series": series | {f"val_{key}": [float(value)] for key, value in judge(task, supervised.read_rows(data)).items()}}
+        with torch.no_grad():
+            metrics = judge(task, supervised.read_rows(data))
+        return spec | {"series": series | {f"val_{key}": [float(value)] for key, value in metrics.items()}}
 
 
 def check(saved: Path) -> None:

@@ -297,7 +297,12 @@ def activations() -> None:
     row("normalize/special", F.normalize, f([0, 0], [3, 4]), grad=False)
     row("cosine-similarity", F.cosine_similarity, r(2, 5, 3), r(5, 1))
     row("cosine-similarity/special", F.cosine_similarity, f([0, 0], [3, 4]), f([1, 2], [-4, 3]), grad=False)
-    for suffix, x in {"": r(3, 2, 5), "/zeros": f([[0, 2], [0, 3], [1, 2]], [[1.5, -1], [0, 1], [2, 3]]), "/empty": r(0, 2, 3), "/ints": i([[2, 3], [5, 7]])}.items():
+    for suffix, x in {
+        "": r(3, 2, 5),
+        "/zeros": f([[0, 2], [0, 3], [1, 2]], [[1.5, -1], [0, 1], [2, 3]]),
+        "/empty": r(0, 2, 3),
+        "/ints": i([[2, 3], [5, 7]]),
+    }.items():
         row("prod" + suffix, lambda x: x.prod(-1).prod(0), x)
     row("roll", lambda x: x.roll((-1, 7), (0, 1)), r(3, 5))
 

@@ -60,7 +60,7 @@ func (m *Model) finish(folder string, err error) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(m.Settings.Save(folder), m.Tokenizer.Save(folder))
+	return cmp.Or(m.Save(folder), m.Tokenizer.Save(folder))
 }
 
 // tokenModules returns the last names of the embedding and the head.

@@ -131,7 +131,7 @@ func NewJob[T any](ctx context.Context, m *Model, augmentation image.Augmentatio
 		if err != nil {
 			return err
 		}
-		return cmp.Or(m.Settings.Save(folder), m.SaveInputs(folder))
+		return cmp.Or(m.Save(folder), m.SaveInputs(folder))
 	}
 	job := &train.Job[Example[T]]{
 		Model: n, Identity: origin.Identity(n.Config, m.Length), Unit: "examples",
