@@ -204,6 +204,7 @@ func TestSupervisedMistakesAreNamed(t *testing.T) {
 	const two = `{"text": "a", "label": "x"}` + "\n" + `{"text": "b", "label": "y"}` + "\n"
 	for _, test := range []struct{ model, rows, set, want string }{
 		{"bert-classify", two + `{"text": "c", "label": ""}`, "", "rows.jsonl:3: the label is empty"},
+		{"bert-classify", two + `{"text": " ", "label": "x"}`, "", "rows.jsonl:3: text is empty"},
 		{"bert-classify", two + `{"text": "c", "label": ["x", "y"]}`, "", "can have only one"},
 		{"bert-classify", `{"text": "a", "label": "no"} {"text": "b", "label": "No"}`, "", "differ only in letter case"},
 		{"bert-classify", `{"text": "a", "label": "no"}`, "", "nothing to tell apart"},

@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/internal/dtype"
@@ -53,13 +54,16 @@ func Read[T any](ctx context.Context, m *Model, files *data.Files, layouts [][]s
 	return examples, nil
 }
 
-// Text returns the tokens of one field, or of a pair.
+// Text returns the tokens of one field, or of a pair. Only a prediction may be of an empty one.
 func (m *Model) Text(row data.Row, fields ...string) (pretrained.Text, error) {
 	texts := make([]string, len(fields))
 	for i, field := range fields {
 		var err error
 		if texts[i], err = row.Text(field); err != nil {
 			return pretrained.Text{}, err
+		}
+		if m.Setup.Use != train.Predicting && strings.TrimSpace(texts[i]) == "" {
+			return pretrained.Text{}, fmt.Errorf("%s is empty", field)
 		}
 	}
 	return m.Encode(m.Length, texts...)

@@ -84,9 +84,7 @@ func (t *task) read(ctx context.Context, files *data.Files) (*train.Examples[exa
 		}
 		e.Texts = make([]pretrained.Text, len(fields))
 		for i := 0; i < len(fields) && err == nil; i++ {
-			if e.Texts[i], err = t.Text(row, fields[i]); err == nil && len(layout) > 1 && !row.Has(fields[i]) {
-				err = fmt.Errorf("%s is empty", fields[i])
-			}
+			e.Texts[i], err = t.Text(row, fields[i])
 		}
 		return e, err
 	})
