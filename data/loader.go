@@ -43,9 +43,22 @@ type Loader[T any] struct {
 	// Processes, if not nil, each get BatchSize examples of every batch, in the
 	// order of their ranks. Position then counts the examples of all.
 	Processes *dist.Group
-	// Transform, if not nil, is called on all the examples of a batch at once, for slow work such as decoding images.
+	// Transformer, if not nil, is called on all the examples of a batch at once, for slow work such as decoding images.
 	// Its random numbers depend only on Seed and on the example's place among all that are handed out.
-	Transform func(example T, random *rand.Rand) (T, error)
+	Transformer Transformer[T]
+}
+
+// A Transformer changes an example on its way into a batch.
+type Transformer[T any] interface {
+	Transform(example T, random *rand.Rand) (T, error)
+}
+
+// TransformFunc makes a Transformer of a function.
+type TransformFunc[T any] func(example T, random *rand.Rand) (T, error)
+
+// Transform calls f.
+func (f TransformFunc[T]) Transform(example T, random *rand.Rand) (T, error) {
+	return f(example, random)
 }
 
 // Epoch yields the rest of the current epoch. Its last batch may be short,
@@ -119,7 +132,7 @@ func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan st
 			example, err := l.Dataset.At(i)
 			next.batch, next.err = append(next.batch, example), err
 		}
-		if l.Transform != nil && next.err == nil {
+		if l.Transformer != nil && next.err == nil {
 			next.err = l.transform(next.batch, first)
 		}
 		l.Position, more = end, more && next.err == nil
@@ -133,7 +146,7 @@ func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan st
 
 func (l *Loader[T]) transform(batch []T, first int) error {
 	return parallel.Each(len(batch), func(i int) (err error) {
-		batch[i], err = l.Transform(batch[i], rand.New(rand.NewPCG(random.Bits(l.Seed, 1), random.Bits(l.Seed, 2+first+i))))
+		batch[i], err = l.Transformer.Transform(batch[i], rand.New(rand.NewPCG(random.Bits(l.Seed, 1), random.Bits(l.Seed, 2+first+i))))
 		return err
 	})
 }

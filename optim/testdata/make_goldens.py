@@ -68,7 +68,7 @@ def main() -> None:
             w1.grad = b.grad = w2.grad = None
             ((stored["x"] @ w1 + b).tanh() @ w2 - stored["y"]).square().mean().backward()
             torch.nn.utils.clip_grad_norm_(params, 1.5)
-            with patch.object(Tensor, "bfloat16", Tensor.clone):  # we orthogonalize in full precision
+            with patch.object(torch, "bfloat16", torch.float32):  # we orthogonalize in full precision
                 for update in updates:
                     update()
         stored[name] = torch.cat([p.detach().flatten() for p in params])

@@ -28,7 +28,7 @@ type Pass struct {
 func (p Pass) Batches() iter.Seq2[[]any, error] {
 	loader := data.Loader[any]{Dataset: p.Examples, BatchSize: p.BatchSize, Processes: p.Processes}
 	if p.Task.Load != nil {
-		loader.Transform = func(example any, _ *rand.Rand) (any, error) { return p.Task.Load(example, nil) }
+		loader.Transformer = data.TransformFunc[any](func(example any, _ *rand.Rand) (any, error) { return p.Task.Load(example, nil) })
 	}
 	return Reporting(loader, p.Progress)
 }
