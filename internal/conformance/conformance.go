@@ -27,7 +27,6 @@ func Run(t *testing.T, device backend.Device) {
 			} {
 				g.checkAgainstPyTorch(t, device, f)
 			}
-			g.checkVMap(t, device)
 			if g.cotangent != nil && g.out.Size() > 0 && !strings.HasSuffix(g.name, "/none") { // a mean of nothing has none
 				g.checkDerivatives(t, device)
 			}

@@ -30,7 +30,7 @@ func TestMultiply64MatchesANaiveLoop(t *testing.T) {
 	w.Lead(pool.New(2))
 	for _, k := range simd.Levels() {
 		for i := range 60 {
-			rows, cols, depth, accumulate := 1+rng.IntN([]int{7, 120}[i%2]), 1+rng.IntN([]int{40, 40, 300}[i%3]), 1+rng.IntN([]int{9, 70, 70, 70, 600}[i%5]), rng.IntN(2) == 0
+			rows, cols, depth, accumulate := 1+rng.IntN([]int{7, 120}[i%2]), 1+rng.IntN([]int{40, 40, 300}[i%3]), 1+rng.IntN([]int{9, 70, 70, 70, 1500}[i%5]), rng.IntN(2) == 0
 			out, left, right := random(rows, cols, 0), random(rows, depth, rng.IntN(3)), random(depth, cols, rng.IntN(3))
 			want := out
 			want.Data = slices.Clone(out.Data)

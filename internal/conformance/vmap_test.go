@@ -6,23 +6,24 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
-	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
 
-// checkVMap compares VMap with a loop: over all the inputs, and over each alone. It does so for the result,
-// for the gradients taken inside VMap, and for those taken of it.
-func (g golden) checkVMap(t *testing.T, device backend.Device) {
-	t.Helper()
-	inputs, _ := g.present(t, device, form{tensor.Float64, false})
-	if len(inputs) > 1 {
-		for i := range inputs {
-			g.checkMapped(t, inputs, func(j int) bool { return j == i })
-		}
-	}
-	if len(inputs) > 0 {
-		g.checkMapped(t, inputs, func(int) bool { return true })
+// VMap rewrites the graph before any device sees it, so one device serves. It maps all the inputs, and each
+// alone, and is checked for the result, for the gradients taken inside it, and for those taken of it.
+func TestVMapEqualsALoopOnEveryRow(t *testing.T) {
+	for _, g := range loadGoldens(t) {
+		t.Run(g.name, func(t *testing.T) {
+			inputs, _ := g.present(t, cpu.Default(), form{tensor.Float64, false})
+			for i := 0; i < len(inputs) && len(inputs) > 1; i++ {
+				g.checkMapped(t, inputs, func(j int) bool { return j == i })
+			}
+			if len(inputs) > 0 {
+				g.checkMapped(t, inputs, func(int) bool { return true })
+			}
+		})
 	}
 }
 
