@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"image/png"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -259,4 +260,28 @@ func TestAPipelineServesManyGoroutines(t *testing.T) {
 	samePredictions(t, "the embeddings", strings.Join(lines, "\n"), c.predict(t, c.folder))
 	_, err = p.Classify(t.Context(), "scree")
 	testutil.Fails(t, err, "is for Embed")
+}
+
+func TestAPipelineClassifiesPairsAndImagesAsPredictDoes(t *testing.T) {
+	for _, name := range []string{"bert-classify", "vit"} {
+		c := smallModel(t, name)
+		p, err := pipeline.Load(t.Context(), c.folder)
+		testutil.Must(t, err)
+		var row struct {
+			Text, Image string
+			Pair        string `json:"text_pair"`
+		}
+		var want pipeline.Class
+		testutil.Must(t, json.NewDecoder(bytes.NewReader(readFile(t, c.rows()))).Decode(&row))
+		testutil.Must(t, json.NewDecoder(strings.NewReader(c.predict(t, c.folder))).Decode(&want))
+		classes, err := p.ClassifyPairs(t.Context(), [2]string{row.Text, row.Pair})
+		if row.Image != "" {
+			picture, _ := png.Decode(bytes.NewReader(readFile(t, c.folder, row.Image)))
+			classes, err = p.ClassifyImages(t.Context(), picture)
+		}
+		testutil.Must(t, err)
+		if got := classes[0]; got.Label != want.Label || math.Abs(got.Scores[got.Label]-want.Scores[want.Label]) > 1e-5 {
+			t.Errorf("%s: got %v, want %v", name, got, want)
+		}
+	}
 }
