@@ -91,7 +91,9 @@ func (j *Job) Close() (err error) {
 func (j *Job) Loop(checkpoints string, progress Progress) *train.Loop[[]any] {
 	loader := &data.Loader[any]{
 		Dataset: j.Training, BatchSize: j.Train.BatchSize, Shuffle: j.Data.Shuffle, Seed: uint64(j.Train.Seed), Processes: j.processes,
-		Transformer: data.TransformFunc[any](j.task.Load),
+	}
+	if j.task.Load != nil {
+		loader.Transformer = data.TransformFunc[any](j.task.Load)
 	}
 	score := func(batch []any) train.Score {
 		if len(batch) == 0 { // at the end of an epoch
