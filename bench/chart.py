@@ -31,7 +31,7 @@ def speedups(page: str) -> dict[str, float]:
 
 
 def draw(values: dict[str, float]) -> str:
-    left, unit, top, step = 330, 90, 34, 20
+    left, unit, top, step = 330, 80, 34, 20
     bottom = top + step * len(ROWS)
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',

@@ -114,7 +114,7 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         return Row(held[kind], "float32", {"f32": held["f32"]})
 
     def classifier(name: str, kind: str, batch: int, steps: int, ways: dict[str, list[str]]) -> Row:
-        run = Run({"from": name}, batch, 128, steps, rows=kind)
+        run = Run({"from": name}, batch, 512, steps, rows=kind)
         return Row(
             partial(bench.train, run),
             "transformers",
