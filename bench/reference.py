@@ -170,20 +170,29 @@ def train(config: Config, compiled: bool, layout: str = "alone", frozen_bf16: bo
     return records
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def run_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-config", required=True)
     parser.add_argument("-set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("-compile", action="store_true", help="use torch.compile")
+    return parser
+
+
+def write_metrics(config: Config, records: list[dict[str, float]]) -> None:
+    output = Path(config["output"])
+    output.mkdir(parents=True, exist_ok=True)
+    (output / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+
+
+def main() -> None:
+    parser = run_parser(__doc__)
     parser.add_argument("-pairs", default="alone", choices=["padded", "alone", "alone-scored"], help="alone-scored makes logits only for the completion")
     parser.add_argument("-frozen-bf16", action="store_true", help="hold the weights that do not train in bfloat16")
     args = parser.parse_args()
 
     config = load_config(args.config, args.set)
     records = train(config, args.compile, args.pairs, args.frozen_bf16)
-    output = Path(config["output"])
-    output.mkdir(parents=True, exist_ok=True)
-    (output / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    write_metrics(config, records)
     warm = statistics.median(r["step_ms"] for r in records[2:] or records)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"last loss {records[-1]['loss']:.4f}, median step {warm:.1f} ms, peak memory {peak:.0f} MiB")

@@ -7,7 +7,6 @@ Each batch is padded to its longest. It reads a .jsonl file in file order, witho
 Needs torch, transformers, sentence-transformers, pillow and pyyaml; peft for LoRA, and timm for its models.
 """
 
-import argparse
 import json
 import math
 import time
@@ -17,7 +16,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from reference import Config, learning_rate, load_config, make_optimizer
+from reference import Config, learning_rate, load_config, make_optimizer, run_parser, write_metrics
 from transformers import (
     AutoConfig,
     AutoImageProcessor,
@@ -150,19 +149,14 @@ def train(config: Config, task: Labelling | Embedding, compiled: bool = False) -
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("-config", required=True)
-    parser.add_argument("-set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("-compile", action="store_true", help="use torch.compile")
+    parser = run_parser(__doc__)
     parser.add_argument("-channels-last", action="store_true")
     args = parser.parse_args()
     config = load_config(args.config, args.set)
     task = prepare(config)
     if args.channels_last:
         task.model.to(memory_format=torch.channels_last)
-    records = train(config, task, args.compile)
-    Path(config["output"]).mkdir(parents=True, exist_ok=True)
-    (Path(config["output"]) / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    write_metrics(config, train(config, task, args.compile))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,7 +79,7 @@ func loadAdapter(ctx context.Context, model described, repo hub.Repo) error {
 	if err != nil {
 		return err
 	}
-	stored, variables := make(tensors), nn.Named(model)
+	stored, variables := make(nn.Snapshot), nn.Named(model)
 	for name, t := range found {
 		stored[variableName(model, name, variables)] = t
 	}
@@ -108,14 +107,8 @@ func loadAdapter(ctx context.Context, model described, repo hub.Repo) error {
 	return nil
 }
 
-// tensors is an [nn.Source] in memory.
-type tensors map[string]*tensor.Tensor
-
-func (t tensors) Names() []string                            { return slices.Sorted(maps.Keys(t)) }
-func (t tensors) Tensor(name string) (*tensor.Tensor, error) { return t[name], nil }
-
 // readAdapterWeights returns them under the names of our variables. A checkpoint has those in model.safetensors.
-func readAdapterWeights(ctx context.Context, repo hub.Repo) (tensors, string, error) {
+func readAdapterWeights(ctx context.Context, repo hub.Repo) (nn.Snapshot, string, error) {
 	path, err := repo.FirstOf(ctx, adapterWeightsFile, weightsFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, "", fmt.Errorf("%w; if it has adapter_model.bin, load that with peft and call save_pretrained", err)
@@ -123,7 +116,7 @@ func readAdapterWeights(ctx context.Context, repo hub.Repo) (tensors, string, er
 		return nil, "", err
 	}
 	stored, _, err := tensor.Load(path)
-	renamed := make(tensors)
+	renamed := make(nn.Snapshot)
 	for name, t := range stored {
 		name = strings.NewReplacer(".base_layer.", ".", ".modules_to_save.", ".", "_vector.weight", "_vector").Replace(name)
 		renamed[strings.TrimPrefix(name, peftPrefix)] = t
@@ -133,7 +126,7 @@ func readAdapterWeights(ctx context.Context, repo hub.Repo) (tensors, string, er
 
 // settleOtherWeights deals with those that peft stores unasked, such as an embedding. One that is
 // not the model's own makes its module one that trains in full, so that it is saved again.
-func settleOtherWeights(model nn.Module, lora *nn.LoRAConfig, stored tensors) error {
+func settleOtherWeights(model nn.Module, lora *nn.LoRAConfig, stored nn.Snapshot) error {
 	named, originals := nn.Named(model), nn.MergedStreams(model)
 	for _, name := range stored.Names() {
 		own, t := originals[name], stored[name]

@@ -85,10 +85,14 @@ func (l *loader) loadNetwork(head Head, newOutputs bool) (n *Network, err error)
 		return nil, err
 	}
 	defer l.release(weights, &err)
-	optional := make(map[*tensor.Variable]bool)
+	optional, ofHead := make(map[*tensor.Variable]bool), nn.Params(n.Head)
+	var replaced []*tensor.Variable
+	if newOutputs && len(n.Head) > 0 {
+		replaced = nn.Params(n.Head[len(n.Head)-1])
+	}
 	for _, v := range nn.Variables(n) {
-		optional[v.Variable] = slices.Contains(nn.Params(n.Head), v.Variable) || notNeeded.MatchString(v.Name)
-		if newOutputs && len(n.Head) > 0 && slices.Contains(nn.Params(n.Head[len(n.Head)-1]), v.Variable) {
+		optional[v.Variable] = slices.Contains(ofHead, v.Variable) || notNeeded.MatchString(v.Name)
+		if slices.Contains(replaced, v.Variable) {
 			delete(weights.stored, v.Name)
 		}
 		if _, stored := weights.stored[v.Name]; !stored && optional[v.Variable] && !v.Buffer {

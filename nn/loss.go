@@ -38,7 +38,7 @@ func (c CrossEntropyConfig) ignored() int { return *cmp.Or(c.Ignored, new(Ignore
 func (c CrossEntropyConfig) Loss(logits, targets *tensor.Tensor) *tensor.Tensor {
 	logits = logits.FullPrecision()
 	if !targets.DType().IsFloat() {
-		return c.mean(logits.CrossEntropy(targets, c.ignored()), logits.LogSoftmax(-1), targets)
+		return c.mean(logits.CrossEntropy(targets, c.ignored()), targets, func() *tensor.Tensor { return logits.LogSoftmax(-1) })
 	}
 	if !slices.Equal(logits.Shape(), targets.Shape()) {
 		misuse("cross-entropy", "float targets are probabilities, in the shape of the logits; cast class indices to Int64", logits, targets)
@@ -57,7 +57,7 @@ func (c CrossEntropyConfig) NLL(logProbs, targets *tensor.Tensor) *tensor.Tensor
 	logProbs = logProbs.FullPrecision()
 	scored := targets.NotEqual(c.ignored())
 	picked := logProbs.Gather(-1, tensor.Where(scored, targets, 0).Unsqueeze(-1)).Squeeze(-1)
-	return c.mean(tensor.Where(scored, picked.Neg(), 0), logProbs, targets)
+	return c.mean(tensor.Where(scored, picked.Neg(), 0), targets, func() *tensor.Tensor { return logProbs })
 }
 
 // weigh multiplies a value for each class by the weights, if there are any.
@@ -68,8 +68,8 @@ func (c CrossEntropyConfig) weigh(x *tensor.Tensor) *tensor.Tensor {
 	return x.Mul(c.Weights)
 }
 
-// mean weighs and smooths the losses of integer targets.
-func (c CrossEntropyConfig) mean(losses, logProbs, targets *tensor.Tensor) *tensor.Tensor {
+// mean weighs and smooths the losses of integer targets. Only smoothing needs the log probabilities.
+func (c CrossEntropyConfig) mean(losses, targets *tensor.Tensor, logProbs func() *tensor.Tensor) *tensor.Tensor {
 	scored := targets.NotEqual(c.ignored())
 	counted := scored
 	if c.Weights != nil {
@@ -77,7 +77,7 @@ func (c CrossEntropyConfig) mean(losses, logProbs, targets *tensor.Tensor) *tens
 		losses = losses.Mul(counted)
 	}
 	if c.Smoothing != 0 {
-		losses = losses.Mul(1 - c.Smoothing).Add(tensor.Where(scored, c.weigh(logProbs.Neg()).Mean(-1), 0).Mul(c.Smoothing))
+		losses = losses.Mul(1 - c.Smoothing).Add(tensor.Where(scored, c.weigh(logProbs().Neg()).Mean(-1), 0).Mul(c.Smoothing))
 	}
 	return losses.Sum().Div(counted.Sum())
 }

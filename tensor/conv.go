@@ -39,7 +39,7 @@ func (t *Tensor) Conv3d(weight Operand, config ConvConfig) *Tensor {
 	u, w := t.checkFilters("conv3d", 3, weight, config.Groups)
 	// Each place along the depth becomes an example, whose channels are the planes under the window.
 	depth, plane := u.splitDepth(config)
-	u.slide(Zeros(0, 0, t.Dim(2)), 1, w.shape()[2:3], depth)
+	u.slide(t.shape()[2:3], w.shape()[2:3], depth)
 	planes := t.Pad(2, depth.Padding[0], depth.Padding[0], 0)
 	planes = apply(graph.Windows, []int{2, w.Dim(2), depth.Stride[0], depth.Dilation[0]}, planes).Permute(0, 3, 1, 2, 4, 5)
 	y := planes.Flatten(2, 3).Flatten(0, 1).conv("conv3d", 2, w.Flatten(1, 2), plane)
@@ -55,7 +55,7 @@ func (u opCheck) splitDepth(c ConvConfig) (depth, plane ConvConfig) {
 
 func (t *Tensor) conv(op string, axes int, weight Operand, config ConvConfig) *Tensor {
 	u, w := t.checkFilters(op, axes, weight, config.Groups)
-	s, d := u.slide(t, axes, w.shape()[2:], config), dtype.Promote(t.DType(), w.DType())
+	s, d := u.slide(t.shape()[2:], w.shape()[2:], config), dtype.Promote(t.DType(), w.DType())
 	in := fused.ConvIn[*Tensor]{X: t.Cast(d).withHeight(), Weight: w.Cast(d).withHeight()}
 	return call(conv, fused.Conv{Window: s.Window, Groups: cmp.Or(config.Groups, 1)}, in).withRankOf(t)
 }

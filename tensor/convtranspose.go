@@ -2,7 +2,6 @@ package tensor
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/scree-ml/scree/internal/dtype"
 	"github.com/scree-ml/scree/internal/fused"
@@ -54,7 +53,7 @@ func (t *Tensor) convTranspose(op string, axes int, weight Operand, config ConvT
 
 // spreadTo returns the gradient of a convolution's input, which has those spatial sizes, if t is that of its result.
 func (t *Tensor) spreadTo(u opCheck, sizes []int, w *Tensor, config ConvConfig) *Tensor {
-	s, d := u.slide(Zeros(slices.Concat([]int{0, 0}, sizes)...), len(sizes), w.shape()[2:], config), dtype.Promote(t.DType(), w.DType())
+	s, d := u.slide(sizes, w.shape()[2:], config), dtype.Promote(t.DType(), w.DType())
 	in := convInputGradIn{Weight: w.Cast(d).withHeight(), DY: t.Cast(d).withHeight()}
 	return call(convInputGrad, fused.ConvInputGrad{Window: s.Window, Groups: cmp.Or(config.Groups, 1)}, in).withRankOf(t)
 }

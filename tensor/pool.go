@@ -47,7 +47,7 @@ func (t *Tensor) pooling(op string, axes int, config PoolConfig) sliding {
 	if len(config.Stride) == 0 {
 		config.Stride = config.Size
 	}
-	s := u.slide(t, axes, config.Size, ConvConfig{Stride: config.Stride, Padding: config.Padding, Dilation: config.Dilation})
+	s := u.slide(t.shape()[2:], config.Size, ConvConfig{Stride: config.Stride, Padding: config.Padding, Dilation: config.Dilation})
 	if s.Size[0] > maxWindow/s.Size[1] {
 		u.fail("a window has at most %d elements", maxWindow)
 	}

@@ -12,13 +12,14 @@ import (
 // height, width]. An operation on one spatial axis has a height of 1.
 type sliding struct{ fused.Window }
 
-// slide checks the options for t, which has that many spatial axes.
-func (u opCheck) slide(t *Tensor, axes int, size []int, config ConvConfig) sliding {
+// slide checks the options for images of one or two spatial sizes.
+func (u opCheck) slide(image, size []int, config ConvConfig) sliding {
+	axes := len(image)
 	option := func(name string, values []int, least int) [2]int {
 		return [2]int(append([]int{least}, u.perAxis(name, values, axes, least)...)[axes-1:])
 	}
 	s := sliding{fused.Window{
-		Image: [2]int(append([]int{1}, t.shape()[2:]...)[axes-1:]), Size: option("window size", size, 1),
+		Image: [2]int(append([]int{1}, image...)[axes-1:]), Size: option("window size", size, 1),
 		Stride: option("stride", config.Stride, 1), Dilation: option("dilation", config.Dilation, 1), Padding: option("padding", config.Padding, 0),
 	}}
 	for i := range 2 {
