@@ -59,7 +59,7 @@ func newSampler(s Sampling) *sampler {
 // next returns the token that follows a text. It may change the logits.
 func (s *sampler) next(logits []float32, text []int32) (int32, error) {
 	// Some may be -Inf, by which a model can rule tokens out.
-	if largest := float64(slices.Max(logits)); math.IsNaN(largest) || math.IsInf(largest, 0) {
+	if largest := float64(logits[argMax(logits)]); math.IsNaN(largest) || math.IsInf(largest, 0) {
 		return 0, fmt.Errorf("the model gives logits that are not finite (%v); its training may have diverged", largest)
 	}
 	if penalty := float32(s.RepetitionPenalty); penalty != 0 && penalty != 1 {
@@ -74,13 +74,22 @@ func (s *sampler) next(logits []float32, text []int32) (int32, error) {
 	return s.pick(logits), nil
 }
 
-func (s *sampler) pick(logits []float32) int32 {
+// argMax returns the place of the first largest logit, or of one that is NaN. It is several times as fast as [slices.Max].
+func argMax(logits []float32) int {
 	best, largest := 0, logits[0]
 	for i, logit := range logits {
-		if logit > largest {
-			best, largest = i, logit
+		if logit <= largest {
+			continue
+		}
+		if best, largest = i, logit; math.IsNaN(float64(logit)) {
+			break
 		}
 	}
+	return best
+}
+
+func (s *sampler) pick(logits []float32) int32 {
+	best := argMax(logits)
 	if s.Temperature == 0 {
 		return int32(best)
 	}

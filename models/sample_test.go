@@ -31,3 +31,15 @@ func TestSamplingFollowsTheProbabilities(t *testing.T) {
 		}
 	}
 }
+
+func TestOneLogitThatIsNotFiniteStopsSampling(t *testing.T) {
+	for _, bad := range []float64{math.NaN(), math.Inf(1)} {
+		for place := range 3 {
+			logits := []float32{1, float32(math.Inf(-1)), 2}
+			logits[place] = float32(bad)
+			if token, err := newSampler(Sampling{}).next(logits, nil); err == nil {
+				t.Errorf("%v gave token %d", logits, token)
+			}
+		}
+	}
+}

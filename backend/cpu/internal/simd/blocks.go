@@ -17,8 +17,9 @@ type Blocks struct {
 
 // A directDot multiplies rows where they lie, if they are whole groups of 32 weights.
 type directDot struct {
-	rows  func(dst, x []float32, rows []byte) // of fewer than four rows, or a multiple of four; or nil
-	order *[quant.BlockWidth]int              // of x within each group, if that is not its own
+	rows func(dst, x []float32, rows []byte) // of fewer than four rows, or a multiple of four; or nil
+	// If the order of x is not its own: for each eight of a group, where the even ones go. The odd ones follow a vector later.
+	order []int
 }
 
 var bf16Blocks, q8Blocks, q4Blocks = Blocks{Format: quant.BF16, widen: widenBF16}, Blocks{Format: quant.Q8, widen: quant.Q8.Decode}, Blocks{Format: quant.Q4, widen: quant.Q4.Decode}
@@ -72,9 +73,10 @@ func (b *Blocks) Arrange(k *Kernels, spare, x []float32) []float32 {
 		return x
 	}
 	for group := 0; group < len(x); group += quant.BlockWidth {
-		to, from := (*[quant.BlockWidth]float32)(spare[group:]), (*[quant.BlockWidth]float32)(x[group:])
 		for i, place := range order {
-			to[i] = from[place&(quant.BlockWidth-1)]
+			to, from := (*[12]float32)(spare[group+place:]), (*[8]float32)(x[group+8*i:])
+			to[0], to[1], to[2], to[3] = from[0], from[2], from[4], from[6]
+			to[8], to[9], to[10], to[11] = from[1], from[3], from[5], from[7]
 		}
 	}
 	return spare

@@ -25,14 +25,9 @@ func init() {
 		q4Tables[0][i], q4Tables[1][i], q4Tables[2][i] = byte(level), byte(bits), byte(bits>>8)
 	}
 	// A vector of bfloat16s widens in place, to its even elements by a shift and to its odd ones by a mask.
-	var bf16Order, q4Order [quant.BlockWidth]int
-	for i := range quant.BlockWidth {
-		vector, lane := i/8, i%8
-		bf16Order[i] = vector/2*16 + 2*lane + vector%2
-		q4Order[i] = lane/4*16 + vector/2*8 + 2*(lane%4) + vector%2
-	}
+	bf16Order, q4Order := []int{0, 4, 16, 20}, []int{0, 16, 4, 20}
 	q8Blocks.widen, q4Blocks.widen = widenQ8, widenQ4
-	bf16Blocks.dot, q8Blocks.dot, q4Blocks.dot = directDot{dotBF16, &bf16Order}, directDot{rows: dotQ8}, directDot{dotQ4, &q4Order}
+	bf16Blocks.dot, q8Blocks.dot, q4Blocks.dot = directDot{dotBF16, bf16Order}, directDot{rows: dotQ8}, directDot{dotQ4, q4Order}
 	q8Blocks.wideDot.rows, q4Blocks.wideDot.rows = dotQ8Wide, dotQ4Wide
 }
 

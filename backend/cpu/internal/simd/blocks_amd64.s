@@ -55,17 +55,23 @@ block:
 // A dot product takes a row from each quarter of the matrix at once, since a core reads memory faster from
 // several places. With fewer than four rows, it takes each four times. R11 and R13 are the bytes in a quarter
 // of the rows and of the results. DX is x and R8 its length, and BX is the place in x, of which R9 elements are left.
+// Prefetches run R14 bytes ahead. From R15 on they would leave their quarter, so they skip to that of the rows that follow.
 
 #define BEGIN \
-	LEAQ ·float16s(SB), R10; MOVQ CX, R13; SHRQ $2, R11; SHRQ $2, R13; CMOVQEQ R13, R11; CMOVQNE R13, CX; SHLQ $2, R13
+	LEAQ ·float16s(SB), R10; MOVQ CX, R13; SHRQ $2, R11; SHRQ $2, R13; CMOVQEQ R13, R11; CMOVQNE R13, CX; SHLQ $2, R13; \
+	MOVQ $1024, R14; LEAQ -1200(SI)(R11*1), R15
 
-#define BEGIN_ROWS MOVQ DX, BX; MOVQ R8, R9; VXORPS Y12, Y12, Y12; VXORPS Y13, Y13, Y13; VXORPS Y14, Y14, Y14; VXORPS Y15, Y15, Y15
+#define BEGIN_ROWS \
+	LEAQ 1024(R11)(R11*2), AX; CMPQ SI, R15; CMOVQCC AX, R14; \
+	MOVQ DX, BX; MOVQ R8, R9; VXORPS Y12, Y12, Y12; VXORPS Y13, Y13, Y13; VXORPS Y14, Y14, Y14; VXORPS Y15, Y15, Y15
+
+#define NEXT(size) ADDQ $size, SI; ADDQ $128, BX; SUBQ $32, R9; JGT block
+
+#define AHEAD PREFETCHT0 (R12)(R14*1)
 
 // FOUR has a step add the product of the block at R12 to each row's sums, and loops to the rows' ends.
 #define FOUR(step, size, a, b, c, d) \
-	MOVQ SI, R12; step(a); PREFETCHT0 1024(R12); ADDQ R11, R12; step(b); PREFETCHT0 1024(R12); \
-	ADDQ R11, R12; step(c); PREFETCHT0 1024(R12); ADDQ R11, R12; step(d); PREFETCHT0 1024(R12); \
-	ADDQ $size, SI; ADDQ $128, BX; SUBQ $32, R9; JGT block
+	MOVQ SI, R12; step(a); AHEAD; ADDQ R11, R12; step(b); AHEAD; ADDQ R11, R12; step(c); AHEAD; ADDQ R11, R12; step(d); AHEAD; NEXT(size)
 
 #define END_ROWS \
 	VHADDPS Y13, Y12, Y12; VHADDPS Y15, Y14, Y14; VHADDPS Y14, Y12, Y12; VEXTRACTF128 $1, Y12, X1; VADDPS X1, X12, X1; \
@@ -119,9 +125,15 @@ block:
 	BLOCKS(Q8, 34)
 	RET
 
-#define Q4(sums) \
-	SCALE((R12), Y0); VBROADCASTI128 2(R12), Y1; VPSRLVD Y8, Y1, Y1; VPAND Y9, Y1, Y1; VPSHUFB Y1, Y6, Y5; VPSHUFB Y1, Y7, Y4; \
-	VPUNPCKLBW Y4, Y5, Y2; VPUNPCKHBW Y4, Y5, Y4; SPLIT(Y1, Y2); SPLIT(Y3, Y4); MULTIPLY; VFMADD231PS Y0, Y1, sums
+// TWO_Q4 multiplies the blocks of two rows in turns, so that each one's instructions run while the other's wait.
+// It looks up the low and the high byte of each level as a bfloat16, and joins them.
+#define TWO_Q4(sums, nextSums) \
+	VBROADCASTI128 2(R12), Y0; VBROADCASTI128 2(R12)(R11*1), Y3; VPSRLVD Y8, Y0, Y0; VPSRLVD Y8, Y3, Y3; VPAND Y9, Y0, Y0; VPAND Y9, Y3, Y3; \
+	VPSHUFB Y0, Y6, Y1; VPSHUFB Y3, Y6, Y4; VPSHUFB Y0, Y7, Y0; VPSHUFB Y3, Y7, Y3; \
+	VPUNPCKLBW Y0, Y1, Y2; VPUNPCKLBW Y3, Y4, Y5; VPUNPCKHBW Y0, Y1, Y1; VPUNPCKHBW Y3, Y4, Y4; \
+	SPLIT(Y0, Y2); SPLIT(Y3, Y5); VMULPS (BX), Y0, Y0; VMULPS (BX), Y3, Y3; VFMADD231PS 32(BX), Y2, Y0; VFMADD231PS 32(BX), Y5, Y3; \
+	SPLIT(Y2, Y1); SPLIT(Y5, Y4); VFMADD231PS 64(BX), Y2, Y0; VFMADD231PS 64(BX), Y5, Y3; VFMADD231PS 96(BX), Y1, Y0; VFMADD231PS 96(BX), Y4, Y3; \
+	SCALE((R12), Y1); AHEAD; ADDQ R11, R12; SCALE((R12), Y4); AHEAD; VFMADD231PS Y1, Y0, sums; VFMADD231PS Y4, Y3, nextSums
 
 TEXT ·dotQ4(SB), NOSPLIT, $0-72
 	MOVQ dst_base+0(FP), DI
@@ -142,7 +154,12 @@ row:
 	BEGIN_ROWS
 
 block:
-	BLOCKS(Q4, 18)
+	MOVQ SI, R12
+	TWO_Q4(Y12, Y13)
+	ADDQ R11, R12
+	TWO_Q4(Y14, Y15)
+	NEXT(18)
+	END_ROWS
 	RET
 
 // With AVX-512, a block's weights come in Z1 and Z2.
