@@ -159,6 +159,7 @@ var brokenFiles = []struct{ name, content, want string }{
 	{"a.json", "[{\"text\": \"a\"},\n 7]", "a.json:2: not one JSON object, but 7"},
 	{"a.json", "[{\"text\": \"a\"},\n", "a.json:2: not one JSON object: the file is cut short"},
 	{"a.json", "[{\"text\": \"a\"}", "the file is cut short"},
+	{"a.csv", "Export\nid;body\n1;a, b, c", `a.csv:2: there is no field "text" among ["id" "body"]`},
 	{"a.json", `{"data": [{"text": "a"}]}`, `a.json:1: there is no field "text" among ["data"]`},
 	{"a.jsonl", `{"text": ["a"]}`, `field "text" is not a string or a number`},
 	{"a.csv", "id,body\n1,text\n2,b", `a.csv:1: there is no field "text"`},

@@ -203,6 +203,9 @@ func TestImagesComeFromFoldersAndTablesAlike(t *testing.T) {
 
 func TestSupervisedMistakesAreNamed(t *testing.T) {
 	const two = `{"text": "a", "label": "x"}` + "\n" + `{"text": "b", "label": "y"}` + "\n"
+	labelled := func(labels ...string) string {
+		return `{"text": "a", "label": "` + strings.Join(labels, `"} {"text": "a", "label": "`) + `"}`
+	}
 	for _, test := range []struct{ model, rows, set, want string }{
 		{"bert-classify", two + `{"text": "c", "label": ""}`, "", "rows.jsonl:3: the label is empty"},
 		{"bert-classify", two + `{"text": " ", "label": "x"}`, "", "rows.jsonl:3: text is empty"},
@@ -215,6 +218,10 @@ func TestSupervisedMistakesAreNamed(t *testing.T) {
 		{"bert-classify", two, "classify.class_weights={z: 2}", `unknown label "z"`},
 		{"bert-classify", two, "classify.random_flip=true", "are for images"},
 		{"bert-classify", two, "model.config.problem_type=regression", `"x" is not a number`},
+		{"bert-classify", labelled("1,5", "2", "0,25"), "", `"0,25" is a list, or an amount`},
+		{"bert-classify", labelled("0", "1", "NA"), "", `"NA" seems to mark a missing one`},
+		{"bert-classify", labelled("0.5", "#DIV/0!"), "", `"#DIV/0!" seems to mark a missing one`},
+		{"bert-classify", labelled("0.5", "1", "high"), "", `amounts, except for "high"`},
 		{"bert-classify", two, "model.frozen=q8", "set model.lora or model.freeze_body"},
 		{"vit", two, "", `no field "image"`},
 		{"bert-tag", `{"tokens": ["a", "b"], "tags": ["O", "O", "B-HUT"]}`, "", "2 tokens and 3 tags"},

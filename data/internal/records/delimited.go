@@ -13,17 +13,25 @@ import (
 const separators = ",;\t|"
 
 // findSeparator returns the candidate that gives the earliest header, and that header.
+// If none does, it returns the one that best splits the first line that any splits, so that the error shows the real fields.
 func findSeparator(start []byte, candidates string, layouts Layouts) (separator rune, header []string) {
+	widest, width := rune(candidates[0]), 1
 	for line := range bytes.Lines(start) {
+		most := width
 		for _, separator := range candidates {
 			r := csv.NewReader(bytes.NewReader(line))
 			r.Comma = separator
-			if names, err := r.Read(); err == nil && layouts.match(names) != nil {
+			names, err := r.Read()
+			if err == nil && layouts.match(names) != nil {
 				return separator, names
 			}
+			if width == 1 && len(names) > most {
+				widest, most = separator, len(names)
+			}
 		}
+		width = most
 	}
-	return rune(candidates[0]), nil
+	return widest, nil
 }
 
 func (f File) readDelimited(r *bufio.Reader, layouts Layouts, emit func(Row) error) error {

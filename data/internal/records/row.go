@@ -110,7 +110,7 @@ func (l Layouts) Fit(r Row) (int, error) {
 }
 
 func (l Layouts) missing(names []string) error {
-	last, advice := l[len(l)-1], ""
+	last, advice := l[len(l)-1], "; data.columns gives a field another name"
 	if len(l) > 2 {
 		var all []string
 		for _, fields := range l {

@@ -162,6 +162,9 @@ func (c Census) check(ctx context.Context, all []string) error {
 			return fmt.Errorf("the labels %q differ only in letter case; spell them alike, or list them in model.config.id2label", twins)
 		}
 	}
+	if err := checkNumbers(all); err != nil {
+		return fmt.Errorf("%w; correct that, or list the classes in model.config.id2label", err)
+	}
 	switch {
 	case len(c[0]) == 1:
 		return fmt.Errorf("every example has the label %s, so there is nothing to tell apart", some(slices.Collect(maps.Keys(c[0]))))
@@ -169,6 +172,27 @@ func (c Census) check(ctx context.Context, all []string) error {
 		return fmt.Errorf("it has none of the labels of data.val, which are %s", some(heldOnly))
 	case len(heldOnly) > 0:
 		progress.Notef(ctx, "only data.val has the labels %s", some(heldOnly))
+	}
+	return nil
+}
+
+var (
+	decimalComma = regexp.MustCompile(`^[-+]?\d+,\d+$`).MatchString
+	missingValue = regexp.MustCompile(`(?i)^([<#]?n/?a>?|nan|null|none|-?inf|\\N|[-?.]|#.*[!?])$`).MatchString // as pandas, R, SQL and spreadsheets write one
+)
+
+// checkNumbers refuses a column of numbers that a few odd cells, or its decimal commas, would turn into classes.
+func checkNumbers(all []string) error {
+	odd := slices.DeleteFunc(slices.Clone(all), IsNumber)
+	words := slices.DeleteFunc(slices.Clone(odd), func(label string) bool { return decimalComma(label) || missingValue(label) })
+	fractions := slices.ContainsFunc(all, func(label string) bool { return IsNumber(label) && strings.Contains(label, ".") })
+	switch comma := slices.IndexFunc(odd, decimalComma); {
+	case comma >= 0 && len(words) == 0:
+		return fmt.Errorf("the label %.40q is a list, or an amount that needs a decimal point", odd[comma])
+	case len(odd) > 0 && len(odd) < len(all) && len(words) == 0:
+		return fmt.Errorf("the labels are numbers, and %s seems to mark a missing one", some(odd))
+	case len(odd) > 0 && fractions && 2*len(odd) < len(all):
+		return fmt.Errorf("the labels are amounts, except for %s", some(odd))
 	}
 	return nil
 }
