@@ -18,16 +18,32 @@ type Row struct {
 	row   records.Row
 	files *Files
 	path  string
+	asked *[]string // if not nil, it collects the columns that are read
+}
+
+func (r Row) ask(field string) string {
+	column := r.files.column(field)
+	if r.asked != nil {
+		*r.asked = append(*r.asked, column)
+	}
+	return column
 }
 
 // Text returns a field. A number or a truth value is given as it is written.
-func (r Row) Text(field string) (string, error) { return r.row.Text(r.files.column(field)) }
+func (r Row) Text(field string) (string, error) { return r.row.Text(r.ask(field)) }
 
 // Has reports whether the row has a field that is neither null nor empty.
 func (r Row) Has(field string) bool { return r.row.Has(r.files.column(field)) }
 
 // JSON returns a field that is a list or an object, or text that spells one in JSON. For any other it returns nil.
-func (r Row) JSON(field string) (json.RawMessage, error) { return r.row.JSON(r.files.column(field)) }
+func (r Row) JSON(field string) (json.RawMessage, error) { return r.row.JSON(r.ask(field)) }
+
+// Unread calls read on the row, and returns the columns that hold something for which it did not ask.
+func (r Row) Unread(read func(Row)) []string {
+	r.asked = new([]string)
+	read(r)
+	return r.row.Others(*r.asked)
+}
 
 // Place returns the row's file and line.
 func (r Row) Place() string { return fmt.Sprintf("%s:%d", r.path, r.row.Line) }
@@ -106,7 +122,7 @@ func (f *Files) FirstRows(ctx context.Context, layouts [][]string, use func(layo
 func (f *Files) rowsIn(file records.File, layouts [][]string, use func(layout int, row Row) error) error {
 	chosen, places := f.choose(layouts)
 	return file.Rows(chosen, func(stored records.Row) error {
-		row := Row{stored, f, file.Path}
+		row := Row{row: stored, files: f, path: file.Path}
 		layout, err := chosen.Fit(stored)
 		if err == nil {
 			err = use(places[layout], row)

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/scree-ml/scree/models/textgen"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
+	"github.com/scree-ml/scree/train/cli"
 )
 
 const chatData, chatBase = "testdata/chat/", familyData + "/qwen3"
@@ -105,6 +107,20 @@ func TestRowsThatCannotBeUsedAreNamed(t *testing.T) {
 	testutil.Fails(t, err, "alpaca.json:1", "data.chat_template")
 	_, err = attempt(t, chatArgs(t, t.TempDir(), "data.columns={question: prompt}")...)
 	testutil.Fails(t, err, "data.columns", "our name goes first")
+}
+
+func TestColumnsThatAreNotUsedAreNamed(t *testing.T) {
+	rows := "data.train=" + testutil.WriteFile(t, t.TempDir(), "a.jsonl",
+		`{"id": 1, "note": "", "Instruction": "a", "context": "b", "output": "c"} {"instruction": "a", "late": "b", "output": "c"}`)
+	for columns, want := range map[string]string{"{}": `["context" "id"]`, "{input: context}": `["id"]`, "{input: late}": `["context" "id"]`} {
+		var log bytes.Buffer
+		args := append(chatArgs(t, t.TempDir(), rows, "data.columns="+columns), "-dry-run")
+		if cli.Run(t.Context(), args, &log, &log) != 0 || !strings.Contains(log.String(), want+" are not used") {
+			t.Errorf("with the columns %s, the log does not name %s:\n%s", columns, want, &log)
+		}
+	}
+	_, err := attempt(t, chatArgs(t, t.TempDir(), rows, "data.columns={input: contxt}")...)
+	testutil.Fails(t, err, `no row has "contxt"`)
 }
 
 func TestADryRunShowsWhatIsScoredAndWritesNothing(t *testing.T) {

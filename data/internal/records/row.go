@@ -47,6 +47,13 @@ func (r Row) Has(field string) bool {
 	})
 }
 
+// Others returns the names of the fields that hold something and are not among those given.
+func (r Row) Others(fields []string) []string {
+	return slices.DeleteFunc(slices.Clone(r.names), func(name string) bool {
+		return !r.Has(name) || slices.ContainsFunc(fields, func(field string) bool { return find([]string{name}, field) != nil })
+	})
+}
+
 // JSON returns a field that is a list or an object, or text that spells one, as a cell must. Otherwise it returns nil.
 func (r Row) JSON(field string) (json.RawMessage, error) {
 	value, err := r.value(field)

@@ -14,6 +14,9 @@ import (
 
 // Read returns at least one example, of tokens that the model has.
 func (m *Model) Read(ctx context.Context, files *data.Files) (*train.Examples[data.Sequence], error) {
+	if err := m.CheckFields(ctx, files, Layouts, func(layout int, row data.Row) { _, _ = m.itemsOf(layout, row) }); err != nil {
+		return nil, err
+	}
 	plain, err := m.isPlain(ctx, files)
 	switch {
 	case err != nil:

@@ -42,7 +42,8 @@ func (m *Model) itemsOf(layout int, row data.Row) ([]Item, error) {
 	case pairLayout:
 		item, err = m.Pair(row, "completion")
 	case textLayout:
-		err = errors.New("plain text cannot be mixed with chats or pairs")
+		_, err = row.Text("text")
+		err = cmp.Or(err, errors.New("plain text cannot be mixed with chats or pairs"))
 	case alpacaLayout:
 		item, err = alpaca(row)
 	default:

@@ -26,7 +26,9 @@ import (
 // Prepare returns trained weights with their tokenizer, or random ones that fit a tokenizer.
 func Prepare(ctx context.Context, task string, setup train.Setup) (*Model, error) {
 	m := &Model{saving: models.SaveOptions{DType: setup.SaveDType}}
-	m.Settings = reading.Settings{Task: task, AsChat: setup.AsChat, Columns: setup.Columns, Length: setup.SeqLen, Overlong: setup.Overlong}
+	m.Settings = reading.Settings{
+		Task: task, AsChat: setup.AsChat, Columns: setup.Columns, Length: setup.SeqLen, Overlong: setup.Overlong, Training: setup.Use == train.Training,
+	}
 	if setup.SeqLen == 0 {
 		return nil, &train.KeyError{Key: "data.seq_len", Err: errors.New("this key is required")}
 	}

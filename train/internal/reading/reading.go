@@ -15,7 +15,6 @@ import (
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/internal/hub"
 	"github.com/scree-ml/scree/internal/progress"
-	"github.com/scree-ml/scree/internal/suggest"
 	"github.com/scree-ml/scree/internal/textfile"
 )
 
@@ -26,6 +25,7 @@ type Settings struct {
 	Columns  map[string]string `json:"columns,omitempty"`
 	Length   int               `json:"-"`
 	Overlong string            `json:"-"`
+	Training bool              `json:"-"`
 }
 
 const file = "task.json"
@@ -59,16 +59,6 @@ func (s Settings) AsTrained(ctx context.Context, files *data.Files, layouts [][]
 		return trained
 	}
 	return files
-}
-
-// CheckColumns refuses a renamed field that is not known.
-func CheckColumns(columns map[string]string, known []string) error {
-	for _, field := range slices.Sorted(maps.Keys(columns)) {
-		if !slices.Contains(known, field) {
-			return fmt.Errorf("%s; our name goes first and the file's second, as in {%s: question}", suggest.Unknown("field", field, known), known[0])
-		}
-	}
-	return nil
 }
 
 // A Tally counts the rows that could not be used whole, by what befell them.

@@ -27,10 +27,12 @@ func Read[T any](ctx context.Context, m *Model, files *data.Files, layouts [][]s
 		}
 		files = trained.AsTrained(ctx, files, layouts)
 	}
+	if err := m.CheckFields(ctx, files, layouts, func(_ int, row data.Row) { _, _ = example(row) }); err != nil {
+		return nil, err
+	}
 	var examples []Example[T]
-	tally, unseen := make(reading.Tally), maps.Clone(m.Columns)
+	tally := make(reading.Tally)
 	err := files.RowsOf(ctx, layouts, func(_ int, row data.Row) error {
-		maps.DeleteFunc(unseen, func(field, _ string) bool { return row.Has(field) })
 		e, err := example(row)
 		keep, longest := true, 0
 		for _, text := range e.Texts {
@@ -46,9 +48,6 @@ func Read[T any](ctx context.Context, m *Model, files *data.Files, layouts [][]s
 	})
 	if err != nil {
 		return nil, err
-	}
-	if fields := slices.Sorted(maps.Keys(unseen)); len(fields) > 0 && len(examples) > 0 && m.Setup.Use == train.Training {
-		return nil, fmt.Errorf("%v: no row has %q, which data.columns names for %s", files, unseen[fields[0]], fields[0])
 	}
 	tally.Report(ctx)
 	return examples, nil

@@ -46,7 +46,7 @@ func CheckKeys(setup train.Setup, fields ...string) error {
 
 // Prepare returns trained weights, or random ones. With labels that are not nil, the head's last layer is new.
 func Prepare(ctx context.Context, task string, setup train.Setup, head models.Head, labels []string) (m *Model, err error) {
-	m = &Model{Setup: setup, Settings: reading.Settings{Task: task, Columns: setup.Columns, Overlong: setup.Overlong}}
+	m = &Model{Setup: setup, Settings: reading.Settings{Task: task, Columns: setup.Columns, Overlong: setup.Overlong, Training: setup.Use == train.Training}}
 	if m.base, err = origin.Base(ctx, setup); err != nil {
 		return nil, err
 	}

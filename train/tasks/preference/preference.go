@@ -94,6 +94,9 @@ func (t *task) itemsOf(layout int, row data.Row) ([]language.Item, error) {
 }
 
 func (t *task) read(ctx context.Context, files *data.Files) (*train.Examples[example], error) {
+	if err := t.CheckFields(ctx, files, layouts, func(layout int, row data.Row) { _, _ = t.itemsOf(layout, row) }); err != nil {
+		return nil, err
+	}
 	first := len(t.examples)
 	source, err := t.Collect(ctx, files, layouts, t.itemsOf, func(both []language.Encoded) {
 		t.examples = append(t.examples, example{both[0], both[1], len(t.examples)})
