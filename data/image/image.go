@@ -22,7 +22,7 @@ type Source struct {
 	Bytes []byte
 }
 
-func (s Source) use(read func(content io.Reader, format string) error) (err error) {
+func (s Source) use(read func(content io.ReadSeeker, format string) error) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil { // a decoder has met damage that it did not foresee
 			err = fmt.Errorf("%s is damaged: %v", s.Name, fault)
@@ -54,12 +54,30 @@ func (s Source) use(read func(content io.Reader, format string) error) (err erro
 	return nil
 }
 
-// Check reads only the header, and refuses what is no image or is too large.
-func (s Source) Check() error { return s.use(func(io.Reader, string) error { return nil }) }
+// endings are the last bytes of a whole file.
+var endings = map[string]string{"jpeg": "\xff\xd9", "png": "\xae\x42\x60\x82", "gif": "\x00;"}
+
+// Check refuses what is no image or is too large, and a JPEG, PNG or GIF that was cut short.
+// It decodes only one whose ending is in doubt.
+func (s Source) Check() error {
+	return s.use(func(content io.ReadSeeker, format string) error {
+		ending := endings[format]
+		if _, err := content.Seek(-int64(len(ending)), io.SeekEnd); err != nil {
+			return err
+		}
+		last, err := io.ReadAll(content)
+		if err == nil && string(last) != ending { // cameras add data of their own there
+			if _, err = content.Seek(0, io.SeekStart); err == nil {
+				_, _, err = image.Decode(content)
+			}
+		}
+		return err
+	})
+}
 
 // Decode returns the picture, turned as its EXIF data says. As in Pillow, a colour profile is not applied.
 func (s Source) Decode() (picture image.Image, err error) {
-	err = s.use(func(content io.Reader, format string) error {
+	err = s.use(func(content io.ReadSeeker, format string) error {
 		encoded, err := io.ReadAll(content)
 		if err == nil {
 			picture, err = imaging.Decode(bytes.NewReader(encoded), imaging.AutoOrientation(true)) // which turns only a JPEG

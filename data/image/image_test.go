@@ -84,6 +84,10 @@ func TestBadImagesAreNamed(t *testing.T) {
 		content := read(t, name)
 		_, err := Source{name, content[:len(content)-40]}.Decode()
 		testutil.Fails(t, err, name+" is damaged")
+		if name != "lossy.webp" {
+			testutil.Fails(t, Source{name, content[:len(content)-20]}.Check(), name+" is damaged")
+		}
+		testutil.Must(t, Source{name, append(content, "a trailer"...)}.Check())
 	}
 	p, err := Load(t.Context(), "testdata")
 	testutil.Must(t, err)
