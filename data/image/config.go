@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"image"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,16 +31,9 @@ func NewProcessor(side int) (*Processor, error) {
 
 // Load reads the processor of a model's folder or hub name, or of an adapter's base. That of timm's models is in their config.json.
 func Load(ctx context.Context, name string) (*Processor, error) {
-	repo, err := hub.Open(name)
+	repo, err := hub.OpenFor(ctx, name, configFile)
 	if err != nil {
 		return nil, err
-	}
-	if repo.IsFolder() {
-		if _, err := repo.File(ctx, configFile); errors.Is(err, fs.ErrNotExist) {
-			if base, err := repo.Base(ctx); err == nil {
-				repo, _ = hub.Open(base) // a fault in the name comes up when the model loads
-			}
-		}
 	}
 	var model struct {
 		Timm *timmConfig `json:"pretrained_cfg"`

@@ -65,3 +65,15 @@ func (r Repo) Stamp(ctx context.Context) (string, error) {
 	}
 	return fmt.Sprintf("%.12x", sum.Sum(nil)), err
 }
+
+// OpenFor opens a model or, if it is an adapter's folder that lacks the file, its base.
+func OpenFor(ctx context.Context, name, file string) (Repo, error) {
+	repo, err := Open(name)
+	if err != nil || !repo.IsFolder() || exists(filepath.Join(repo.folder, file)) {
+		return repo, err
+	}
+	if base, notAdapter := repo.Base(ctx); notAdapter == nil {
+		return Open(base)
+	}
+	return repo, nil
+}

@@ -52,19 +52,11 @@ func find(ctx context.Context, name, file string) (string, error) {
 	if name == "" {
 		return "", nil
 	}
-	repo, err := hub.Open(name)
+	repo, err := hub.OpenFor(ctx, name, file)
 	if err != nil {
 		return "", err
 	}
-	path, err := repo.Extra(ctx, file)
-	if path == "" && err == nil && repo.IsFolder() {
-		if base, notAdapter := repo.Base(ctx); notAdapter == nil {
-			if repo, err = hub.Open(base); err == nil {
-				return repo.Extra(ctx, file)
-			}
-		}
-	}
-	return path, err
+	return repo.Extra(ctx, file)
 }
 
 // readIfAny leaves v alone if there is no such file.
