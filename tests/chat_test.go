@@ -112,7 +112,7 @@ func TestRowsThatCannotBeUsedAreNamed(t *testing.T) {
 func TestColumnsThatAreNotUsedAreNamed(t *testing.T) {
 	rows := "data.train=" + testutil.WriteFile(t, t.TempDir(), "a.jsonl",
 		`{"id": 1, "note": "", "Instruction": "a", "context": "b", "output": "c"} {"instruction": "a", "late": "b", "output": "c"}`)
-	for columns, want := range map[string]string{"{}": `["context" "id"]`, "{input: context}": `["id"]`, "{input: late}": `["context" "id"]`} {
+	for columns, want := range map[string]string{"{}": `["context" "id"]`, "{input: context}": `["id"]`, "{input: late}": `["context" "id"]`, "{input: note}": `["context" "id"]`} {
 		var log bytes.Buffer
 		args := append(chatArgs(t, t.TempDir(), rows, "data.columns="+columns), "-dry-run")
 		if cli.Run(t.Context(), args, &log, &log) != 0 || !strings.Contains(log.String(), want+" are not used") {

@@ -215,6 +215,7 @@ func TestSupervisedMistakesAreNamed(t *testing.T) {
 		{"bert-classify", two, "data.seq_len=2", "needs a sequence length of 3, not 2"},
 		{"bert-classify", two, "data.seq_len=97", "the model's 96 positions"},
 		{"bert-classify", two, "data.columns.text_pair=second", `no row has "second"`},
+		{"bert-classify", strings.ReplaceAll(two, "}", `, "second": ""}`), "data.columns.text_pair=second", `no row has "second"`},
 		{"bert-classify", two, "classify.class_weights={z: 2}", `unknown label "z"`},
 		{"bert-classify", two, "classify.random_flip=true", "are for images"},
 		{"bert-classify", two, "model.config.problem_type=regression", `"x" is not a number`},

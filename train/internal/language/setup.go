@@ -27,7 +27,8 @@ import (
 func Prepare(ctx context.Context, task string, setup train.Setup) (*Model, error) {
 	m := &Model{saving: models.SaveOptions{DType: setup.SaveDType}}
 	m.Settings = reading.Settings{
-		Task: task, AsChat: setup.AsChat, Columns: setup.Columns, Length: setup.SeqLen, Overlong: setup.Overlong, Training: setup.Use == train.Training,
+		Task: task, AsChat: setup.AsChat, Columns: setup.Columns, Length: setup.SeqLen, Overlong: setup.Overlong,
+		Training: setup.Use == train.Training, EmptyColumns: true,
 	}
 	if setup.SeqLen == 0 {
 		return nil, &train.KeyError{Key: "data.seq_len", Err: errors.New("this key is required")}

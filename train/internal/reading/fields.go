@@ -35,7 +35,7 @@ func (s Settings) CheckFields(ctx context.Context, files *data.Files, layouts []
 	see := func(row data.Row) {
 		unseen = slices.DeleteFunc(unseen, func(field string) bool {
 			_, absent := row.JSON(field)
-			return absent == nil
+			return row.Has(field) || s.EmptyColumns && absent == nil
 		})
 	}
 	err := files.FirstRows(ctx, layouts, func(layout int, row data.Row) error {

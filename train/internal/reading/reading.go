@@ -26,6 +26,8 @@ type Settings struct {
 	Length   int               `json:"-"`
 	Overlong string            `json:"-"`
 	Training bool              `json:"-"`
+	// EmptyColumns lets a renamed column be empty in every row, as Alpaca's input can be in a small file.
+	EmptyColumns bool `json:"-"`
 }
 
 const file = "task.json"
