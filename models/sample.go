@@ -58,8 +58,9 @@ func newSampler(s Sampling) *sampler {
 
 // next returns the token that follows a text. It may change the logits.
 func (s *sampler) next(logits []float32, text []int32) (int32, error) {
+	best := argMax(logits)
 	// Some may be -Inf, by which a model can rule tokens out.
-	if largest := float64(logits[argMax(logits)]); math.IsNaN(largest) || math.IsInf(largest, 0) {
+	if largest := float64(logits[best]); math.IsNaN(largest) || math.IsInf(largest, 0) {
 		return 0, fmt.Errorf("the model gives logits that are not finite (%v); its training may have diverged", largest)
 	}
 	if penalty := float32(s.RepetitionPenalty); penalty != 0 && penalty != 1 {
@@ -70,8 +71,9 @@ func (s *sampler) next(logits []float32, text []int32) (int32, error) {
 				logits[token] /= penalty
 			}
 		}
+		best = argMax(logits)
 	}
-	return s.pick(logits), nil
+	return s.pick(logits, best), nil
 }
 
 // argMax returns the place of the first largest logit, or of one that is NaN. It is several times as fast as [slices.Max].
@@ -88,8 +90,8 @@ func argMax(logits []float32) int {
 	return best
 }
 
-func (s *sampler) pick(logits []float32) int32 {
-	best := argMax(logits)
+// pick draws a token, given the likeliest one.
+func (s *sampler) pick(logits []float32, best int) int32 {
 	if s.Temperature == 0 {
 		return int32(best)
 	}

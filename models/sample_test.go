@@ -21,7 +21,7 @@ func TestSamplingFollowsTheProbabilities(t *testing.T) {
 		const draws = 20000
 		s, got := newSampler(sampling), make([]float64, len(logits))
 		for range draws {
-			got[s.pick(logits)] += 1.0 / draws
+			got[s.pick(logits, argMax(logits))] += 1.0 / draws
 		}
 		for i := range want {
 			if math.Abs(got[i]-want[i]) > 0.015 {
