@@ -17,7 +17,7 @@ const separators = ",;\t|"
 func findSeparator(start []byte, candidates string, layouts Layouts) (separator rune, header []string) {
 	widest, width := rune(candidates[0]), 1
 	for line := range bytes.Lines(start) {
-		most := width
+		settled := width > 1
 		for _, separator := range candidates {
 			r := csv.NewReader(bytes.NewReader(line))
 			r.Comma = separator
@@ -25,11 +25,10 @@ func findSeparator(start []byte, candidates string, layouts Layouts) (separator 
 			if err == nil && layouts.match(names) != nil {
 				return separator, names
 			}
-			if width == 1 && len(names) > most {
-				widest, most = separator, len(names)
+			if !settled && len(names) > width {
+				widest, width = separator, len(names)
 			}
 		}
-		width = most
 	}
 	return widest, nil
 }

@@ -42,7 +42,7 @@ func (m *Model) itemsOf(layout int, row data.Row) ([]Item, error) {
 	case pairLayout:
 		item, err = m.Pair(row, "completion")
 	case textLayout:
-		_, err = row.Text("text")
+		_, err = row.Text("text") // so that CheckFields counts it as used
 		err = cmp.Or(err, errors.New("plain text cannot be mixed with chats or pairs"))
 	case alpacaLayout:
 		item, err = alpaca(row)
