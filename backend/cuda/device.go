@@ -82,8 +82,12 @@ func Open(config Config) (backend.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	nvrtc, nvrtcErr := nvidia.LoadNVRTC(version/1000, d.architecture)
-	d.blas.BLAS, err = nvidia.LoadBLAS(version / 1000)
+	newest := version / 1000
+	if d.architecture < 75 { // CUDA 13's libraries have dropped Volta
+		newest = 12
+	}
+	nvrtc, nvrtcErr := nvidia.LoadNVRTC(newest, d.architecture)
+	d.blas.BLAS, err = nvidia.LoadBLAS(newest)
 	if nvrtcErr != nil || err != nil {
 		return nil, fmt.Errorf("%v cannot be used: %w", d, errors.Join(nvrtcErr, err))
 	}

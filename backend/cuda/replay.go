@@ -32,7 +32,9 @@ const (
 	maxStaging  = 64 << 20 // past this, copying costs more than launching
 )
 
-// observe stages the ports that need it, and reports whether to replay.
+// observe stages the ports that need it, and reports whether to replay. A plan with exchanges is
+// never replayed: NCCL needs all processes to capture an exchange together, and with uneven
+// examples each has plans of its own.
 func (g *replay) observe(r *run) bool {
 	previous, moved, bytes := g.previous, []int(nil), g.stagingBytes
 	g.previous = r.homes
@@ -47,7 +49,7 @@ func (g *replay) observe(r *run) bool {
 		}
 	}
 	// Much has moved when weights were just copied on write; the next run tells.
-	if previous == nil || r.program.launches < minReplayed || bytes > maxStaging {
+	if previous == nil || r.program.launches < minReplayed || bytes > maxStaging || len(r.program.exchanges) > 0 {
 		return false
 	}
 	for _, i := range moved {

@@ -16,8 +16,11 @@ import (
 	"github.com/scree-ml/scree/internal/random"
 )
 
-// The sizes of the one head that checkTensorCores attends with: more than a tile each way.
-const checkedPositions, checkedWidth = 80, 128
+// checkedPositions is the length of the one head that checkTensorCores attends with: more than a tile.
+const checkedPositions = 80
+
+// checkedWidths each have kernels of their own.
+var checkedWidths = []int{64, 128, 256}
 
 // checkTensorCores returns the fastest way to drive them whose attention agrees with a plain loop.
 // Without a GPU their instructions can only be imitated, so a mistake in how we feed them, or
@@ -30,7 +33,10 @@ func (d *device) checkTensorCores() kernels.TensorCores {
 	for ; way > kernels.NoTensorCores; way-- {
 		gpu := d.GPU
 		gpu.TensorCores = func() kernels.TensorCores { return way }
-		err := d.checkAttention(gpu)
+		var err error
+		for i := 0; i < len(checkedWidths) && err == nil; i++ {
+			err = d.checkAttention(gpu, checkedWidths[i])
+		}
 		if err == nil {
 			break
 		}
@@ -39,15 +45,18 @@ func (d *device) checkTensorCores() kernels.TensorCores {
 	return way
 }
 
-func (d *device) checkAttention(gpu kernels.GPU) error {
+func (d *device) checkAttention(gpu kernels.GPU, width int) error {
 	const tolerance = 0.03 // of the largest element; bfloat16 gives under 0.01
 	var given [4][]float32 // q, k, v and dy
 	for i := range given {
-		for j := range checkedPositions * checkedWidth {
+		for j := range checkedPositions * width {
 			given[i] = append(given[i], 3*random.Float32(uint64(i), j)-1.5)
 		}
 	}
-	op := fused.Attention{Scale: 1 / math.Sqrt(checkedWidth), Causal: true}
+	op := fused.Attention{Scale: 1 / math.Sqrt(float64(width)), Causal: true}
+	if !gpu.AttendsFused(width) {
+		return nil
+	}
 	got, err := d.attend(gpu, op, given)
 	if err != nil {
 		return err
@@ -65,7 +74,7 @@ func (d *device) checkAttention(gpu kernels.GPU) error {
 
 // attend returns y, dq, dk and dv from the kernels for gpu.
 func (d *device) attend(gpu kernels.GPU, op fused.Attention, given [4][]float32) (results [4][]float32, err error) {
-	t := graph.Type{DType: dtype.Float32, Shape: []int{1, 1, checkedPositions, checkedWidth}}
+	t := graph.Type{DType: dtype.Float32, Shape: []int{1, 1, checkedPositions, len(given[0]) / checkedPositions}}
 	var x [4]*graph.Node
 	for i := range x {
 		x[i] = graph.NewData(t, d, &graph.Value{Layout: layout.Dense(t.Shape)}, nil)
@@ -106,18 +115,19 @@ func (d *device) attend(gpu kernels.GPU, op fused.Attention, given [4][]float32)
 func attendPlainly(scale float64, given [4][]float32) (results [4][]float64) {
 	const q, k, v, dy = 0, 1, 2, 3
 	const y, dq, dk, dv = 0, 1, 2, 3
+	width := len(given[0]) / checkedPositions
 	for i := range results {
 		results[i] = make([]float64, len(given[i]))
 	}
 	dot := func(a, i, b, j int) (sum float64) {
-		for c := range checkedWidth {
-			sum += float64(given[a][i*checkedWidth+c]) * float64(given[b][j*checkedWidth+c])
+		for c := range width {
+			sum += float64(given[a][i*width+c]) * float64(given[b][j*width+c])
 		}
 		return sum
 	}
 	addRow := func(to, i int, factor float64, from, j int) {
-		for c := range checkedWidth {
-			results[to][i*checkedWidth+c] += factor * float64(given[from][j*checkedWidth+c])
+		for c := range width {
+			results[to][i*width+c] += factor * float64(given[from][j*width+c])
 		}
 	}
 	for query := range checkedPositions {

@@ -4,18 +4,19 @@ package cuda_test
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/ebitengine/purego"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend/cuda"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/testutil"
@@ -29,7 +30,8 @@ import (
 var toolkit = os.Getenv("SCREE_TEST_TOOLKIT")
 
 var (
-	standInFolder string
+	standInFolder string // also gets each source that this run compiles
+	kernelCache   string // keeps compiled kernels, between runs if SCREE_TEST_KERNEL_CACHE is set
 	takeCount     func(which int32) int64
 	takeCompiled  func() int64
 )
@@ -60,6 +62,10 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	status := m.Run()
+	if err := checkSources(); err != nil {
+		fmt.Println("FAIL:", err)
+		status = 1
+	}
 	_ = os.RemoveAll(folder) // it is only a temporary folder
 	os.Exit(status)
 }
@@ -68,6 +74,9 @@ func installStandIn(folder string) error {
 	source, _ := filepath.Abs("testdata/standin")
 	sources, _ := filepath.Glob(filepath.Join(source, "*.cpp"))
 	library := filepath.Join(folder, "libcuda.so.1")
+	if err := openKernelCache(cmp.Or(os.Getenv("SCREE_TEST_KERNEL_CACHE"), folder), source); err != nil {
+		return err
+	}
 	flags := []string{"-std=c++17", "-O2", "-shared", "-fPIC", "-isystem", toolkit + "/include", `-DSTANDIN_SOURCE="` + source + `"`, "-o", library}
 	if output, err := exec.Command("g++", append(flags, sources...)...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building the stand-in: %w\n%s", err, output)
@@ -83,7 +92,18 @@ func installStandIn(folder string) error {
 		os.Symlink(library, filepath.Join(folder, "libnvrtc.so.12")), os.Symlink(library, filepath.Join(folder, "libcublasLt.so.12")),
 		os.Symlink(library, filepath.Join(folder, "libnccl.so.2")),
 		os.Setenv("SCREE_CUDA_PATH", folder), os.Setenv("STANDIN_VERSION", "12040"), os.Setenv("XDG_CACHE_HOME", folder),
-		os.Setenv("STANDIN_BUILD", cmp.Or(os.Getenv("STANDIN_BUILD"), folder)))
+		os.Setenv("STANDIN_BUILD", kernelCache), os.Setenv("STANDIN_SOURCES", folder))
+}
+
+// openKernelCache makes a folder for each version of what kernels are compiled with.
+func openKernelCache(root, standInSource string) error {
+	inputs, err := exec.Command("g++", "--version").Output()
+	for _, name := range []string{"block.h", "kernel.h", "nvrtc.cpp"} {
+		content, readErr := os.ReadFile(filepath.Join(standInSource, name))
+		inputs, err = append(inputs, content...), cmp.Or(err, readErr)
+	}
+	kernelCache = filepath.Join(root, fmt.Sprintf("%.8x", sha256.Sum256(inputs)))
+	return cmp.Or(err, os.MkdirAll(kernelCache, 0o777))
 }
 
 func needStandIn(t *testing.T) {
@@ -167,6 +187,58 @@ func TestProcessesMatchPyTorchOverNCCL(t *testing.T) {
 			checkAgainstPyTorch(t, output)
 		}
 	})
+}
+
+// The stand-in ends a process that captures an exchange into a graph, as uneven
+// examples would lead some processes to do and others not.
+func TestProcessesWithUnevenChatsLaunchExchangesAlike(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("STANDIN_GPUS", "2")
+	testutil.EachLauncher(t, func(t *testing.T, mpirun string) {
+		args := parityArgs(t, "train.device=cuda", "train.batch_size=1", "train.steps=12", "data.seq_len=256",
+			"data.train=../../tests/testdata/chat/alpaca.json", "data.chat_template=chatml",
+			"model.from=null", "model.type=gpt2", "model.config={n_layer: 1, n_head: 2, n_embd: 16}")
+		if log, err := testutil.Launch(t, mpirun, 2, asCommand+"=1", args...).CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, log)
+		}
+	})
+}
+
+func TestFusedAttentionFitsSmallSharedMemories(t *testing.T) {
+	needStandIn(t)
+	const t4, rtx4090 = "65536", "101376"
+	for _, c := range []struct {
+		shared   string
+		bfloat16 bool
+	}{{t4, false}, {rtx4090, false}, {rtx4090, true}} {
+		t.Setenv("STANDIN_SHARED", c.shared)
+		gpu := open(t, cuda.Config{BFloat16: c.bfloat16})
+		for _, width := range []int{64, 128} {
+			x := tensor.NewRNG(1).Normal(3, 1, 1, 70, width).Clone()
+			gradient := func(x *tensor.Tensor) *tensor.Tensor {
+				x = x.RequireGrad()
+				y := tensor.Attention(x.Index(0, 0), x.Index(0, 1), x.Index(0, 2), tensor.AttentionConfig{Causal: true})
+				return autograd.Grad(y.Square().Sum(), x)[0]
+			}
+			got, what := gradient(x.To(gpu)), fmt.Sprintf("%+v, width %d", c, width)
+			if steps := testutil.Steps(func() { testutil.Must(t, tensor.Eval(got)) }); slices.Contains(steps, "matmul") {
+				t.Errorf("%s: attention ran by its definition: %v", what, steps)
+			}
+			testutil.Close(t, what, got, gradient(x), map[bool]float64{false: 1e-5, true: 0.05}[c.bfloat16])
+		}
+	}
+}
+
+func TestAV100IsSentToCUDA12(t *testing.T) {
+	needStandIn(t)
+	t.Setenv("STANDIN_VERSION", "13000")
+	t.Setenv("STANDIN_MAJOR", "7")
+	onlyTheDriver(t)
+	if _, err := nvidia.LoadNVRTC(12, 70); err == nil {
+		t.Skip("this machine has an NVRTC of its own")
+	}
+	_, err := cuda.Open(cuda.Config{})
+	testutil.Fails(t, err, "nvidia-cuda-nvrtc-cu12")
 }
 
 func TestAKilledRunResumes(t *testing.T) {
@@ -286,43 +358,4 @@ func TestMessagesSayWhatToDo(t *testing.T) {
 	if status != 0 || !strings.Contains(log, "using the CPU, because cuda:0 (stand-in) cannot be used") || !strings.Contains(log, "pip install -U nvidia-cuda-nvrtc-cu12") {
 		t.Errorf("with no NVRTC, got status %d and %q", status, log)
 	}
-}
-
-// This file comes last, and this test last in it, so it sees every source that
-// the others made.
-func TestTheRealNVRTCCompilesEveryKernel(t *testing.T) {
-	needStandIn(t)
-	t.Setenv("SCREE_CUDA_PATH", filepath.Join(toolkit, "lib"))
-	nvrtc, err := nvidia.LoadNVRTC(13, 90)
-	testutil.Must(t, err)
-	paths, _ := filepath.Glob(filepath.Join(os.Getenv("STANDIN_BUILD"), "*.cu"))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	var seen strings.Builder
-	for i, path := range paths {
-		source, err := os.ReadFile(path)
-		testutil.Must(t, err)
-		seen.Write(source)
-		architectures := []int{75, 80, 90}
-		// A T4 has no bfloat16 attention, and generated kernels differ too little for it to need them all.
-		if text := string(source); strings.Contains(text, "bf16 Element") || strings.Contains(text, "struct Operands") && i%8 != 0 {
-			architectures = architectures[1:]
-		}
-		for _, architecture := range architectures {
-			group.Go(func() error {
-				if binary, err := nvrtc.Compile(string(source), nvidia.Options(architecture)); !strings.HasPrefix(string(binary), "\x7fELF") {
-					return fmt.Errorf("%w\n%s", err, source)
-				}
-				return nil
-			})
-		}
-	}
-	testutil.Must(t, group.Wait())
-	files, _ := filepath.Glob("internal/kernels/*.cu")
-	for _, path := range files {
-		if source, err := os.ReadFile(path); err != nil || !strings.Contains(seen.String(), string(source)) {
-			t.Errorf("no test used %s (%v)", path, err)
-		}
-	}
-	t.Logf("%d sources", len(paths))
 }

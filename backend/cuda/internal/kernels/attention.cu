@@ -18,8 +18,28 @@ struct Statistics {
   float shift, mean;  // from its log-sum-exp, and rowsum(dy∘y)
 };
 
+// A TileView takes the place of a float32 Tile that shared memory has no room for. It reads
+// global memory, and gives zeros past the edges.
+struct alignas(16) TileView {
+  const Element* first;
+  int stride, rows, width;
+
+  __device__ float one(int row, int column) const { return row < rows && column < width ? widen(first[row * stride + column]) : 0; }
+  __device__ Vector<Element, 4> four(int row, int column) const {
+    if (ALIGNED && row < rows && column < width) return load<4>(first + row * stride + column);
+    Vector<Element, 4> v = {};
+    EACH_OF(4, j) if (!ALIGNED && row < rows && column + j < width) v.at[j] = first[row * stride + column + j];
+    return v;
+  }
+};
+
+template <bool IN_PLACE> struct Held { typedef Tile Type; };
+template <> struct Held<true> { typedef TileView Type; };
+typedef Held<OWN_IN_PLACE>::Type OwnTile;
+
 template <int OWN> struct Shared {
-  Tile own[OWN][GROUPS], passing[STAGES][2];
+  OwnTile own[OWN][GROUPS];
+  Held<PASSING_IN_PLACE>::Type passing[STAGES][2];
   Statistics statistics[STAGES][TILE];
   Span spans[ROWS];
 };
@@ -36,6 +56,10 @@ DEVICE void start_tile(Tile& tile, const Heads<const Element>& from, const Eleme
     if (ALIGNED) start_copy(to, source, i * DOWN < rows && (WHOLE || column < (int)from.width));
     else EACH_OF(CHUNK, j) to[j] = i * DOWN < rows && column + j < from.width ? source[j] : Element{};
   }
+}
+
+DEVICE void start_tile(TileView& view, const Heads<const Element>& from, const Element* head, int first) {
+  if (threadIdx.x == 0) view = {head + first * from.row_stride, (int)from.row_stride, (int)from.rows - first, (int)from.width};
 }
 
 // Calls use(i, stage, start_next) for each i, once the copies that start(i, stage) began have
@@ -79,7 +103,7 @@ template <bool KEYS> struct Own {
     first_other = shared[0].first / TILE * TILE, tiles = maximum(shared[ROWS - 1].end - first_other + TILE - 1, 0) / TILE;
   }
 
-  __device__ void start_tiles(Tile (&to)[GROUPS], const Heads<const Element>& from) const {
+  __device__ void start_tiles(OwnTile (&to)[GROUPS], const Heads<const Element>& from) const {
     EACH_OF(GROUPS, g) start_tile(to[g], from, from.of(head), first + (g - group) * TILE);
   }
 

@@ -44,6 +44,9 @@ type tiling struct {
 	element              dtype.DType
 	depth, width         int
 	groups, stages, fits int // fits is how many blocks a multiprocessor is to hold
+	// Float32 tiles that shared memory has no room for are read from global memory: first
+	// the block's own, and then those that pass.
+	ownInPlace, passingInPlace bool
 }
 
 func (g GPU) tiling(kind attentionKind, q, v []int) tiling {
@@ -61,31 +64,50 @@ func (g GPU) tiling(kind attentionKind, q, v []int) tiling {
 	if t.sharedBytes() > g.SharedMemory {
 		t.stages = 1
 	}
+	t.ownInPlace = !g.BFloat16 && !t.fitsIn(g.SharedMemory)
+	t.passingInPlace = t.ownInPlace && !t.fitsIn(g.SharedMemory)
 	return t
 }
 
+// sharedBytes returns the size of attention.cu's Shared.
 func (t tiling) sharedBytes() int {
-	own, row := 2, t.width*t.element.Size()
+	const viewBytes = 32
+	owned, row := 2, t.width*t.element.Size()
 	if t.kind == forward {
-		own = 1
+		owned = 1
 	}
 	if t.element == dtype.Float32 {
 		row += 4 * tilePadding
 	}
-	return tile * ((own*t.groups+2*t.stages)*row + 8*(t.stages+t.groups))
+	own, passing := tile*row, tile*row
+	if t.ownInPlace {
+		own = viewBytes
+	}
+	if t.passingInPlace {
+		passing = viewBytes
+	}
+	return owned*t.groups*own + 2*t.stages*passing + 8*tile*(t.stages+t.groups)
+}
+
+func (t tiling) fitsIn(sharedMemory int) bool {
+	if t.element == dtype.Float32 {
+		sharedMemory -= 4 * tile * (tile + tilePadding) // the square of tile_float.cu
+	}
+	return t.sharedBytes() <= sharedMemory
+}
+
+// AttendsFused reports whether attention has kernels for heads of that width.
+func (g GPU) AttendsFused(width int) bool {
+	shape := []int{1, 1, 1, width}
+	t := g.tiling(keyAndValueGrads, shape, shape)
+	return t.depth <= maxHeadWidth && t.fitsIn(g.SharedMemory) && (!g.BFloat16 || g.TensorCores() != NoTensorCores)
 }
 
 // attentionFits reports whether the kernels can take these inputs.
 func (g GPU) attentionFits(inputs []graph.Type) bool {
 	var in fused.AttentionIn[graph.Type]
 	in = fused.Named[fused.AttentionIn[graph.Type]](inputs[:len(fused.List[graph.Type](in))]) // the gradient's inputs start with these
-	t := g.tiling(keyAndValueGrads, in.Q.Shape, in.V.Shape)
-	bytes := t.sharedBytes()
-	if !g.BFloat16 {
-		bytes += 4 * tile * (tile + tilePadding) // the square of tile_float.cu
-	}
-	return t.depth <= maxHeadWidth && bytes <= g.SharedMemory && max(in.Q.Shape[2], in.K.Shape[2]) <= maxPositions &&
-		(!g.BFloat16 || g.TensorCores() != NoTensorCores)
+	return g.AttendsFused(max(in.Q.Shape[3], in.V.Shape[3])) && max(in.Q.Shape[2], in.K.Shape[2]) <= maxPositions
 }
 
 // attend launches one of the kernels, whose parameters are the problem, the results, other heads, and params.
@@ -102,6 +124,7 @@ func (b *builder) attend(kind attentionKind, op fused.Attention, in fused.Attent
 		macro("KIND", int(kind)), typedef("Element", t.element), typedef("Out", results[0].DType), typedef("OutV", results[len(results)-1].DType),
 		macro("DEPTH", t.depth), macro("WIDTH", t.width), macro("COLUMNS", columns),
 		macro("GROUPS", t.groups), macro("STAGES", t.stages), macro("BLOCKS", t.fits),
+		macro("OWN_IN_PLACE", t.ownInPlace), macro("PASSING_IN_PLACE", t.passingInPlace),
 		macro("WARP_GROUPS", b.gpu.BFloat16 && b.gpu.TensorCores() == ByWarpGroup),
 		macro("ALIGNED", vectorFor(perAccess(t.element), slices.Concat([]operand{in.Q, in.K, in.V}, others, results)...) > 1),
 		macro("WHOLE", lastOf(in.Q.Shape) == t.width && lastOf(in.V.Shape) == t.width),

@@ -26,13 +26,14 @@ type NVRTC struct {
 }
 
 // Options returns the compiler's options for an architecture such as 90.
-// Contraction is off so that fusing operations changes no bits.
+// Contraction is off so that fusing operations changes no bits. Before 13.2, NVRTC takes
+// a generic lambda for host code unless it is told that all functions are the device's.
 func Options(architecture int) []string {
 	target := fmt.Sprint("--gpu-architecture=sm_", architecture)
 	if architecture == 90 {
 		target += "a" // with Hopper's own instructions
 	}
-	return []string{target, "--std=c++17", "--fmad=false"}
+	return []string{target, "--std=c++17", "--fmad=false", "-default-device"}
 }
 
 func (n *NVRTC) supports(architecture int) bool {

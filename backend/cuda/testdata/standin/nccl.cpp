@@ -49,6 +49,7 @@ constexpr int EVERYONE = -1;
 
 ncclResult_t collective(bool summing, const void* from, void* to, size_t count, ncclDataType_t type, int root, ncclComm* comm, cudaStream_t stream) {
   REQUIRE(open_groups == 1 && root < comm->size && (summing || type == ncclUint8));
+  REQUIRE(capture_epoch() == 0);  // NCCL wants all processes to capture a call or none, and they cannot know what the others do
   size_t bytes = count * (type == ncclUint8 ? 1 : type == ncclFloat32 ? 4 : 8);
   check_range(from, bytes), check_range(to, bytes);
   std::string call = std::to_string(summing) + " " + std::to_string(count) + " " + std::to_string(type) + " " + std::to_string(root);

@@ -1,5 +1,5 @@
-// NVRTC: builds each source with the host's compiler in the folder STANDIN_BUILD,
-// and leaves it there for the real NVRTC to check.
+// NVRTC: builds each source with the host's compiler in the folder STANDIN_BUILD, unless
+// it is there already, and leaves it in STANDIN_SOURCES for the real NVRTC to check.
 
 #include <nvrtc.h>
 #include <unistd.h>
@@ -31,12 +31,13 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) { return delete *program,
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const*) {
   compiled++;
-  std::string base = std::string(getenv("STANDIN_BUILD")) + "/" + std::to_string(std::hash<std::string>()(program->source));
-  program->library = base + ".so";
+  std::string name_of_source = "/" + std::to_string(std::hash<std::string>()(program->source));
+  std::string base = getenv("STANDIN_SOURCES") + name_of_source, own = "." + std::to_string(gettid());  // other processes may be building it too
+  std::ofstream(base + own) << program->source;
+  REQUIRE(rename((base + own).c_str(), (base + ".cu").c_str()) == 0);
+  program->library = getenv("STANDIN_BUILD") + name_of_source + ".so";
   if (access(program->library.c_str(), R_OK) == 0) return NVRTC_SUCCESS;
-  std::string partial = base + "." + std::to_string(gettid());  // other processes may be building it too
-  std::ofstream(partial) << program->source;
-  REQUIRE(rename(partial.c_str(), (base + ".cu").c_str()) == 0);
+  std::string partial = program->library + own;
 
   bool heavy = program->source.find("start_dots") != std::string::npos;
   std::string command = std::string("g++ -x c++ -std=c++17 -w -pipe -shared -fPIC -nostdlib -Wl,-Bsymbolic -fno-exceptions -fno-threadsafe-statics ") +
