@@ -1,6 +1,7 @@
 package chat
 
 import (
+	_ "embed"
 	"regexp"
 	"slices"
 	"strings"
@@ -8,9 +9,11 @@ import (
 	"github.com/scree-ml/scree/data/tokenizer"
 )
 
-// ChatML is a plain template for a base model, in the format that Qwen and SmolLM use. It has no tools.
-const ChatML = `{%- for turn in messages %}{{ '<|im_start|>' ~ turn.role ~ '\n' ~ turn.content ~ '<|im_end|>\n' }}{%- endfor %}` +
-	`{{- '<|im_start|>assistant\n' if add_generation_prompt else '' }}`
+// ChatML is a template for a model that has none, or whose own has no tools. It has the turns
+// of Qwen and SmolLM, with tools, calls and reasoning in the tags that llama.cpp knows.
+//
+//go:embed chatml.jinja
+var ChatML string
 
 // specialLooking matches how templates spell the tokens that mark turns.
 var specialLooking = regexp.MustCompile(`<\|\w+\|>|<｜[^｜\s]+｜>|<(?:start|end)_of_\w+>|\[/?(?:INST|TOOL_\w+|AVAILABLE_TOOLS|SYSTEM_PROMPT)\]`)

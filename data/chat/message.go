@@ -3,10 +3,12 @@
 package chat
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,6 +19,15 @@ const (
 	Assistant = "assistant"
 	Tool      = "tool"
 )
+
+// The fields of a message that hold an assistant's tool calls and its reasoning.
+const (
+	callsField     = "tool_calls"
+	reasoningField = "reasoning_content"
+)
+
+// reasoningFields are the names that files and templates have for reasoning.
+var reasoningFields = []string{reasoningField, "thinking", "reasoning"}
 
 // A Message is one turn of a conversation.
 type Message struct {
@@ -34,78 +45,152 @@ type Conversation struct {
 	Tools json.RawMessage
 }
 
-// roles has those that data sets use, under the names that templates know.
+// IsAnswer reports whether the message is an assistant's turn that is scored, and says something.
+func (m Message) IsAnswer() bool {
+	return m.Role == Assistant && !m.Unscored && (strings.TrimSpace(m.Content) != "" || m.hasCalls() || m.reasoning() != nil)
+}
+
+func (m Message) hasCalls() bool { return len(m.Fields[callsField]) > len("null") }
+
+func (m Message) reasoning() json.RawMessage {
+	for _, field := range reasoningFields {
+		if text := m.Fields[field]; len(text) > len(`""`) {
+			return text
+		}
+	}
+	return nil
+}
+
+// roles maps the roles that data sets use to the names that templates know.
 var roles = map[string]string{
-	System: System, User: User, Assistant: Assistant, Tool: Tool, "developer": "developer", "ipython": "ipython", "function": "function",
+	System: System, User: User, Assistant: Assistant, Tool: Tool, "developer": "developer", "ipython": "ipython",
 	"human": User, "gpt": Assistant, "chatgpt": Assistant, "model": Assistant, "bot": Assistant,
-	"function_call": Assistant, "observation": Tool,
+	"function_call": Assistant, "observation": Tool, "function": Tool,
 }
 
 // UnmarshalJSON takes role and content, or ShareGPT's from and value. Content may be a list of
-// text parts. A field that is null counts as absent, and a weight of 0 sets Unscored.
+// parts: text, reasoning and tool calls. A field that is null counts as absent, and a weight or
+// loss_weight of 0 sets Unscored.
 func (m *Message) UnmarshalJSON(data []byte) error {
 	var stored map[string]json.RawMessage
 	if json.Unmarshal(data, &stored) != nil || stored == nil {
 		return fmt.Errorf("a message is an object with a role and content, not %.40s", data)
 	}
-	*m = Message{Fields: make(map[string]json.RawMessage)}
+	*m = Message{}
 	var role string
 	var content json.RawMessage
+	var calls []json.RawMessage
+	weight := 1.0
 	for key, value := range stored {
+		var err error
 		switch name := strings.ToLower(key); {
 		case string(value) == "null":
 		case name == "role" || name == "from":
 			_ = json.Unmarshal(value, &role) // anything but a string is no role
 		case name == "content" || name == "value":
 			content = value
-		case name == "weight":
-			m.Unscored = strings.Trim(string(value), "0.") == ""
+		case name == "weight" || name == "loss_weight":
+			weight, err = weightOf(value)
+		case name == callsField || name == "function_call":
+			calls, err = appendCalls(calls, value)
 		default:
-			m.Fields[key] = value
+			m.setField(key, value)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", key, err)
 		}
 	}
 	role = strings.ToLower(strings.TrimSpace(role))
-	if m.Role = roles[role]; m.Role == "" {
-		return fmt.Errorf("the role %q is not system, user, assistant or tool", role)
+	m.Role, m.Unscored = roles[role], weight == 0
+	var err error
+	switch {
+	case m.Role == "":
+		err = fmt.Errorf("the role %q is not system, user, assistant or tool", role)
+	case content == nil && calls == nil:
+		err = fmt.Errorf("a message of the %s has no content", m.Role)
+	case role == "function_call":
+		calls, err = appendCalls(calls, content)
+	case content != nil:
+		calls, err = m.setContent(content, calls)
 	}
-	if content == nil && m.Fields["tool_calls"] == nil {
-		return fmt.Errorf("a message of the %s has no content", m.Role)
+	if len(calls) > 0 {
+		list, _ := json.Marshal(calls) // each is valid
+		m.setField(callsField, list)
 	}
-	if err := m.setContent(content); err != nil || role != "function_call" {
-		return err
-	}
-	return m.makeCalls()
+	return err
 }
 
-func (m *Message) setContent(content json.RawMessage) error {
-	var parts []struct{ Type, Text string }
+func (m *Message) setField(key string, value json.RawMessage) {
+	if m.Fields == nil {
+		m.Fields = make(map[string]json.RawMessage)
+	}
+	m.Fields[key] = value
+}
+
+func weightOf(value json.RawMessage) (float64, error) {
+	text := cmp.Or(map[string]string{"false": "0", "true": "1"}[string(value)], strings.Trim(string(value), `"`))
+	weight, err := strconv.ParseFloat(text, 64)
+	if err != nil || weight != 0 && weight != 1 {
+		return 0, fmt.Errorf("%.20s is not 0 or 1; a turn is either scored or not", value)
+	}
+	return weight, nil
+}
+
+// setContent takes text or a list of parts, and adds the parts that are tool calls to calls.
+func (m *Message) setContent(content json.RawMessage, calls []json.RawMessage) (_ []json.RawMessage, err error) {
+	var parts []struct {
+		Type                  string
+		Text, Value, Thinking json.RawMessage
+	}
 	switch {
-	case content == nil || json.Unmarshal(content, &m.Content) == nil:
+	case content[0] == '"':
+		return calls, json.Unmarshal(content, &m.Content)
 	case content[0] != '[' && content[0] != '{': // a number or a truth value
 		m.Content = string(content)
+	case m.Role == Tool && (json.Unmarshal(content, &parts) != nil || len(parts) == 0 || parts[0].Type != "text"): // a result as data
+		m.Content, parts = string(content), nil
 	case json.Unmarshal(content, &parts) != nil:
-		return fmt.Errorf("content is text or a list of text parts, not %.40s", content)
+		return nil, fmt.Errorf("content is text or a list of parts, not %.40s", content)
 	}
+	reasoning := ""
 	for _, part := range parts {
-		if part.Type != "text" {
-			return fmt.Errorf("content has a part of type %q, and only text is supported", part.Type)
+		var text string
+		values := slices.DeleteFunc([]json.RawMessage{part.Text, part.Value, part.Thinking}, func(v json.RawMessage) bool { return v == nil || string(v) == "null" })
+		switch kind := strings.ToLower(part.Type); {
+		case kind == "tool_call" && len(values) == 1:
+			calls, err = appendCalls(calls, values[0])
+		case !slices.Contains([]string{"text", "input_text", "output_text", "reasoning", "thinking"}, kind):
+			err = fmt.Errorf("content has a part of type %q, and only text, reasoning and tool_call are supported", part.Type)
+		case len(values) != 1 || json.Unmarshal(values[0], &text) != nil:
+			err = fmt.Errorf(`a part of type %q needs one string, under "text" or "value"`, part.Type)
+		case strings.HasSuffix(kind, "text"):
+			m.Content += text
+		default:
+			reasoning += text
 		}
-		m.Content += part.Text
+		if err != nil {
+			return nil, err
+		}
 	}
-	return nil
+	if reasoning != "" {
+		encoded, _ := json.Marshal(reasoning) // a string cannot fail
+		m.setField(reasoningField, encoded)
+	}
+	return calls, nil
 }
 
-// makeCalls turns ShareGPT's function_call, whose text is one call or a list of them, into tool_calls.
-func (m *Message) makeCalls() error {
-	calls := []json.RawMessage{json.RawMessage(m.Content)}
-	if !json.Valid(calls[0]) {
-		return errors.New("the value of a function_call is not JSON")
+// appendCalls adds one call or a list of them, which may be JSON within a string.
+func appendCalls(calls []json.RawMessage, value json.RawMessage) ([]json.RawMessage, error) {
+	var text string
+	if json.Unmarshal(value, &text) == nil {
+		value = json.RawMessage(cmp.Or(strings.TrimSpace(text), "[]"))
 	}
-	_ = json.Unmarshal(slices.Clone(calls[0]), &calls) // if it is a list
-	var wrapped []string
-	for _, call := range calls {
-		wrapped = append(wrapped, fmt.Sprintf(`{"type": "function", "function": %s}`, call))
+	var more []json.RawMessage
+	if value[0] == '{' {
+		value = fmt.Appendf(nil, "[%s]", value)
 	}
-	m.Content, m.Fields["tool_calls"] = "", json.RawMessage("["+strings.Join(wrapped, ", ")+"]")
-	return nil
+	if json.Unmarshal(value, &more) != nil {
+		return nil, errors.New("a tool call is not JSON")
+	}
+	return append(calls, more...), nil
 }

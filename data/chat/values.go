@@ -1,166 +1,133 @@
 package chat
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 
-	"github.com/ardanlabs/jinja"
+	"github.com/scree-ml/scree/data/chat/internal/jinja"
 )
 
-// valueOf reads JSON as Python does: keys keep their order, and 1.0 is not 1.
-func valueOf(data json.RawMessage) (jinja.Value, error) {
-	if !json.Valid(data) {
-		return jinja.None(), fmt.Errorf("%.40s is not JSON", data)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	return nextValue(decoder), nil
+// A dialect is the form in which a template takes messages.
+type dialect struct {
+	contentParts  bool   // content is a list of parts, as for templates that take images
+	omitsContent  bool   // a message with only tool calls has no content
+	textArguments bool   // a call's arguments are JSON in a string
+	reasoning     string // the field that it reads reasoning from, or "" if it has none
 }
 
-func nextValue(d *json.Decoder) jinja.Value {
-	token, _ := d.Token() // the text is valid
-	switch token := token.(type) {
-	case json.Number:
-		if n, err := token.Int64(); err == nil {
-			return jinja.NewInt(n)
-		}
-		x, _ := token.Float64() // what is too large is infinite
-		return jinja.NewFloat(x)
-	case json.Delim:
-		dict, list := jinja.NewDict(), []jinja.Value(nil)
-		for d.More() {
-			if item := nextValue(d); token == '{' {
-				dict.AsDict().Set(item.AsString(), nextValue(d))
-			} else {
-				list = append(list, item)
-			}
-		}
-		if _, _ = d.Token(); token == '{' {
-			return dict
-		}
-		return jinja.NewList(list)
-	}
-	return jinja.FromGoValue(token)
+// values are a conversation as a template takes it.
+type values struct {
+	messages []any
+	tools    any // nil, or a list that is not empty
 }
 
-func (m Message) value() (jinja.Value, error) {
-	v := jinja.NewDict()
-	v.AsDict().Set("role", jinja.NewString(m.Role))
-	v.AsDict().Set("content", jinja.NewString(m.Content))
-	for _, key := range slices.Sorted(maps.Keys(m.Fields)) {
-		field, err := valueOf(m.Fields[key])
+// valuesOf passes each string of the conversation through escape.
+func (d dialect) valuesOf(c Conversation, escape func(string) string) (v values, err error) {
+	for i, m := range c.Messages {
+		value, err := d.message(m, escape)
 		if err != nil {
-			return v, fmt.Errorf("%s: %w", key, err)
+			return v, fmt.Errorf("message %d: %w", i+1, err)
 		}
-		v.AsDict().Set(key, field)
+		v.messages = append(v.messages, value)
+	}
+	if c.Tools == nil {
+		return v, nil
+	}
+	tools, err := jinja.Parse(c.Tools, escape)
+	list, isList := tools.(*jinja.List)
+	if err != nil || tools != nil && !isList {
+		return v, fmt.Errorf("tools is a list of schemas, not %.40s", c.Tools)
+	}
+	if isList && len(list.Items) > 0 {
+		for i, tool := range list.Items {
+			list.Items[i], _ = wrapped(tool)
+		}
+		v.tools = list
 	}
 	return v, nil
 }
 
-// A dumper is Python's json.dumps, which is transformers' tojson filter. The library's
-// own sorts the keys when it indents, and so gives other ids for a tool's schema.
-type dumper struct {
-	strings.Builder
-	indent, comma, colon string
-	multiline, ascii     bool
-	sorted               bool
+func (d dialect) message(m Message, escape func(string) string) (*jinja.Dict, error) {
+	value := new(jinja.Dict)
+	value.Set("role", m.Role)
+	if m.Content != "" || !m.hasCalls() || !d.omitsContent {
+		value.Set("content", d.content(escape(m.Content)))
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.Fields)) {
+		field, err := jinja.Parse(m.Fields[key], escape)
+		if err == nil && key == callsField {
+			err = d.normalizeCalls(field, escape)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		if slices.Contains(reasoningFields, key) && d.reasoning != "" {
+			key = d.reasoning
+		}
+		value.Set(key, field)
+	}
+	return value, nil
 }
 
-func toJSON(args []jinja.Value, options map[string]jinja.Value) (jinja.Value, error) {
-	d := dumper{comma: ", ", colon: ": ", ascii: options["ensure_ascii"].IsTruthy(), sorted: options["sort_keys"].IsTruthy()}
-	if indent := options["indent"]; indent.IsInt() {
-		d.multiline, d.comma, d.indent = true, ",", strings.Repeat(" ", int(min(max(indent.AsInt(), 0), 64)))
+func (d dialect) content(text string) any {
+	if !d.contentParts {
+		return text
 	}
-	if pair := options["separators"]; pair.IsList() {
-		d.comma, d.colon = pair.AsList().Get(0).AsString(), pair.AsList().Get(1).AsString()
-	}
-	err := d.value(args[0], 0)
-	return jinja.NewString(d.String()), err
+	part := new(jinja.Dict)
+	part.Set("type", "text")
+	part.Set("text", text)
+	return &jinja.List{Items: []any{part}}
 }
 
-func (d *dumper) value(v jinja.Value, depth int) error {
-	const maxDepth = 200
-	switch {
-	case depth > maxDepth || v.IsUndefined() || v.IsCallable():
-		return errors.New("tojson is given something that is undefined, or no data")
-	case v.IsString():
-		d.quote(v.AsString())
-	case v.IsNone():
-		d.WriteString("null")
-	case v.IsFloat():
-		d.float(v.AsFloat())
-	case v.IsList():
-		return d.container("[]", nil, v.AsList().Items, depth)
-	case v.IsDict():
-		keys, items := v.AsDict().OrderedKeys(), []jinja.Value(nil)
-		if d.sorted {
-			keys = slices.Sorted(slices.Values(keys))
-		}
-		for _, key := range keys {
-			items = append(items, v.AsDict().Data[key])
-		}
-		return d.container("{}", keys, items, depth)
-	default:
-		d.WriteString(strings.ToLower(v.String()))
+// wrapped gives a tool or a call OpenAI's form, {"type": "function", "function": …}, which
+// ShareGPT's files leave out. It also returns the function, or nil if there is none.
+func wrapped(item any) (whole any, function *jinja.Dict) {
+	dict, isDict := item.(*jinja.Dict)
+	if !isDict {
+		return item, nil
 	}
-	return nil
+	if function, ok := dict.Get("function").(*jinja.Dict); ok || dict.Get("name") == nil {
+		return item, function
+	}
+	wrapper := new(jinja.Dict)
+	wrapper.Set("type", "function")
+	wrapper.Set("function", dict)
+	return wrapper, dict
 }
 
-func (d *dumper) container(brackets string, keys []string, items []jinja.Value, depth int) error {
-	newline := func(depth int) {
-		if d.multiline && len(items) > 0 {
-			d.WriteString("\n" + strings.Repeat(d.indent, depth))
-		}
+// normalizeCalls gives each call's arguments the form that the template takes. OpenAI's files
+// have JSON in a string, which most templates would encode a second time.
+func (d dialect) normalizeCalls(field any, escape func(string) string) (err error) {
+	calls, isList := field.(*jinja.List)
+	if !isList {
+		return errors.New("it is not a list")
 	}
-	d.WriteByte(brackets[0])
-	for i, item := range items {
-		if i > 0 {
-			d.WriteString(d.comma)
+	for i, call := range calls.Items {
+		var function *jinja.Dict
+		calls.Items[i], function = wrapped(call)
+		if function == nil || function.Get("name") == nil {
+			return errors.New("a call needs the name of a function")
 		}
-		if newline(depth + 1); keys != nil {
-			d.quote(keys[i])
-			d.WriteString(d.colon)
-		}
-		if err := d.value(item, depth+1); err != nil {
-			return err
-		}
-	}
-	newline(depth)
-	d.WriteByte(brackets[1])
-	return nil
-}
-
-func (d *dumper) float(x float64) {
-	text := strconv.FormatFloat(x, 'f', -1, 64)
-	if size := math.Abs(x); size >= 1e16 || size < 1e-4 && x != 0 {
-		text = strconv.FormatFloat(x, 'e', -1, 64)
-	} else if !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	d.WriteString(text)
-}
-
-func (d *dumper) quote(s string) {
-	d.WriteByte('"')
-	for _, char := range s {
-		switch i := strings.IndexRune("\"\\\n\r\t\b\f", char); {
-		case i >= 0:
-			d.WriteString(`\` + `"\nrtbf`[i:i+1])
-		case char < ' ' || d.ascii && char > '~':
-			for _, unit := range utf16.AppendRune(nil, char) {
-				_, _ = fmt.Fprintf(d, `\u%04x`, unit) // it only fills a buffer
+		arguments := function.Get("arguments")
+		text, isText := arguments.(string)
+		switch {
+		case arguments == nil || isText && strings.TrimSpace(text) == "":
+			arguments = new(jinja.Dict)
+		case isText:
+			plain, _ := stripMarks(text)
+			if arguments, err = jinja.Parse([]byte(plain), escape); err != nil {
+				return fmt.Errorf("the arguments of %v: %w", function.Get("name"), err)
 			}
-		default:
-			d.WriteRune(char)
 		}
+		if d.textArguments {
+			if arguments, err = jinja.Dump(arguments); err != nil {
+				return err
+			}
+		}
+		function.Set("arguments", arguments)
 	}
-	d.WriteByte('"')
+	return nil
 }

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -83,7 +84,8 @@ func (t *Tokenizer) addTokens(tokens []addedToken) error {
 }
 
 // cut calls found with each of f's tokens in the text, and between with the text around them.
-func (a *addedTokens) cut(f *finder, text Text, found func(id int32, matched Text), between func(Text) error) error {
+// It skips a token that spans one of the literals.
+func (a *addedTokens) cut(f *finder, text Text, literals []int, found func(id int32, matched Text), between func(Text) error) error {
 	s, done := text.String, 0
 	for at := 0; at < len(s); at++ {
 		if !f.starts[s[at]] {
@@ -95,7 +97,10 @@ func (a *addedTokens) cut(f *finder, text Text, found func(id int32, matched Tex
 		}
 		token, start, end := a.byID[id], at, at+length
 		at = end - 1
-		if token.Special && a.splitSpecial || token.SingleWord && isInWord(s[:start], s[end:]) {
+		span := text.original(Span{int32(start), int32(end)})
+		next, _ := slices.BinarySearch(literals, int(span.Start)+1)
+		isLiteral := next < len(literals) && literals[next] < int(span.End)
+		if isLiteral || token.Special && a.splitSpecial || token.SingleWord && isInWord(s[:start], s[end:]) {
 			continue
 		}
 		if token.LStrip {

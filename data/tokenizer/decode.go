@@ -23,6 +23,9 @@ func (t *Tokenizer) IsAdded(id int32) bool {
 	return ok
 }
 
+// AddedText returns how an added token is typed.
+func (t *Tokenizer) AddedText(id int32) string { return t.added.byID[id].Content }
+
 // IsSpecial reports whether an id is that of an added token that is no part of a text's meaning.
 func (t *Tokenizer) IsSpecial(id int32) bool { return t.added.byID[id].Special }
 

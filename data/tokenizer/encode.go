@@ -17,7 +17,7 @@ func (t *Tokenizer) Encode(text string) (ids []int32, err error) {
 		s := t.NewStream()
 		return s.advance(text, true)
 	}
-	err = t.walk(text, func(token Token, _ int, _ string) { ids = append(ids, token.ID) })
+	err = t.walk(text, nil, func(token Token, _ int, _ string) { ids = append(ids, token.ID) })
 	return ids, err
 }
 
@@ -65,7 +65,7 @@ const maxStretch = 16 << 20
 
 // walk passes a text through the first three stages. It gives emit each token with its bytes in
 // the text, the number of its word and, for an added token, all that it took in.
-func (t *Tokenizer) walk(text string, emit func(token Token, word int, matched string)) error {
+func (t *Tokenizer) walk(text string, literals []int, emit func(token Token, word int, matched string)) error {
 	if len(text) > maxStretch {
 		return fmt.Errorf("more than %d MiB of text would have to be tokenized in one piece, from %.40q on", maxStretch>>20, text)
 	}
@@ -86,12 +86,12 @@ func (t *Tokenizer) walk(text string, emit func(token Token, word int, matched s
 		}
 		return err
 	}
-	return t.added.cut(&t.added.raw, NewText(text), found, func(piece Text) error {
+	return t.added.cut(&t.added.raw, NewText(text), literals, found, func(piece Text) error {
 		piece, err := t.stages.Normalizer.Normalize(piece)
 		if err != nil {
 			return err
 		}
-		return t.added.cut(&t.added.normalized, piece, found, tokenize)
+		return t.added.cut(&t.added.normalized, piece, literals, found, tokenize)
 	})
 }
 

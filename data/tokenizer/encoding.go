@@ -37,6 +37,8 @@ type Options struct {
 	MaxLength int
 	// Bare leaves out the special tokens that the post-processor adds.
 	Bare bool
+	// Literals are places in a single text, in ascending order. An added token that spans one is ordinary text.
+	Literals []int
 }
 
 // Tokenize returns the input for one text, or for a pair.
@@ -46,7 +48,7 @@ func (t *Tokenizer) Tokenize(options Options, texts ...string) (Encoding, error)
 	}
 	sequences := make([]Encoding, len(texts))
 	for i, text := range texts {
-		if err := t.extend(&sequences[i], i, text, none); err != nil {
+		if err := t.extend(&sequences[i], i, text, none, options.Literals); err != nil {
 			return Encoding{}, err
 		}
 	}
@@ -57,7 +59,7 @@ func (t *Tokenizer) Tokenize(options Options, texts ...string) (Encoding, error)
 func (t *Tokenizer) TokenizeWords(options Options, words []string) (Encoding, error) {
 	sequences := make([]Encoding, 1)
 	for i, word := range words {
-		if err := t.extend(&sequences[0], 0, word, i); err != nil {
+		if err := t.extend(&sequences[0], 0, word, i, nil); err != nil {
 			return Encoding{}, err
 		}
 	}
@@ -65,8 +67,8 @@ func (t *Tokenizer) TokenizeWords(options Options, words []string) (Encoding, er
 }
 
 // extend adds a text's tokens. They all get the given word, unless that is none.
-func (t *Tokenizer) extend(e *Encoding, sequence int, text string, given int) error {
-	return t.walk(text, func(token Token, word int, matched string) {
+func (t *Tokenizer) extend(e *Encoding, sequence int, text string, given int, literals []int) error {
+	return t.walk(text, literals, func(token Token, word int, matched string) {
 		if given != none {
 			word = given
 		}

@@ -89,7 +89,7 @@ func (s *Stream) encode(start, end int) (w window, err error) {
 	}
 	w = window{start: align(start), end: align(end)}
 	w.tokens = make([]Token, 0, (w.end-w.start)/3)
-	err = s.t.walk(s.text[w.start:w.end], func(token Token, _ int, _ string) { w.tokens = append(w.tokens, token) })
+	err = s.t.walk(s.text[w.start:w.end], nil, func(token Token, _ int, _ string) { w.tokens = append(w.tokens, token) })
 	return w, err
 }
 
