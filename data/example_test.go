@@ -7,19 +7,11 @@ import (
 )
 
 func ExampleLoader() {
-	tokenizer := data.ByteTokenizer()
-	tokens, err := tokenizer.Encode("loose stones")
-	if err != nil {
-		panic(err)
-	}
-	loader := data.Loader[data.Sequence]{Dataset: data.Windows{Tokens: tokens, Length: 5}, BatchSize: 1}
+	loader := data.Loader[string]{Dataset: data.Slice[string]{"sand", "gravel", "cobble"}, BatchSize: 2}
 	for batch, err := range loader.Epoch() {
-		if err != nil {
-			panic(err)
-		}
-		fmt.Printf("%q → %q\n", tokenizer.Decode(batch[0].Inputs), tokenizer.Decode(batch[0].Targets))
+		fmt.Println(batch, err)
 	}
 	// Output:
-	// "loose" → "oose "
-	// " ston" → "stone"
+	// [sand gravel] <nil>
+	// [cobble] <nil>
 }

@@ -1,5 +1,5 @@
-// Package data provides datasets, a loader that batches them, and the
-// tokenizers and token windows that language models train on.
+// Package data provides datasets, and a loader that batches them. Below it, table reads files,
+// tokenizer, chat and image prepare what they hold, and examples makes datasets of them.
 package data
 
 import (
@@ -43,26 +43,13 @@ type Loader[T any] struct {
 	// Processes, if not nil, each get BatchSize examples of every batch, in the
 	// order of their ranks. Position then counts the examples of all.
 	Processes *dist.Group
-	// Transformer, if not nil, is called on all the examples of a batch at once, for slow work such as decoding images.
+	// Transform, if not nil, is called on all the examples of a batch at once, for slow work such as decoding images.
 	// Its random numbers depend only on Seed and on the example's place among all that are handed out.
-	Transformer Transformer[T]
+	Transform func(example T, random *rand.Rand) (T, error)
 }
 
-// A Transformer changes an example on its way into a batch.
-type Transformer[T any] interface {
-	Transform(example T, random *rand.Rand) (T, error)
-}
-
-// TransformFunc makes a Transformer of a function.
-type TransformFunc[T any] func(example T, random *rand.Rand) (T, error)
-
-// Transform calls f.
-func (f TransformFunc[T]) Transform(example T, random *rand.Rand) (T, error) {
-	return f(example, random)
-}
-
-// Epoch yields the rest of the current epoch. Its last batch may be short,
-// and some processes may get none of it, so they must train from Forever.
+// Epoch yields the rest of the current epoch. Its last batch may be short. Processes
+// share that evenly, and all get as many batches, for which the last may be a little long.
 func (l *Loader[T]) Epoch() iter.Seq2[[]T, error] { return l.batches(pace{}) }
 
 // Forever yields full batches without end, running on from one epoch into the next.
@@ -90,6 +77,10 @@ func (l *Loader[T]) batches(p pace) iter.Seq2[[]T, error] {
 	return func(yield func([]T, error) bool) {
 		if l.Dataset == nil || l.Dataset.Len() == 0 || l.BatchSize <= 0 || l.Position < 0 {
 			yield(nil, errors.New("a loader needs examples, a positive batch size and a position that is not negative"))
+			return
+		}
+		if !p.forever && l.Dataset.Len() < l.Processes.Size() {
+			yield(nil, errors.New("there are fewer examples than processes"))
 			return
 		}
 		ready, stop := make(chan loaded[T]), make(chan struct{})
@@ -123,8 +114,14 @@ func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan st
 		case end >= epochEnd && (!p.forever || p.perUpdate > 0):
 			end, more = epochEnd, p.forever
 		}
+		last := min(first+l.BatchSize, end)
+		if count, epochEnd := l.Processes.Size(), (l.Position/size+1)*size; !p.forever && epochEnd-end < count {
+			end, more = epochEnd, false
+			share := func(rank int) int { return l.Position + ((end-l.Position)*rank+count-1)/count }
+			first, last = share(l.Processes.Rank()), share(l.Processes.Rank()+1)
+		}
 		next := loaded[T]{position: end}
-		for at := first; at < min(first+l.BatchSize, end) && next.err == nil; at++ {
+		for at := first; at < last && next.err == nil; at++ {
 			i := at % size
 			if l.Shuffle {
 				i = shuffled(i, size, random.Bits(random.Bits(l.Seed, 0), at/size))
@@ -132,7 +129,7 @@ func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan st
 			example, err := l.Dataset.At(i)
 			next.batch, next.err = append(next.batch, example), err
 		}
-		if l.Transformer != nil && next.err == nil {
+		if l.Transform != nil && next.err == nil {
 			next.err = l.transform(next.batch, first)
 		}
 		l.Position, more = end, more && next.err == nil
@@ -146,7 +143,7 @@ func prefetch[T any](l Loader[T], p pace, ready chan<- loaded[T], stop <-chan st
 
 func (l *Loader[T]) transform(batch []T, first int) error {
 	return parallel.Each(len(batch), func(i int) (err error) {
-		batch[i], err = l.Transformer.Transform(batch[i], rand.New(rand.NewPCG(random.Bits(l.Seed, 1), random.Bits(l.Seed, 2+first+i))))
+		batch[i], err = l.Transform(batch[i], rand.New(rand.NewPCG(random.Bits(l.Seed, 1), random.Bits(l.Seed, 2+first+i))))
 		return err
 	})
 }

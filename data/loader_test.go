@@ -3,7 +3,6 @@ package data
 import (
 	"errors"
 	"iter"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"testing"
@@ -71,20 +70,6 @@ func TestAFaultEndsTheBatches(t *testing.T) {
 	}
 	if len(faults) != 1 || faults[0] == nil {
 		t.Errorf("got %v", faults)
-	}
-}
-
-func TestFoldersAndGlobs(t *testing.T) {
-	folder := t.TempDir()
-	for _, name := range []string{"b.txt", "a.txt", "sub/c.md", ".hidden", ".git/d"} {
-		testutil.WriteFile(t, folder, name, name)
-	}
-	files, err := FindFiles(t.Context(), "", folder, filepath.Join(folder, "*.txt"))
-	testutil.Must(t, err)
-	corpus, err := files.Tokenize(t.Context(), ByteTokenizer(), PairConfig{})
-	testutil.Must(t, err)
-	if got, want := ByteTokenizer().Decode(corpus.Tokens), "a.txtb.txtsub/c.mda.txtb.txt"; got != want {
-		t.Errorf("read %q, want %q", got, want)
 	}
 }
 

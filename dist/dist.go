@@ -8,6 +8,7 @@ package dist
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -70,6 +71,21 @@ func (g *Group) Broadcast(root int, tensors ...*tensor.Tensor) ([]*tensor.Tensor
 		return nil, fmt.Errorf("broadcast: there is no process %d among %d", root, g.Size())
 	}
 	return g.exchange(peers.Broadcast, root, tensors)
+}
+
+// Gather returns the value of every process, in the order of their ranks. Values travel by package gob.
+func Gather[T any](g *Group, value T) ([]T, error) { return peers.GatherValues(g.peers(), value) }
+
+// Stopped returns an error in every process once the context of any has ended, so that they can stop together.
+func (g *Group) Stopped(ctx context.Context) error {
+	own, ended := ctx.Err(), []float64{0}
+	if own != nil {
+		ended[0] = 1
+	}
+	if err := g.peers().Sum(ended); err != nil || ended[0] == 0 {
+		return err
+	}
+	return cmp.Or(own, context.Canceled)
 }
 
 func (g *Group) exchange(kind peers.Kind, root int, tensors []*tensor.Tensor) ([]*tensor.Tensor, error) {

@@ -11,7 +11,7 @@ import (
 // maxLabels is the most outputs that a head can have.
 const maxLabels = 1 << 20
 
-// Labels returns the name of each output of a [Network]'s head. Those that the config does not name are LABEL_0 and so on.
+// Labels returns the name of each output of a classifier's head. Outputs that the config does not name are LABEL_0 and so on.
 func (c Config) Labels() ([]string, error) {
 	var fields struct {
 		Names     map[int]string `json:"id2label"`

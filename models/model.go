@@ -1,139 +1,122 @@
-// Package models holds what pretrained models share: reading and writing Hugging Face folders,
-// fetching them from the hub, and generating text. A [Model] is a causal language model,
-// and a [Network] classifies, tags or embeds.
-//
-// A family of models is a package that calls [Register]. Import it for that:
-//
-//	import _ "github.com/scree-ml/scree/models/gpt2"
+// Package models is what every model has in common: the [Model] interface, its config, and the
+// registry of families. Package pretrained loads and saves models, and package generate samples from them.
 package models
 
 import (
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
-
-	"github.com/scree-ml/scree/internal/suggest"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )
 
-// A Model is a causal language model, and an [nn.Module] whose variables have
-// the names of its checkpoints.
+// A Model is a body and a head. It is also an [nn.Module], whose variables have the names of its checkpoints.
 type Model interface {
-	// Hidden maps tokens, [batch, positions], to [batch, positions, width]. They
-	// follow what is in the cache, which may be nil.
-	Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor
-	// Logits maps [..., width] to [..., vocabulary].
-	Logits(hidden *tensor.Tensor) *tensor.Tensor
-	// Info describes the model.
+	// Forward runs the body.
+	Forward(in Inputs) Outputs
+	// Head maps the body's hidden states to logits.
+	Head() Head
 	Info() Info
 }
 
-// Info describes a model.
+// Inputs is what a body takes.
+type Inputs struct {
+	// IDs are the tokens, [batch, positions].
+	IDs *tensor.Tensor
+	// Positions has the shape of IDs. If it is nil, each row counts on from the cache, or from 0.
+	Positions *tensor.Tensor
+	// Segments, if not nil, has the shape of IDs. Each run of equal numbers is an example of its
+	// own, which must see no other. Training packs its examples in this way.
+	Segments *tensor.Tensor
+	// Types, if not nil, has the shape of IDs. It is 1 in the second text of a pair.
+	Types *tensor.Tensor
+	// Mask, if not nil, is a Bool [batch, positions, positions] that is false where a position may
+	// not see another. A model gets one only within its [Info.MaskLimit].
+	Mask *tensor.Tensor
+	// Cache, if not nil, holds the positions before these. It does not go with Segments or Mask.
+	// A model that keeps nothing in it is given the whole text for each token.
+	Cache *nn.Cache
+	// Pixels are images, [batch, channels, height, width].
+	Pixels *tensor.Tensor
+	// Picked, if not nil, lists the only tokens that are wanted, counted along one row after
+	// another. A model may save work by returning only their states; see [Picked].
+	Picked *tensor.Tensor
+}
+
+// Outputs is what a body gives.
+type Outputs struct {
+	// Hidden is [batch, positions, width], or [count, width] for images and for picked tokens.
+	Hidden *tensor.Tensor
+	// Losses are scalars that training adds to the task's loss, such as a router's.
+	Losses map[string]*tensor.Tensor
+}
+
+// PositionIDs returns Positions or, if that is nil, what it stands for.
+func (in Inputs) PositionIDs() *tensor.Tensor {
+	if in.Positions != nil {
+		return in.Positions
+	}
+	return in.Cache.Positions(in.IDs.Dim(1))
+}
+
+// Picked returns the states of in.Picked, or of all tokens if that is nil, as [count, width].
+// It takes hidden states of which the model may already have picked.
+func Picked(hidden *tensor.Tensor, in Inputs) *tensor.Tensor {
+	switch {
+	case hidden.Rank() == 2:
+		return hidden
+	case in.Picked == nil:
+		return hidden.Flatten(0, 1)
+	}
+	return hidden.Flatten(0, 1).IndexSelect(0, in.Picked)
+}
+
+// A Head is the layers that map hidden states to logits. A model that embeds has none.
+type Head []nn.Layer
+
+// Forward maps [..., width] to [..., outputs].
+func (h Head) Forward(hidden *tensor.Tensor) *tensor.Tensor { return nn.Sequential(h).Forward(hidden) }
+
+// CrossEntropy is [nn.CrossEntropy] of the logits. If the last layer is linear, they are never held whole.
+func (h Head) CrossEntropy(hidden, targets *tensor.Tensor) *tensor.Tensor {
+	if last := len(h) - 1; last >= 0 {
+		if linear, ok := h[last].(*nn.Linear); ok {
+			return linear.CrossEntropy(h[:last].Forward(hidden), targets)
+		}
+	}
+	return nn.CrossEntropy(h.Forward(hidden), targets)
+}
+
+// A Kind says what a model's head is for. Its value is the ending of such architectures in transformers.
+type Kind string
+
+// The kinds. A model that classifies images is a SequenceClassifier.
+const (
+	LanguageModel      Kind = "ForCausalLM"
+	SequenceClassifier Kind = "ForSequenceClassification"
+	TokenClassifier    Kind = "ForTokenClassification"
+	Embedder           Kind = "Model"
+)
+
+// Info describes a model. A language model needs only the first three fields.
 type Info struct {
-	Vocabulary int
-	Positions  int // the longest sequence that it takes
+	// Config is its config.json, with every field that the model depends on.
+	Config Config
+	// Vocabulary and Positions are the number of its tokens and its longest sequence. Both are 0 for images.
+	Vocabulary, Positions int
+
+	// Width is that of the hidden states, and HeadWidth that of attention's heads, or 0.
+	Width, HeadWidth int
+	// MaskLimit is the longest sequence that accepts a custom mask; at most the sliding window.
+	MaskLimit int
 	// Recache, if not 0, is a length past which positions are encoded otherwise, so that
 	// what was cached of a shorter text must be computed again.
 	Recache int
-	// Config is its config.json, with every field that the model depends on.
-	Config Config
-}
 
-// A Family is one model_type of Hugging Face.
-type Family struct {
-	Type string
-	// New returns a model with random weights. It must refuse by name any field
-	// that changes the maths and that it cannot honour.
-	New func(config Config) (Model, error)
-	// NewNetwork is New for a family that is no language model. A language model that has [Parts] needs none.
-	NewNetwork func(config Config, head Head) (*Network, error)
-	// Fields are those that a user may set even if config.json lacks them.
-	Fields []string
-	// Normalize, if not nil, returns a copy of some fields with each under its one name. It is
-	// applied to config.json and to a user's overrides, so that those replace what they mean to.
-	Normalize func(fields Config) Config
-	// Rename, if not nil, gives the variable that a stored tensor is for, or ""
-	// if it is to be passed over.
-	Rename func(stored string) string
-	// Embedding and Head name the variables that tie_word_embeddings makes one.
-	Embedding, Head string
-}
-
-var families = struct {
-	sync.Mutex
-	byType map[string]Family
-}{byType: make(map[string]Family)}
-
-// Register makes a family known to [New] and [Load], and so to the train command.
-func Register(f Family) {
-	families.Lock()
-	defer families.Unlock()
-	families.byType[strings.ToLower(f.Type)] = f
-}
-
-func familyOf(modelType string) (Family, error) {
-	families.Lock()
-	defer families.Unlock()
-	f, ok := families.byType[strings.ToLower(modelType)]
-	if !ok {
-		return f, fmt.Errorf("model type %q is not supported; the known types are %q", modelType, slices.Sorted(maps.Keys(families.byType)))
-	}
-	return f, nil
-}
-
-// New returns a model of a registered type with random weights, in training mode.
-func New(modelType string, config Config) (Model, error) {
-	f, err := familyOf(modelType)
-	if err != nil {
-		return nil, err
-	}
-	if config, err = f.override(nil, config); err != nil {
-		return nil, err
-	}
-	return f.build(config)
-}
-
-// override refuses unknown fields, since a misspelt one would be ignored.
-func (f Family) override(base, overrides Config) (Config, error) {
-	known := slices.Concat(f.Fields, sharedFields, slices.Collect(maps.Keys(base)))
-	for _, field := range slices.Sorted(maps.Keys(overrides)) {
-		if !slices.Contains(known, field) {
-			return nil, &FieldError{field, suggest.Unknown("field", field, known)}
-		}
-	}
-	merged := make(Config)
-	for _, fields := range []Config{base, overrides} {
-		if f.Normalize != nil {
-			fields = f.Normalize(fields)
-		}
-		maps.Copy(merged, fields)
-	}
-	return merged, nil
-}
-
-var sharedFields = []string{
-	"model_type", "architectures", "vocab_size", "tie_word_embeddings", "use_cache",
-	"bos_token_id", "eos_token_id", "pad_token_id", "id2label", "label2id", "num_labels", "problem_type", "classifier_dropout",
-}
-
-func (f Family) build(config Config) (Model, error) {
-	if f.New == nil {
-		return nil, fmt.Errorf("model type %q does not write text; its tasks are classify, tag and embed", f.Type)
-	}
-	return construct(f, config, f.New)
-}
-
-// construct calls one of a family's constructors.
-func construct[M any](f Family, config Config, create func(Config) (M, error)) (made M, err error) {
-	if config["quantization_config"] != nil {
-		return made, &FieldError{"quantization_config", "quantized weights are not supported"}
-	}
-	config["model_type"] = f.Type
-	if misuse := tensor.Catch(func() { made, err = create(config) }); misuse != nil {
-		return made, misuse
-	}
-	return made, err
+	// Pooling says how a SequenceClassifier makes one vector of a text: "cls", "mean" or "lasttoken".
+	Pooling string
+	// ImageSide, if not 0, is the only height and width of image that the model takes.
+	ImageSide int
+	// Prefix starts the names of the body's variables, and HeadModules names the other modules.
+	Prefix      string
+	HeadModules []string
+	// Unprefixed says that checkpoints leave Prefix out, as those of an Embedder do.
+	Unprefixed bool
 }

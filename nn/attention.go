@@ -58,7 +58,7 @@ func NewMultiHeadAttention(c MultiHeadAttentionConfig) *MultiHeadAttention {
 		panic(&tensor.Error{Op: "attention", Reason: fmt.Sprintf("width %d, %d heads and %d key heads do not divide evenly", c.Width, c.Heads, c.KVHeads)})
 	}
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/c.Heads)
-	linear := func(in, out int) *Linear { return NewLinearWith(in, out, !c.NoBias) }
+	linear := func(in, out int) *Linear { return NewLinear(in, out).WithBias(!c.NoBias) }
 	a, queries, keys := &MultiHeadAttention{Dropout: NewDropout(c.Dropout), config: c}, c.Heads*c.HeadWidth, c.KVHeads*c.HeadWidth
 	if c.Joint {
 		a.QKV = linear(c.Width, queries+2*keys)
@@ -76,7 +76,7 @@ func (a *MultiHeadAttention) Config() MultiHeadAttentionConfig { return a.config
 type AttentionInputs struct {
 	// Memory, [batch, keys, width], gives the keys and values in place of x.
 	Memory *tensor.Tensor
-	// Padding, a Bool [batch, keys], is true at the keys to pass over. With a
+	// Padding, a Bool [batch, keys], is true at the keys to skip. With a
 	// cache it covers the whole capacity.
 	Padding *tensor.Tensor
 	// Cache holds the positions before x, for causal self-attention.
@@ -115,7 +115,7 @@ func (in AttentionInputs) rotate(r *Rotary, heads *tensor.Tensor) *tensor.Tensor
 		if in.Segments != nil {
 			return lastOfSegment(positions.Broadcast(in.Segments.Shape()...), in.Segments).Add(1)
 		}
-		return lengthsOf(positions).Add(in.Cache.toCome(heads.Dim(2)))
+		return lengthsOf(positions).Add(in.Cache.inner().ToCome(heads.Dim(2)))
 	})
 }
 

@@ -88,8 +88,8 @@ func (w weight) thaw() {
 	*w.variable, *w.original = tensor.NewVariable((*w.original).Cast(tensor.Float32).Tensor().To(device)), nil
 }
 
-// MergedStreams is [MergedState] as streams, which take next to no memory. A frozen weight is given as it was
-// before it was rounded, with its adapter merged into that.
+// MergedStreams is [State] with each adapter added into its layer's weight, as streams, which take
+// next to no memory. A frozen weight is given as it was before it was rounded. It does not change m.
 func MergedStreams(m Module) map[string]tensor.Stream {
 	streams, all, adapters := make(map[string]tensor.Stream), weights(m), State(Adapters(m))
 	for name, value := range State(m) {

@@ -21,13 +21,12 @@ func NewLinear(in, out int) *Linear {
 	return &Linear{Weight: uniformByFanIn(in, out, in), Bias: uniformByFanIn(in, out)}
 }
 
-// NewLinearWith is [NewLinear] for a layer that may have no bias.
-func NewLinearWith(in, out int, bias bool) *Linear {
-	layer := NewLinear(in, out)
-	if !bias {
-		layer.Bias = nil
+// WithBias removes the layer's bias unless keep is true, and returns the layer.
+func (l *Linear) WithBias(keep bool) *Linear {
+	if !keep {
+		l.Bias = nil
 	}
-	return layer
+	return l
 }
 
 // matrix returns the weight as [out, in].

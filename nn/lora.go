@@ -1,8 +1,6 @@
 package nn
 
 import (
-	"strings"
-
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -92,22 +90,6 @@ func LoRAOf(m Module) (c LoRAConfig, ok bool) {
 		return *a.config, true
 	}
 	return c, false
-}
-
-// MergedState is [State] with each adapter added into its layer's weight, for a model that has none.
-// A layer that shared its weight gets one of its own. It does not change m.
-func MergedState(m Module) map[string]*tensor.Tensor {
-	state, all := State(m), weights(m)
-	for name := range State(Adapters(m)) {
-		delete(state, name)
-	}
-	adapted := State(Adapters(m))
-	for name, stream := range MergedStreams(m) {
-		if w, ok := all[name]; ok && (*w.original != nil || adapted[strings.TrimSuffix(name, "weight")+"lora_A.weight"] != nil) {
-			state[name] = stream.Rows(0, stream.Shape[0])
-		}
-	}
-	return state
 }
 
 // Merge adds each adapter into its layer's weight and removes it, which makes inference faster.

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/internal/suggest"
 	"github.com/scree-ml/scree/tensor"
 )
@@ -47,7 +49,7 @@ type LoRAConfig struct {
 }
 
 // AddLoRA freezes m and gives trainable adapters to the targeted layers. They
-// start at zero, so m computes what it did. Make optimizers afterwards.
+// start at zero, so m computes what it did. An optimizer that was made before lacks them, and fails.
 func AddLoRA(m Module, c LoRAConfig) error {
 	if c.Rank <= 0 || !(c.Alpha > 0) || !(c.Dropout >= 0 && c.Dropout < 1) || (len(c.Targets) == 0) == (c.Pattern == "") {
 		return errors.New("LoRA needs a positive rank and alpha, some targets or a pattern, and a dropout that is at least 0 and less than 1")
@@ -62,8 +64,11 @@ func AddLoRA(m Module, c LoRAConfig) error {
 			return err
 		}
 	}
-	if err := c.checkWhole(m); err != nil {
+	if err := cmp.Or(c.checkWhole(m), checkPatterns(c.Ranks, layers), checkPatterns(c.Alphas, layers)); err != nil {
 		return err
+	}
+	for _, p := range Params(m) {
+		eval.VariableOf((*graph.Node)(p.Value())).Adaptations.Add(1)
 	}
 	SetTrainable(m, false)
 	c.thawWhole(m)
@@ -127,7 +132,21 @@ func (c *LoRAConfig) inLayers(name string) bool {
 	return len(c.Layers) == 0 || number != nil && slices.ContainsFunc(c.Layers, func(layer int) bool { return strconv.Itoa(layer) == number[1] })
 }
 
-// valueFor returns that of the first key that matches the end of a layer's name.
+// checkPatterns refuses a key that matches no layer, since it was meant to.
+func checkPatterns[T int | float64](byPattern map[string]T, layers []namedLinear) error {
+	for _, key := range slices.Sorted(maps.Keys(byPattern)) {
+		matches := func(l namedLinear) bool {
+			value, _ := valueFor(l.name, map[string]int{key: 1}, 0) // a bad pattern has been reported
+			return value == 1
+		}
+		if !slices.ContainsFunc(layers, matches) {
+			return fmt.Errorf("the pattern %q, for a rank or an alpha, matches no layer that gets an adapter", key)
+		}
+	}
+	return nil
+}
+
+// valueFor returns the value of the first key that matches the end of a layer's name.
 func valueFor[T int | float64](name string, byPattern map[string]T, usual T) (T, error) {
 	for _, key := range slices.Sorted(maps.Keys(byPattern)) {
 		matches, err := regexp.MatchString(`^(?:.*\.)?(?:`+key+`)$`, name)

@@ -62,7 +62,7 @@ func Params(m Module) []*tensor.Variable {
 	return params
 }
 
-// ToDevice moves the variables of m. Make optimizers afterwards.
+// ToDevice moves the variables of m. An optimizer that already has state for them then fails.
 func ToDevice(m Module, device backend.Device) {
 	walk(m, func(v *tensor.Variable, _ string, _ bool) {
 		if v.Value().Device() != device {
@@ -71,7 +71,7 @@ func ToDevice(m Module, device backend.Device) {
 	})
 }
 
-// ToDType casts the float variables of m. Make optimizers afterwards.
+// ToDType casts the float variables of m. An optimizer that already has state for them then fails.
 func ToDType(m Module, d tensor.DType) {
 	walk(m, func(v *tensor.Variable, _ string, _ bool) {
 		if old := v.Value().DType(); old.IsFloat() && old != d {
@@ -137,6 +137,12 @@ func (m *Mode) Training() bool { return !m.evaluating }
 // SetTraining puts every layer of m in training or in evaluation mode.
 func SetTraining(m Module, training bool) {
 	walk(m, func(mode *Mode, _ string, _ bool) { mode.evaluating = !training })
+}
+
+// IsTraining reports whether any layer of m is in training mode.
+func IsTraining(m Module) (training bool) {
+	walk(m, func(mode *Mode, _ string, _ bool) { training = training || mode.Training() })
+	return training
 }
 
 // Inference freezes m and puts it in evaluation mode, until restore is called:

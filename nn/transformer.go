@@ -15,8 +15,9 @@ type TransformerConfig struct {
 	Activation   Func     // nil means ReLU
 	// NormFirst normalizes the input of each branch, in place of each residual sum.
 	NormFirst bool
-	// Causal lets each position see only itself and those before, as a decoder's nearly always must.
-	Causal bool
+	// Causal lets each position of an encoder layer see only itself and earlier ones.
+	// A decoder layer is always causal, unless it is Bidirectional.
+	Causal, Bidirectional bool
 }
 
 // transformerLayer is what the two layers share. Its variables have PyTorch's names.
@@ -105,6 +106,7 @@ type TransformerDecoderLayer struct {
 
 // NewTransformerDecoderLayer returns a layer, initialized as in PyTorch. It panics if the heads do not divide the width.
 func NewTransformerDecoderLayer(c TransformerConfig) *TransformerDecoderLayer {
+	c.Causal = !c.Bidirectional
 	return &TransformerDecoderLayer{newTransformerLayer(c), newPackedAttention(c.Width), NewLayerNorm(c.Width)}
 }
 

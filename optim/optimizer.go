@@ -12,6 +12,8 @@ import (
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/dist"
+	"github.com/scree-ml/scree/internal/eval"
+	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -29,7 +31,8 @@ type Optimizer struct {
 	// norm. With +Inf the norm is only measured.
 	ClipNorm float64
 	// Processes, if not nil, make each update together, from the weighted mean of
-	// all their losses. They must start with equal parameters.
+	// all their losses. The first update gives all the first process's parameters, and
+	// each its own part of the shared generator's numbers, so that their dropout differs.
 	Processes *dist.Group
 	// Sharded has only one of the processes keep each parameter's state and
 	// compute its updates. Results are the same. Set it before Load or an update.
@@ -44,6 +47,7 @@ type Optimizer struct {
 	steps  int
 	weight float64 // of the losses accumulated so far
 	norm   *tensor.Tensor
+	joined bool // the processes have equal parameters
 }
 
 type slot struct {
@@ -51,6 +55,8 @@ type slot struct {
 	steps int // those that updated this parameter
 	state map[string]*tensor.Variable
 	sum   *tensor.Variable // of weighted gradients
+
+	adaptations int32 // of its parameter, when the optimizer was made
 }
 
 // New returns an optimizer of the groups.
@@ -59,10 +65,41 @@ func New(groups ...ParamGroup) *Optimizer {
 	for _, group := range groups {
 		for _, p := range group.Params {
 			o.params = append(o.params, p)
-			o.slots = append(o.slots, &slot{rule: group.Rule, state: make(map[string]*tensor.Variable)})
+			o.slots = append(o.slots, &slot{rule: group.Rule, state: make(map[string]*tensor.Variable), adaptations: adaptationsOf(p)})
 		}
 	}
 	return o
+}
+
+func adaptationsOf(p *tensor.Variable) int32 {
+	return eval.VariableOf((*graph.Node)(p.Value())).Adaptations.Load()
+}
+
+// checkCurrent refuses an optimizer that its model has outgrown.
+func (o *Optimizer) checkCurrent() error {
+	for i, p := range o.params {
+		if adaptationsOf(p) != o.slots[i].adaptations {
+			return errors.New("the model has gained adapters that this optimizer lacks; make the optimizer after nn.AddLoRA")
+		}
+		for _, state := range o.slots[i].state {
+			held, value := state.Value(), p.Value()
+			if held.Device() != value.Device() || held.DType().IsFloat() && (held.DType() == tensor.Float64) != (value.DType() == tensor.Float64) {
+				return fmt.Errorf("%s has moved or been cast since this optimizer made its state; make a new optimizer", p.Name())
+			}
+		}
+	}
+	return nil
+}
+
+// Rewind drops the accumulated gradients, and forgets the updates after the given number. It is for
+// a failure that shows only after the update was counted, as on a GPU. Such an update changed nothing.
+func (o *Optimizer) Rewind(steps int) {
+	for i, s := range o.slots {
+		if o.params[i].Trainable() {
+			s.steps = max(s.steps-(o.steps-steps), 0)
+		}
+	}
+	o.steps, o.weight = steps, 0
 }
 
 // Steps returns how many updates have been made.
@@ -159,6 +196,9 @@ func (o *Optimizer) StepWith(loss *tensor.Tensor, weight float64, outputs ...*te
 // gradients returns those of loss, which may be nil, plus what has been
 // accumulated. A frozen parameter has none.
 func (o *Optimizer) gradients(loss *tensor.Tensor) (grads []*tensor.Tensor, err error) {
+	if err := o.checkCurrent(); err != nil {
+		return nil, err
+	}
 	grads = make([]*tensor.Tensor, len(o.params))
 	if loss != nil {
 		if grads, err = autograd.ParamGrads(loss, o.params); err != nil {

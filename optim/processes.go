@@ -62,9 +62,15 @@ func (s *step) sumOverShards(x *tensor.Tensor) *tensor.Tensor {
 	return s.exchange(peers.AllReduce, noRoot, []*tensor.Tensor{x})[0]
 }
 
-// publish returns the next value of each parameter, as its owner has it.
+// publish returns the next value of each parameter, as its owner has it. Without sharding only
+// the first update is published, by the first process, in case they did not start alike.
 func (s *step) publish(next []*tensor.Tensor) []*tensor.Tensor {
-	if !s.sharded() {
+	owner := s.owner
+	switch {
+	case s.sharded():
+	case s.Processes != nil && !s.joined:
+		owner = noRoot
+	default:
 		return next
 	}
 	for i, value := range next {
@@ -72,5 +78,5 @@ func (s *step) publish(next []*tensor.Tensor) []*tensor.Tensor {
 			next[i] = value.CastLike(old).Broadcast(old.Shape()...)
 		}
 	}
-	return s.exchange(peers.Broadcast, s.owner, next)
+	return s.exchange(peers.Broadcast, owner, next)
 }

@@ -60,6 +60,10 @@ func (s *step) descend(grads []*tensor.Tensor, factor float64) error {
 	if err := tensor.Commit(s.assignments, s.outputs...); err != nil {
 		return err
 	}
+	if s.Processes != nil && !s.joined {
+		s.joined = true
+		tensor.SharedRNG().SetPart(s.Processes.Rank())
+	}
 	s.steps, s.norm = s.steps+1, nil
 	if s.ClipNorm > 0 {
 		s.norm = norm

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 
 	"github.com/edsrzf/mmap-go"
@@ -78,6 +79,8 @@ func (f *File) readHeader() error {
 	case err == nil:
 		f.start, f.infos, f.metadata = int64(size)+8, header.Tensors(), header.Metadata()
 		return nil
+	case lowBitType.Match(content[:min(len(content), 1<<24)]):
+		return fmt.Errorf("it has tensors of the type %s, which is not supported; use the model in BF16 or F32", lowBitType.FindSubmatch(content)[1])
 	case bytes.HasPrefix(content, []byte("version https://git-lfs")):
 		return errors.New("this is a Git LFS pointer, not the tensors; fetch them with `git lfs pull`")
 	case bytes.HasPrefix(content, []byte("PK\x03\x04")) || bytes.HasPrefix(content, []byte("\x80\x02")):
@@ -85,6 +88,9 @@ func (f *File) readHeader() error {
 	}
 	return fmt.Errorf("not a whole safetensors file, so it is cut short or damaged: %w", err)
 }
+
+// lowBitType matches the format's floats of 8 bits and fewer, in a header.
+var lowBitType = regexp.MustCompile(`"dtype"\s*:\s*"(F[468](?:_\w+)?)"`)
 
 // Names returns the names of the tensors, sorted.
 func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.infos)) }

@@ -16,7 +16,7 @@ import (
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/textgen"
-	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train/cli"
 )
@@ -97,7 +97,7 @@ func TestRowsThatCannotBeUsedAreNamed(t *testing.T) {
 		fmt.Sprintf(messagesRow, `"q"`, `"a"`) + "\n" + long:               {"a.jsonl:2", "sequence length of 105", "data.overlong"},
 		`{"messages": [{"role": "robot", "content": "a"}]}`:                {"a.jsonl:1", `"robot"`},
 		`{"messages": [{"role": "user", "content": [{"type": "image"}]}]}`: {`"image"`},
-		`{"messages": [{"role": "user", "content": "a"}]}`:                 {"no row has anything to score"},
+		`{"messages": [{"role": "user", "content": "a"}]}`:                 {"no row can be used", "with no answer to score"},
 		`{"prompt": "[{'role': 'user'}]", "completion": "a"}`:              {"as Python prints it"},
 	} {
 		_, err := attempt(t, chatArgs(t, t.TempDir(), "data.train="+testutil.WriteFile(t, t.TempDir(), "a.jsonl", rows))...)
@@ -233,8 +233,9 @@ func TestAChatKeepsItsCacheAndItsAnswers(t *testing.T) {
 	output := trainChat(t, "data.train="+rows, "train.epochs=50")
 	g, err := textgen.Load(t.Context(), output)
 	testutil.Must(t, err)
-	counted := &counting{Model: g.Model}
-	c, err := textgen.New(counted, g.Tokenizer).NewChat("")
+	counted := &counting{Model: g.Model.Model}
+	g.Model.Model = counted
+	c, err := g.NewChat("")
 	testutil.Must(t, err)
 	for range 2 {
 		for _, err := range c.Send(t.Context(), "A", g.Defaults()) {
@@ -257,20 +258,20 @@ type counting struct {
 	tokens int
 }
 
-func (c *counting) Hidden(tokens *tensor.Tensor, cache *nn.Cache) *tensor.Tensor {
-	c.tokens += tokens.Size()
-	return c.Model.Hidden(tokens, cache)
+func (c *counting) Forward(in models.Inputs) models.Outputs {
+	c.tokens += in.IDs.Size()
+	return c.Model.Forward(in)
 }
 
 func TestAChangedBaseIsRefusedOnResuming(t *testing.T) {
 	base := t.TempDir()
-	testutil.Must(t, models.Save(loadModel(t, chatBase, nil), base))
+	testutil.Must(t, loadModel(t, chatBase, nil).Save(base, pretrained.SaveOptions{}))
 	overrides := []string{"model.from=" + base, "model.lora.targets=q_proj"}
 	output := trainChat(t, overrides...)
 	if saved, _, err := tensor.Load(filepath.Join(output, "checkpoints", "step-4", "model.safetensors")); err != nil || len(saved) != 2*3 {
 		t.Errorf("the checkpoint holds %d tensors, %v", len(saved), err)
 	}
-	testutil.Must(t, models.Save(loadModel(t, output, nil), base))
+	testutil.Must(t, loadModel(t, output, nil).Save(base, pretrained.SaveOptions{}))
 	_, err := attempt(t, append(chatArgs(t, output, overrides...), "-resume")...)
 	testutil.Fails(t, err, base, "have changed")
 }

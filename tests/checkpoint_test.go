@@ -10,6 +10,7 @@ import (
 
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -76,7 +77,7 @@ func TestCheckpointsInTheWild(t *testing.T) {
 		model := loadModel(t, variant(t, c.change), nil)
 		testutil.Close(t, name, logitsOf(model, prompt), want.Mul(c.factor), c.tolerance)
 		saved := t.TempDir()
-		testutil.Must(t, models.Save(model, saved))
+		testutil.Must(t, model.Save(saved, pretrained.SaveOptions{}))
 		testutil.Close(t, name+", saved again", logitsOf(loadModel(t, saved, nil), prompt), want.Mul(c.factor), c.tolerance)
 	}
 
@@ -95,7 +96,7 @@ func TestCheckpointsInTheWild(t *testing.T) {
 
 	index[embedding] = "../elsewhere.safetensors"
 	writeJSON(t, folder, "model.safetensors.index.json", map[string]any{"weight_map": index})
-	_, err := models.Load(t.Context(), folder, nil)
+	_, err := open(t, folder, nil)
 	testutil.Fails(t, err, "outside the model's folder")
 }
 
@@ -116,7 +117,7 @@ func TestBadCheckpointsAreNamed(t *testing.T) {
 		`model type "bert"`:            func(_ weights, c models.Config) { c["model_type"] = "bert" },
 		"pytorch_model.bin, convert":   func(w weights, _ models.Config) { clear(w) },
 	} {
-		_, err := models.Load(t.Context(), variant(t, change), nil)
+		_, err := open(t, variant(t, change), nil)
 		testutil.Fails(t, err, want)
 	}
 }

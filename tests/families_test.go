@@ -9,13 +9,15 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/generate"
+	"github.com/scree-ml/scree/internal/decoding"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
-	training "github.com/scree-ml/scree/train"
 )
 
 const familyData = "testdata/families"
@@ -38,11 +40,11 @@ func TestFamilies(t *testing.T) {
 	for family, golden := range goldens {
 		t.Run(family, func(t *testing.T) {
 			folder, saved := filepath.Join(familyData, family), filepath.Join(cmp.Or(os.Getenv("SCREE_TEST_SAVED"), t.TempDir()), family)
-			testutil.Must(t, models.Save(loadModel(t, folder, nil), saved))
+			testutil.Must(t, loadModel(t, folder, nil).Save(saved, pretrained.SaveOptions{}))
 			for _, from := range []string{folder, saved} {
 				model := loadModel(t, from, models.Config{"eos_token_id": nil})
 				testutil.Close(t, "logits", logitsOf(model, prompt).Index(0, -1).Narrow(0, 0, 16), tensor.FromSlice(golden.Logits), 1e-5)
-				if got := generate(t, model, prompt, models.Sampling{MaxTokens: 40}); !slices.Equal(got, golden.Greedy) {
+				if got := tokensAfter(t, model, prompt, generate.Sampling{MaxTokens: 40}); !slices.Equal(got, golden.Greedy) {
 					t.Errorf("greedy text is %v, want %v", got, golden.Greedy)
 				}
 			}
@@ -68,11 +70,11 @@ func adaptedLosses(t *testing.T, model models.Model) (losses []float64) {
 	}
 	optimizer, text := optim.NewAdamW(nn.Params(model), optim.AdamWConfig{LR: 0.003}), parityTokens(t)
 	for step := range 20 {
-		var batch []data.Sequence
+		var batch []examples.Part
 		for _, n := range []int{5, 41, 18} {
-			batch = append(batch, data.Sequence{Inputs: text[7*step+n:][:n], Targets: text[7*step+n+1:][:n]})
+			batch = append(batch, window(text[7*step+n:][:n+1]))
 		}
-		loss, _ := training.NextTokenLoss(model)(batch)
+		loss := nextTokenScore(model, batch).Loss
 		testutil.Must(t, optimizer.Minimize(loss))
 		losses = append(losses, testutil.Values[float64](t, loss)[0])
 	}
@@ -84,10 +86,10 @@ func TestALongPromptIsFedAsAWhole(t *testing.T) {
 	for _, family := range []string{"phi3", "llama"} {
 		model := loadModel(t, filepath.Join(familyData, family), nil)
 		cache := nn.NewCache(64)
-		cache.Expect(len(prompt))
-		model.Hidden(tensor.FromSlice(prompt[:20], 1, 20), cache)
+		(*decoding.Cache)(cache).Expect(len(prompt))
+		model.Forward(models.Inputs{IDs: tensor.FromSlice(prompt[:20], 1, 20), Cache: cache})
 		testutil.Must(t, cache.Commit())
-		last := model.Logits(model.Hidden(tensor.FromSlice(prompt[20:], 1, 25), cache)).Index(0, 0).Index(0, -1)
+		last := model.Head().Forward(model.Forward(models.Inputs{IDs: tensor.FromSlice(prompt[20:], 1, 25), Cache: cache}).Hidden).Index(0, 0).Index(0, -1)
 		testutil.Must(t, cache.Commit(last))
 		testutil.Close(t, family, last, logitsOf(model, prompt).Index(0, -1), 1e-5)
 	}
@@ -96,7 +98,7 @@ func TestALongPromptIsFedAsAWhole(t *testing.T) {
 func TestAWindowBoundsTheCache(t *testing.T) {
 	model, cache := loadModel(t, filepath.Join(familyData, "mistral"), nil), nn.NewCache(1<<40) // no machine has room for that
 	for range 30 {
-		testutil.Must(t, cache.Commit(model.Hidden(tensor.FromSlice([]int32{3, 4, 5}, 1, 3), cache)))
+		testutil.Must(t, cache.Commit(model.Forward(models.Inputs{IDs: tensor.FromSlice([]int32{3, 4, 5}, 1, 3), Cache: cache}).Hidden))
 	}
 }
 
@@ -111,7 +113,7 @@ func TestAFieldThatAFamilyCannotHonourIsNamed(t *testing.T) {
 		delete(config, "rope_parameters")
 		folder := t.TempDir()
 		writeJSON(t, folder, "config.json", config.With(fields))
-		_, err := models.Load(t.Context(), folder, nil)
+		_, err := open(t, folder, nil)
 		testutil.Fails(t, err, slices.Collect(maps.Keys(fields))...)
 	}
 }

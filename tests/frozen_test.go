@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scree-ml/scree/data/tokenizer"
 	"github.com/scree-ml/scree/internal/testutil"
-	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -20,7 +21,7 @@ func TestFrozenWeightsTrainAsRoundedOnesDoInTransformers(t *testing.T) {
 	var goldens map[tensor.Format][]float64
 	testutil.Must(t, json.Unmarshal(readFile(t, "testdata/frozen.json"), &goldens))
 	for _, format := range []tensor.Format{tensor.BF16, tensor.Q8, tensor.Q4} {
-		model, err := models.LoadWith(t.Context(), formatTwo+"base", models.LoadOptions{Frozen: format})
+		model, err := pretrained.Open(t.Context(), formatTwo+"base", pretrained.Options{Frozen: format, Trainable: true, Tokenizer: tokenizer.Bytes()})
 		testutil.Must(t, err)
 		checkSeries(t, string(format), adaptedLosses(t, model), goldens[format], 2e-5)
 	}
@@ -54,8 +55,8 @@ func TestWhatIsSavedCanBeChosen(t *testing.T) {
 
 func TestShardsHoldTheWholeModel(t *testing.T) {
 	model, folder := loadModel(t, formatTwo+"base", nil), t.TempDir()
-	testutil.Must(t, models.Save(model, folder))
-	testutil.Must(t, models.SaveWith(model, folder, models.SaveOptions{ShardBytes: 40_000}))
+	testutil.Must(t, model.Save(folder, pretrained.SaveOptions{}))
+	testutil.Must(t, model.Save(folder, pretrained.SaveOptions{ShardBytes: 40_000}))
 	if files, _ := filepath.Glob(filepath.Join(folder, "*.safetensors")); len(files) != 3 {
 		t.Errorf("it wrote %v", files)
 	}
@@ -68,8 +69,8 @@ func TestShardsHoldTheWholeModel(t *testing.T) {
 func TestARunThatWillNotFitSaysWhatWould(t *testing.T) {
 	const model = "model={type: llama, config: {hidden_size: 512, num_attention_heads: 8, num_hidden_layers: 4, intermediate_size: 2048}, lora: {targets: all-linear}}"
 	attempt := func(flags ...string) (string, error) {
-		run := exec.CommandContext(t.Context(), os.Args[0], append(trainArgs(parityConfig, t.TempDir(), model, "train={steps: 1, batch_size: 16}", "data.seq_len=200"), flags...)...)
-		run.Env = append(os.Environ(), asCommand+"=1", "SCREE_MEMORY_LIMIT=150MiB")
+		run := exec.CommandContext(t.Context(), os.Args[0], append(trainArgs(parityConfig, t.TempDir(), model, "train={steps: 2, batch_size: 16}", "data.seq_len=400"), flags...)...)
+		run.Env = append(os.Environ(), asCommand+"=1", "SCREE_MEMORY_LIMIT=80MiB")
 		output, err := run.CombinedOutput()
 		return string(output), err
 	}

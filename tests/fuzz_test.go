@@ -10,6 +10,7 @@ import (
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -21,14 +22,21 @@ func addFile(f *testing.F, path string) {
 	}
 }
 
-// Whatever a config.json holds, building its model ends in an error, here for want of weights, and no panic.
+// Whatever a config.json holds, it is refused or gives a model whose logits have the width of its vocabulary.
 func FuzzModelConfig(f *testing.F) {
 	addFile(f, parityModel+"/config.json")
 	addFile(f, llamaModel+"/config.json")
 	f.Fuzz(func(t *testing.T, content string) {
 		folder := filepath.Dir(testutil.WriteFile(t, t.TempDir(), "config.json", content))
-		if _, err := models.Load(t.Context(), folder, nil); err == nil {
-			t.Error("it loaded with no weights")
+		config, _, err := pretrained.Inspect(t.Context(), folder, nil)
+		if err != nil {
+			testutil.Fails(t, err, "config.json")
+			return
+		}
+		family, err := models.FamilyOf(config)
+		testutil.Must(t, err)
+		if model, err := family.Build(config, models.LanguageModel); err == nil && logitsOf(model, []int32{0}).Dim(1) != model.Info().Vocabulary {
+			t.Errorf("the logits are %v", logitsOf(model, []int32{0}).Shape())
 		}
 	})
 }
@@ -40,7 +48,7 @@ func FuzzAdapterConfig(f *testing.F) {
 		folder, model := t.TempDir(), loadModel(t, llamaModel, nil)
 		testutil.Must(t, os.CopyFS(folder, os.DirFS(llamaData+"adapter")))
 		testutil.WriteFile(t, folder, "adapter_config.json", content)
-		if models.LoadAdapter(model, folder) == nil {
+		if model.LoadAdapter(t.Context(), folder) == nil {
 			testutil.Must(t, tensor.Eval(logitsOf(model, []int32{1})))
 		}
 	})

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/scree-ml/scree/generate"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -23,9 +25,9 @@ func TestLlamaMatchesTransformers(t *testing.T) {
 		GradNorm      []float64 `json:"grad_norm"`
 	}
 	testutil.Must(t, json.Unmarshal(readFile(t, llamaData, "golden.json"), &golden))
-	check := func(name string, model models.Model, want []float64) {
+	check := func(name string, model *pretrained.Model, want []float64) {
 		saved := t.TempDir()
-		testutil.Must(t, models.Save(model, saved))
+		testutil.Must(t, model.Save(saved, pretrained.SaveOptions{}))
 		for _, m := range []models.Model{model, loadModel(t, saved, nil)} {
 			testutil.Close(t, name, logitsOf(m, golden.Prompt).Index(0, -1).Narrow(0, 0, len(want)), tensor.FromSlice(want), 1e-5)
 		}
@@ -35,17 +37,17 @@ func TestLlamaMatchesTransformers(t *testing.T) {
 		check(string(name), loadModel(t, llamaModel, v.Config), v.Logits)
 	}
 	model := loadModel(t, llamaModel, nil)
-	if got := generate(t, model, golden.Prompt, models.Sampling{MaxTokens: 20}); !slices.Equal(got, golden.Greedy) {
+	if got := tokensAfter(t, model, golden.Prompt, generate.Sampling{MaxTokens: 20}); !slices.Equal(got, golden.Greedy) {
 		t.Errorf("greedy text is %v, want %v", got, golden.Greedy)
 	}
-	testutil.Must(t, models.LoadAdapter(model, llamaData+"adapter"))
+	testutil.Must(t, model.LoadAdapter(t.Context(), llamaData+"adapter"))
 	check("with peft's adapter", model, golden.Adapted)
 
 	got := metrics(t, train(t, "model.from="+llamaModel))
 	checkSeries(t, "loss", got["loss"], golden.Loss, 2e-5)
 	checkSeries(t, "grad_norm", got["grad_norm"], golden.GradNorm, 2e-5)
 
-	_, err := models.Load(t.Context(), llamaModel, models.Config{"rope_scaling": map[string]any{"type": "proportional", "factor": 2}})
+	_, err := open(t, llamaModel, models.Config{"rope_scaling": map[string]any{"type": "proportional", "factor": 2}})
 	testutil.Fails(t, err, "rope_scaling", "proportional")
 }
 
@@ -57,7 +59,7 @@ func TestALoRARunWritesAnAdapterAndItsMerge(t *testing.T) {
 			t.Errorf("the loss went %v", loss)
 		}
 		adapted := loadModel(t, base, nil)
-		testutil.Must(t, models.LoadAdapter(adapted, filepath.Join(output, "adapter")))
+		testutil.Must(t, adapted.LoadAdapter(t.Context(), filepath.Join(output, "adapter")))
 		testutil.Close(t, "logits", logitsOf(loadModel(t, output, nil), prompt), logitsOf(adapted, prompt), 1e-5)
 
 		state, _, err := tensor.Load(filepath.Join(output, "checkpoints", "step-20", "optimizer.safetensors"))

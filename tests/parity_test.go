@@ -8,13 +8,18 @@ import (
 
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/data/tokenizer"
+	"github.com/scree-ml/scree/generate"
 	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 	loop "github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/tasks/causal"
 )
 
 type parityGolden struct {
@@ -36,15 +41,29 @@ func loadParity(t *testing.T) (golden parityGolden) {
 	return golden
 }
 
-func loadModel(t *testing.T, folder string, overrides models.Config) models.Model {
+// open gives a model the byte tokenizer, since most of the small ones have none.
+func open(t *testing.T, folder string, overrides models.Config) (*pretrained.Model, error) {
+	return pretrained.Open(t.Context(), folder, pretrained.Options{Kind: models.LanguageModel, Config: overrides, Tokenizer: tokenizer.Bytes(), Trainable: true})
+}
+
+func loadModel(t *testing.T, folder string, overrides models.Config) *pretrained.Model {
 	t.Helper()
-	model, err := models.Load(t.Context(), folder, overrides)
+	model, err := open(t, folder, overrides)
 	testutil.Must(t, err)
 	return model
 }
 
+// window returns a part of which every token is scored.
+func window(tokens []int32) examples.Part {
+	return examples.Part{IDs: tokens, Scored: slices.Repeat([]bool{true}, len(tokens))}
+}
+
+func nextTokenScore(model models.Model, batch []examples.Part) loop.Score {
+	return causal.Score(model, examples.Pack(batch))
+}
+
 func logitsOf(model models.Model, tokens []int32) *tensor.Tensor {
-	return model.Logits(model.Hidden(tensor.FromSlice(tokens, 1, len(tokens)), nil)).Index(0, 0)
+	return model.Head().Forward(model.Forward(models.Inputs{IDs: tensor.FromSlice(tokens, 1, len(tokens))}).Hidden).Index(0, 0)
 }
 
 func checkSeries(t *testing.T, name string, got, want []float64, tolerance float64) {
@@ -85,11 +104,14 @@ func trainOn(t *testing.T, config cpu.Config, overrides models.Config) (losses, 
 	}
 	optimizer := optim.New(groups...)
 	optimizer.ClipNorm, optimizer.Schedule = 1, optim.Cosine(3, 20, 1e-4)
-	tokens, err := data.ByteTokenizer().Encode(string(readFile(t, parityText)))
-	testutil.Must(t, err)
-	loader := data.Loader[data.Sequence]{Dataset: data.Windows{Tokens: tokens, Length: 37}, BatchSize: 3}
-	l := loop.Loop[[]data.Sequence]{
-		Model: model, Loss: loop.NextTokenLoss(model), Optimizer: optimizer, Batches: loader.Forever(), Steps: 20,
+	var windows data.Slice[examples.Part]
+	for tokens := parityTokens(t); len(tokens) > 37; tokens = tokens[37:] {
+		windows = append(windows, window(tokens[:38]))
+	}
+	loader := data.Loader[examples.Part]{Dataset: windows, BatchSize: 3}
+	l := loop.Loop[[]examples.Part]{
+		Model: model, Optimizer: optimizer, Batches: loader.Forever(), Steps: 20,
+		Score: func(batch []examples.Part) loop.Score { return nextTokenScore(model, batch) },
 		OnStep: func(m loop.Metrics) error {
 			losses, norms = append(losses, m.Loss), append(norms, m.GradNorm)
 			return nil
@@ -141,25 +163,27 @@ func TestConfigFieldsMatchTransformers(t *testing.T) {
 	}
 }
 
-func generate(t *testing.T, model models.Model, prompt []int32, sampling models.Sampling) (tokens []int32) {
+func tokensAfter(t *testing.T, model models.Model, prompt []int32, sampling generate.Sampling) (tokens []int32) {
 	t.Helper()
-	for token, err := range models.Generate(t.Context(), model, prompt, sampling) {
+	for token, err := range generate.Tokens(t.Context(), model, generate.Request{Prompt: prompt, Sampling: sampling}) {
 		testutil.Must(t, err)
-		tokens = append(tokens, token)
+		if !token.IsEnd {
+			tokens = append(tokens, token.ID)
+		}
 	}
 	return tokens
 }
 
 func TestGreedyMatchesTransformers(t *testing.T) {
 	golden, model := loadParity(t), loadModel(t, parityModel, models.Config{"eos_token_id": nil})
-	for _, sampling := range []models.Sampling{{}, {Temperature: 1, TopK: 1}, {Temperature: 1, TopP: 1e-6}} {
+	for _, sampling := range []generate.Sampling{{}, {Temperature: 1, TopK: 1}, {Temperature: 1, TopP: 1e-6}} {
 		sampling.MaxTokens = len(golden.Greedy)
-		if got := generate(t, model, golden.Prompt, sampling); !slices.Equal(got, golden.Greedy) {
+		if got := tokensAfter(t, model, golden.Prompt, sampling); !slices.Equal(got, golden.Greedy) {
 			t.Errorf("%+v gave %v, want %v", sampling, got, golden.Greedy)
 		}
 	}
 	const end = 258
-	got := generate(t, loadModel(t, parityModel, nil), golden.Prompt, models.Sampling{MaxTokens: 20})
+	got := tokensAfter(t, loadModel(t, parityModel, nil), golden.Prompt, generate.Sampling{MaxTokens: 20})
 	if want := golden.Greedy[:slices.Index(golden.Greedy, end)]; !slices.Equal(got, want) {
 		t.Errorf("up to eos_token_id, got %v, want %v", got, want)
 	}
@@ -176,7 +200,7 @@ func TestChunksThroughACacheMatchTheWhole(t *testing.T) {
 			if len(parts) == 1 {
 				plans = eval.PlansBuilt()
 			}
-			logits := model.Logits(model.Hidden(tensor.FromSlice(chunk, 1, size), cache))
+			logits := model.Head().Forward(model.Forward(models.Inputs{IDs: tensor.FromSlice(chunk, 1, size), Cache: cache}).Hidden)
 			testutil.Must(t, cache.Commit(logits))
 			parts = append(parts, logits)
 		}

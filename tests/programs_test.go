@@ -8,11 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/internal/testutil"
-	"github.com/scree-ml/scree/models"
-	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
 )
 
 func TestTheTutorialRuns(t *testing.T) {
@@ -46,30 +42,5 @@ func TestTheTutorialRuns(t *testing.T) {
 	}
 	if output != blocks("text") {
 		t.Errorf("it printed\n%s", output)
-	}
-}
-
-// bigram is a model type of a user's own.
-type bigram struct {
-	Table  *nn.Embedding
-	config models.Config
-}
-
-func (b *bigram) Hidden(tokens *tensor.Tensor, _ *nn.Cache) *tensor.Tensor {
-	return b.Table.Forward(tokens)
-}
-func (b *bigram) Logits(hidden *tensor.Tensor) *tensor.Tensor { return hidden }
-func (b *bigram) Info() models.Info {
-	return models.Info{Vocabulary: 256, Positions: 64, Config: b.config}
-}
-
-func TestAProgramCanAddAModelType(t *testing.T) {
-	models.Register(models.Family{Type: "bigram", New: func(config models.Config) (models.Model, error) {
-		return &bigram{nn.NewEmbedding(data.ByteTokenizer().Size(), 256), config}, nil
-	}})
-	text := testutil.WriteFile(t, t.TempDir(), "a.txt", strings.Repeat("abc", 100))
-	output := train(t, "model={type: bigram}", "data.train='"+text+"'", "optimizer.lr=1")
-	if got := command(t, "generate", "-model", output, "-prompt", "b", "-temperature", "0", "-max-tokens", "5"); got != "bcabca\n" {
-		t.Errorf("it wrote %q", got)
 	}
 }

@@ -17,10 +17,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scree-ml/scree/generate"
 	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/plan"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/textgen"
 	"github.com/scree-ml/scree/train/cli"
 )
 
@@ -155,7 +157,7 @@ func TestAPairEndsWithTheTokenizersToken(t *testing.T) {
 		t.Errorf("the tokens are %q", got)
 	}
 	output := train(t, "model.from='"+folder+"'", "tokenizer=null", "data.train='"+pairs+"'", "optimizer.lr=0.01")
-	if got := generate(t, loadModel(t, output, nil), []int32{50, 43, 50, 61}, models.Sampling{MaxTokens: 2}); len(got) != 2 || got[1] != 256 {
+	if got := tokensAfter(t, loadModel(t, output, nil), []int32{50, 43, 50, 61}, generate.Sampling{MaxTokens: 2}); len(got) != 2 || got[1] != 256 {
 		t.Errorf("the model learnt %v", got)
 	}
 	if got := command(t, "generate", "-model", output, "-prompt", "2+2=", "-temperature", "0"); got != "2+2=4\n" {
@@ -172,11 +174,12 @@ func TestTheTemplateAndTheGenerationConfigAreKept(t *testing.T) {
 	if saved["chat_template.jinja"] != "{{ messages }}\r\n" || !strings.Contains(saved["generation_config.json"], `"top_k": 7`) || strings.Contains(saved["config.json"], "top_k") {
 		t.Errorf("they are %q and %q", saved["chat_template.jinja"], saved["generation_config.json"])
 	}
-	if got := generate(t, loadModel(t, output, nil), golden.Prompt, models.Sampling{MaxTokens: 1}); got != nil {
-		t.Errorf("generation went on to %v", got)
-	}
-	if got := generate(t, loadModel(t, output, models.Config{"eos_token_id": nil}), golden.Prompt, models.Sampling{MaxTokens: 1}); len(got) != 1 {
-		t.Errorf("with no end token it gave %v", got)
+	for want, overrides := range map[bool]models.Config{false: nil, true: {"eos_token_id": nil}} {
+		generator := textgen.New(loadModel(t, output, overrides))
+		texts, err := generator.All(t.Context(), []textgen.Prompt{{IDs: golden.Prompt}}, textgen.Options{Sampling: generate.Sampling{MaxTokens: 1}})
+		if err != nil || texts[0] != "" != want {
+			t.Errorf("with the overrides %v it gave %q, %v", overrides, texts, err)
+		}
 	}
 }
 
@@ -205,7 +208,7 @@ func TestAdapterFieldsThatChangeTheMathsAreRefusedByName(t *testing.T) {
 		testutil.Must(t, json.Unmarshal(readFile(t, folder, "adapter_config.json"), &config))
 		testutil.Must(t, json.Unmarshal([]byte(fields), &config))
 		writeJSON(t, folder, "adapter_config.json", config)
-		testutil.Fails(t, models.LoadAdapter(loadModel(t, llamaModel, nil), folder), strings.Split(fields, `"`)[1]+": ", "not supported")
+		testutil.Fails(t, loadModel(t, llamaModel, nil).LoadAdapter(t.Context(), folder), strings.Split(fields, `"`)[1]+": ", "not supported")
 	}
 }
 

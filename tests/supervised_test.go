@@ -16,9 +16,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scree-ml/scree/data/tokenizer"
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -73,12 +75,16 @@ func (c *supervisedCase) write(t *testing.T, folder string) *supervisedCase {
 	c.folder = folder
 	config := models.Config{"model_type": c.Type}.With(c.Config)
 	testutil.Must(t, atomicfile.WriteJSON(filepath.Join(folder, "config.json"), config))
-	config, _, err := models.Inspect(t.Context(), folder, nil)
+	config, _, err := pretrained.Inspect(t.Context(), folder, nil)
 	testutil.Must(t, err)
-	delete(config, "generation_config.json")
-	network, err := models.NewNetwork(c.Type, config, map[string]models.Head{"classify": models.SequenceHead, "tag": models.TokenHead, "embed": models.NoHead}[c.Task])
+	kind := map[string]models.Kind{"classify": models.SequenceClassifier, "tag": models.TokenClassifier, "embed": models.Embedder}[c.Task]
+	model, err := pretrained.New(t.Context(), c.Type, pretrained.Options{Kind: kind, Config: config, Tokenizer: tokenizer.Bytes()})
 	testutil.Must(t, err)
-	testutil.Must(t, network.Save(folder, models.SaveOptions{}))
+	saved := t.TempDir()
+	testutil.Must(t, model.Save(saved, pretrained.SaveOptions{}))
+	for _, name := range []string{"config.json", "model.safetensors"} {
+		testutil.WriteFile(t, folder, name, string(readFile(t, saved, name)))
+	}
 	c.changeWeights(t, func(w weights) {
 		for name, value := range w {
 			if value.DType().IsFloat() {

@@ -20,8 +20,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/scree-ml/scree/internal/testutil"
-	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/pipeline"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -132,7 +132,7 @@ func TestAPretrainedCheckpointGetsANewHead(t *testing.T) {
 	output := t.TempDir()
 	log, err := asProcess(t, c.args(output, "model.lora.targets=[query]", "train.steps=2")...).CombinedOutput()
 	testutil.Must(t, err)
-	testutil.Fails(t, errors.New(string(log)), "passing over the weights of cls", "random weights: bert.pooler.dense, classifier", `3 labels: "grass" "ice" "rock"`)
+	testutil.Fails(t, errors.New(string(log)), "skipping the weights of cls", "random weights: bert.pooler.dense, classifier", `3 labels: "grass" "ice" "rock"`)
 	samePredictions(t, "the adapter", c.predict(t, filepath.Join(output, "adapter")), c.predict(t, output))
 
 	_, err = attempt(t, c.args(t.TempDir(), "model.config.num_hidden_layers=1")...)
@@ -140,7 +140,7 @@ func TestAPretrainedCheckpointGetsANewHead(t *testing.T) {
 }
 
 func labelsOf(t *testing.T, model string) []string {
-	config, _, err := models.Inspect(t.Context(), model, nil)
+	config, _, err := pretrained.Inspect(t.Context(), model, nil)
 	testutil.Must(t, err)
 	labels, err := config.Labels()
 	testutil.Must(t, err)
@@ -151,7 +151,7 @@ func TestLabelsChooseTheHead(t *testing.T) {
 	c := smallModel(t, "distilbert-classify")
 	for labels, want := range map[string]string{
 		"rock|ice": "ice rock grass", "ROCK | Ice": "ice rock grass", "2|0.0": "ice rock grass",
-		"rock|snow|ice": "ice rock snow", "10|9|-1": "-1 9 10", "1|2|3": "1 2 3", "0.5|2": "LABEL_0",
+		"rock|snow|ice": "ice rock snow", "10|9|-2": "-2 9 10", "1|2|3": "1 2 3", "0.5|2|1.5": "LABEL_0",
 	} {
 		rows := testutil.WriteFile(t, t.TempDir(), "rows.csv", "\ufeffLabel;Text\r\n"+strings.ReplaceAll(labels, "|", ";scree\r\n")+";snow\r\n")
 		if got := strings.Join(labelsOf(t, c.train(t, "data.train='"+rows+"'", "train.steps=1")), " "); got != want {

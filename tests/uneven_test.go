@@ -2,22 +2,19 @@ package tests
 
 import (
 	"encoding/json"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
-	"github.com/scree-ml/scree/models/gpt2"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
-	loop "github.com/scree-ml/scree/train"
 )
 
 const parityPairs = "testdata/parity/pairs.jsonl"
@@ -53,44 +50,12 @@ func TestTrainingValidationAndEvalScorePairsAlike(t *testing.T) {
 	checkSeries(t, "validation and eval", []float64{got["val_loss"][0], result.Loss}, slices.Repeat(got["loss"], 2), 1e-6)
 }
 
-// plain hides all but the methods of models.Model.
-type plain struct {
-	models.Model `nn:",inline"`
-}
-
-// doubled gets a Parts method by embedding, which does not describe it.
-type doubled struct {
-	*gpt2.Model `nn:",inline"`
-}
-
-func (d doubled) Logits(hidden *tensor.Tensor) *tensor.Tensor { return d.Model.Logits(hidden).Mul(2) }
-
-func randomPair(rng *rand.Rand, length int) data.Sequence {
-	s := data.Sequence{Inputs: make([]int32, length), Targets: slices.Repeat([]int32{nn.Ignore}, length)}
-	for i := range length {
-		s.Inputs[i] = rng.Int32N(256)
-		if i >= length*4/5 {
-			s.Targets[i] = rng.Int32N(256)
-		}
+func randomPair(rng *rand.Rand, length int) examples.Part {
+	p := examples.Part{IDs: make([]int32, length+1), Scored: make([]bool, length+1)}
+	for i := range p.IDs {
+		p.IDs[i], p.Scored[i] = rng.Int32N(256), i > length*4/5
 	}
-	return s
-}
-
-func TestAModelWithoutPartsIsPadded(t *testing.T) {
-	rng, inner := rand.New(rand.NewPCG(1, 2)), loadModel(t, parityModel, nil)
-	batch := []data.Sequence{randomPair(rng, 7), randomPair(rng, 40), randomPair(rng, 21)}
-	for _, model := range []models.Model{inner, plain{inner}, doubled{inner.(*gpt2.Model)}} {
-		sum, scored := tensor.Scalar(0.0), 0
-		for _, s := range batch {
-			sum = sum.Add(logitsOf(model, s.Inputs).CrossEntropy(tensor.FromSlice(s.Targets), nn.Ignore).Sum())
-			scored += len(s.Targets) - len(s.Targets)*4/5
-		}
-		loss, count := loop.NextTokenLoss(model)(batch)
-		testutil.Close(t, fmt.Sprintf("%T", model), loss.Mul(count), sum.Mul(1), 1e-5)
-		if count != scored {
-			t.Errorf("%T scored %d targets, want %d", model, count, scored)
-		}
-	}
+	return p
 }
 
 func TestRandomLengthsNeedFewPlansAndLittlePadding(t *testing.T) {
@@ -98,19 +63,19 @@ func TestRandomLengthsNeedFewPlansAndLittlePadding(t *testing.T) {
 		"log-normal": func(rng *rand.Rand) int { return min(max(int(math.Exp(4.9+0.54*rng.NormFloat64())), 45), 440) },
 		"uniform":    func(rng *rand.Rand) int { return 5 + rng.IntN(500) },
 	} {
-		model, err := models.New("gpt2", models.Config{"n_layer": 0, "n_embd": len(name), "n_head": 1, "vocab_size": 256}) // each width has its own plans
+		model, err := models.New("gpt2", models.Config{"n_layer": 0, "n_embd": len(name), "n_head": 1, "vocab_size": 256}, models.LanguageModel) // each width has its own plans
 		testutil.Must(t, err)
 		optimizer, rng := optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.01}), rand.New(rand.NewPCG(1, 2))
 		before, tokens, computed := 0, 0, 0
 		for step := range 1000 {
-			var batch []data.Sequence
+			var batch []examples.Part
 			for range 8 {
 				batch = append(batch, randomPair(rng, length(rng)))
-				tokens += len(batch[len(batch)-1].Inputs)
+				tokens += batch[len(batch)-1].Len()
 			}
-			loss, _ := loop.NextTokenLoss(model)(batch)
+			loss := nextTokenScore(model, batch).Loss
 			testutil.Must(t, optimizer.Minimize(loss))
-			computed += data.Pack(batch).IDs.Size()
+			computed += examples.Pack(batch).IDs.Size()
 			if step == 0 { // which also initializes the weights
 				before = eval.PlansBuilt() - 1
 			}
@@ -151,8 +116,8 @@ func TestBFloat16RoundsAndStaysNear(t *testing.T) {
 
 func TestTheRotaryTableIsMadeOnce(t *testing.T) {
 	model, rng := loadModel(t, llamaModel, nil), rand.New(rand.NewPCG(1, 2))
-	for _, batch := range [][]data.Sequence{{randomPair(rng, 9), randomPair(rng, 5)}, {{Inputs: []int32{1, 2}, Targets: []int32{2, 3}}}} {
-		loss, _ := loop.NextTokenLoss(model)(batch)
+	for _, batch := range [][]examples.Part{{randomPair(rng, 9), randomPair(rng, 5)}, {window([]int32{1, 2, 3})}} {
+		loss := nextTokenScore(model, batch).Loss
 		steps := strings.Join(testutil.Steps(func() { testutil.Must(t, tensor.Eval(loss)) }), " ")
 		if strings.Count(steps, "+cos") != 1 || strings.Count(steps, "cumsum") > 1 {
 			t.Errorf("the steps are %s", steps)

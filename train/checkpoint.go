@@ -13,25 +13,29 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/scree-ml/scree/internal/atomicfile"
 	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
 )
 
 // Checkpoints says where and how often a [Loop] saves all that it needs to go on
 // bit for bit: the model, the optimizer, the data's position, and the state of
-// the loop's generator. It also saves after the last step, and
-// when its context ends.
+// the loop's generator. It also saves after the last step, when its context ends, and
+// before it returns an error.
 type Checkpoints struct {
 	// Folder gets a folder step-N for each, which appears whole or not at all.
 	Folder string
-	// Every is the number of steps between them; 0 saves only at the end.
+	// Every, if not 0, is the number of steps between them.
 	Every int
+	// Interval is the most time between them. 0 means five minutes, and a negative one is no limit.
+	Interval time.Duration
 	// Keep is how many of the latest stay, beside the one with the least validation
 	// loss; 0 means 2.
 	Keep int
 	// Position, if not nil, is saved and restored. Point it at the Position of the
-	// loader that gives the batches.
+	// loader that gives the batches. Otherwise a resumed loop skips the batches that it has used.
 	Position *int
 	// Identity describes the run. Resuming is refused if an entry has changed.
 	Identity map[string]string
@@ -67,10 +71,11 @@ type savedState struct {
 	Position    int               `json:"position"`
 	Seed        uint64            `json:"rng_seed"`
 	Draws       uint64            `json:"rng_draws"`
+	SharedRNG   *[2]uint64        `json:"shared_rng,omitempty"` // its seed and draws, if the loop has another generator
 	ValLoss     *float64          `json:"val_loss,omitempty"`
 	Identity    map[string]string `json:"identity"`
 	Checksums   map[string]uint32 `json:"crc32c"`                // by file name; state.json's is computed with its own entry left out
-	Unvalidated *Metrics          `json:"unvalidated,omitempty"` // the step, if its validation was interrupted
+	Unvalidated *Metrics          `json:"unvalidated,omitempty"` // the step, if it is yet to be validated and reported
 	Best        *best             `json:"best,omitempty"`
 	Base        *savedBase        `json:"base,omitempty"` // or nil, if the model is whole, as it always is in format 1
 }
@@ -121,6 +126,7 @@ func (c *Checkpoints) readState(step int) (s savedState, err error) {
 func (l *Loop[B]) save(valLoss *float64) error {
 	c := l.Checkpoints
 	if l.Optimizer.Processes.Rank() > 0 {
+		l.savedStep, l.savedAt = l.Optimizer.Steps(), time.Now()
 		return l.Optimizer.Save("") // which only sends its share to the first
 	}
 	if c.BeforeSave != nil {
@@ -130,9 +136,13 @@ func (l *Loop[B]) save(valLoss *float64) error {
 	}
 	s := savedState{
 		Version: formatVersion, Step: l.Optimizer.Steps(), Position: *cmp.Or(c.Position, new(int)), ValLoss: valLoss,
-		Unvalidated: l.unvalidated, Identity: c.Identity, Checksums: make(map[string]uint32),
+		Unvalidated: l.unreported, Identity: c.Identity, Checksums: make(map[string]uint32),
 	}
 	s.Seed, s.Draws = l.RNG.State()
+	if shared := tensor.SharedRNG(); l.RNG != shared {
+		s.SharedRNG = new([2]uint64)
+		s.SharedRNG[0], s.SharedRNG[1] = shared.State()
+	}
 	if l.best.Step > 0 {
 		s.Best = &l.best
 	}
@@ -167,6 +177,7 @@ func (l *Loop[B]) save(valLoss *float64) error {
 	if err != nil {
 		return fmt.Errorf("saving %s (earlier checkpoints are intact): %w", c.folderOf(s.Step), err)
 	}
+	l.savedStep, l.savedAt = s.Step, time.Now()
 	return c.prune(s.Step)
 }
 

@@ -40,67 +40,58 @@ type Report struct {
 // A Confusion counts, for each true label, how often each was predicted.
 type Confusion struct {
 	Labels []string
-	Counts [][]int
+	// Counts has an entry for each pair of a true and a predicted label that has occurred.
+	Counts map[[2]int]int
 }
 
 func (s Score) weight() float64 { return cmp.Or(s.Weight, float64(max(s.Count, 0))) }
 
-func (f LossFunc[B]) score(batch B) Score {
-	loss, count := f(batch)
-	return Score{Loss: loss, Count: count}
-}
-
-// Evaluate puts the model in evaluation mode, and returns the mean loss over all
-// the batches and the count that it is the mean of. If processes is not nil, each
-// of them scores its own batches, and all get the result of the whole.
-func Evaluate[B any](ctx context.Context, model nn.Module, loss LossFunc[B], batches iter.Seq2[B, error], processes *dist.Group) (mean float64, count int, err error) {
-	report, err := measure(ctx, model, loss.score, batches, processes)
-	return report.Loss, report.Count, err
-}
-
-// Validate returns the mean loss of Validation, and leaves the model in evaluation mode.
-func (l *Loop[B]) Validate(ctx context.Context) (float64, error) {
-	report, err := l.validate(ctx)
-	return report.Loss, err
-}
-
 func (l *Loop[B]) validates() bool { return l.Validation != nil || l.Measure != nil }
 
-func (l *Loop[B]) validate(ctx context.Context) (Report, error) {
-	if l.Loss == nil || l.Optimizer == nil || !l.validates() {
+// Validate measures the model on the held-out data, and leaves it in evaluation mode.
+func (l *Loop[B]) Validate(ctx context.Context) (Report, error) {
+	if l.Loss == nil && l.Score == nil || l.Optimizer == nil || !l.validates() {
 		return Report{}, errors.New("validating needs a Loss, an Optimizer and Validation")
 	}
 	if err := l.copyFirst(func(v nn.NamedVariable) bool { return v.Buffer }); err != nil { // running statistics drift apart
 		return Report{}, err
 	}
+	nn.SetTraining(l.Model, false)
 	if l.Measure != nil {
-		nn.SetTraining(l.Model, false)
 		report, err := l.Measure(ctx)
 		return report, cmp.Or(err, report.checkFinite())
 	}
-	score := l.Score
-	if score == nil {
-		score = l.Loss.score
-	}
-	return measure(ctx, l.Model, score, l.Validation, l.Optimizer.Processes)
+	return Mean(ctx, l.Optimizer.Processes, func(yield func(Score, error) bool) {
+		for batch, err := range l.Validation {
+			if err != nil {
+				yield(Score{}, err)
+				return
+			}
+			for _, part := range l.split(batch) {
+				if !yield(l.score(part), nil) {
+					return
+				}
+			}
+		}
+	})
 }
 
-// measure stops after the current batch once ctx ends, and then fails in every process.
-func measure[B any](ctx context.Context, model nn.Module, score func(B) Score, batches iter.Seq2[B, error], processes *dist.Group) (Report, error) {
-	nn.SetTraining(model, false)
+// Mean evaluates some scores, and returns their mean. If processes is not nil, each gives its own scores,
+// and all get the mean of the whole. It stops after the current score once ctx ends, and then fails in every process.
+func Mean(ctx context.Context, processes *dist.Group, scores iter.Seq2[Score, error]) (Report, error) {
 	var total totals
-	for batch, err := range batches {
+	for score, err := range scores {
 		if ctx.Err() != nil {
 			break
 		}
 		if err == nil {
-			err = total.add(score(batch))
+			err = total.add(score)
 		}
 		if err != nil {
 			return Report{}, err
 		}
 	}
-	if err := stopped(ctx, processes); err != nil {
+	if err := processes.Stopped(ctx); err != nil {
 		return Report{}, err
 	}
 	if err := total.shareNames(processes); err != nil {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"
@@ -11,25 +12,27 @@ import (
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/tasks/causal"
 )
 
 func TestAccumulationCountsScoredTokens(t *testing.T) {
-	const no = nn.Ignore
-	examples := data.Slice[data.Sequence]{
-		{Inputs: []int32{1, 2, 3}, Targets: []int32{2, 3, 4}}, {Inputs: []int32{4, 0, 1}, Targets: []int32{no, no, 2}},
-		{Inputs: []int32{3, 3, 3}, Targets: []int32{no, no, no}}, {Inputs: []int32{2, 1, 0}, Targets: []int32{1, no, 4}},
+	const no = false
+	parts := data.Slice[examples.Part]{
+		{IDs: []int32{1, 2, 3, 4}, Scored: []bool{no, true, true, true}}, {IDs: []int32{4, 0, 1, 2}, Scored: []bool{no, no, no, true}},
+		{IDs: []int32{3, 3, 3, 3}, Scored: []bool{no, no, no, no}}, {IDs: []int32{2, 1, 0, 4}, Scored: []bool{no, true, no, true}},
 	}
 	run := func(passes int) *tensor.Tensor {
 		tensor.Seed(1)
 		model, err := models.New("gpt2", models.Config{
 			"vocab_size": 5, "n_embd": 8, "n_head": 2, "n_layer": 1, "attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0,
-		})
+		}, models.LanguageModel)
 		testutil.Must(t, err)
-		loader := data.Loader[data.Sequence]{Dataset: examples, BatchSize: len(examples) / passes}
+		loader := data.Loader[examples.Part]{Dataset: parts, BatchSize: len(parts) / passes}
 		var series []float64
-		loop := train.Loop[[]data.Sequence]{
-			Model: model, Loss: train.NextTokenLoss(model), Optimizer: optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.02}),
-			Batches: loader.Forever(), Steps: 10, GradAccum: passes,
+		loop := train.Loop[[]examples.Part]{
+			Model: model, Score: func(batch []examples.Part) train.Score { return causal.Score(model, examples.Pack(batch)) },
+			Optimizer: optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.02}),
+			Batches:   loader.Forever(), Steps: 10, GradAccum: passes,
 			OnStep: func(m train.Metrics) error {
 				series = append(series, m.Loss, m.GradNorm, float64(m.Count))
 				return nil
@@ -42,7 +45,7 @@ func TestAccumulationCountsScoredTokens(t *testing.T) {
 	testutil.Close(t, "losses, norms and counts", run(4), run(1), 1e-6)
 }
 
-func TestLoopsWithTheirOwnRNGDoNotDisturbEachOther(t *testing.T) {
+func TestLoopsDoNotDisturbEachOther(t *testing.T) {
 	// run makes four steps, in one go or by resuming after two, and calls meanwhile after each.
 	run := func(resume bool, meanwhile func()) *tensor.Tensor {
 		checkpoints, losses := &train.Checkpoints{Folder: t.TempDir()}, []float64(nil)
@@ -53,7 +56,7 @@ func TestLoopsWithTheirOwnRNGDoNotDisturbEachOther(t *testing.T) {
 			tensor.Seed(1)
 			model := nn.Sequential{nn.NewLinear(8, 8), nn.NewDropout(0.5), nn.NewTransformerEncoderLayer(nn.TransformerConfig{Width: 8, Heads: 2, FeedForward: 8})}
 			loop := train.Loop[[]int]{
-				Model: model, Optimizer: optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.1}), RNG: tensor.NewRNG(7),
+				Model: model, Optimizer: optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.1}),
 				Loss:    func([]int) (*tensor.Tensor, int) { return model.Forward(tensor.Eye(8).Unsqueeze(0)).Exp().Mean(), 1 },
 				Batches: (&data.Loader[int]{Dataset: data.Slice[int]{0}, BatchSize: 1}).Forever(), Steps: steps, Checkpoints: checkpoints,
 				OnStep: func(m train.Metrics) error {

@@ -1,13 +1,9 @@
 package train
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"strings"
 
-	"github.com/scree-ml/scree/dist"
-	"github.com/scree-ml/scree/internal/peers"
 	"github.com/scree-ml/scree/nn"
 )
 
@@ -59,16 +55,4 @@ func (l *Loop[B]) copyFirst(chosen func(nn.NamedVariable) bool) error {
 		}
 	}
 	return nil
-}
-
-// stopped returns an error once the context of any process has ended.
-func stopped(ctx context.Context, processes *dist.Group) error {
-	own, ended := ctx.Err(), []float64{0}
-	if own != nil {
-		ended[0] = 1
-	}
-	if err := (*peers.Group)(processes).Sum(ended); err != nil || ended[0] == 0 {
-		return err
-	}
-	return cmp.Or(own, context.Canceled)
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
 
 	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
 )
 
 // Resume restores the latest whole checkpoint, if there is one, so that Run goes
@@ -51,26 +53,58 @@ func (l *Loop[B]) restore(c *Checkpoints) (damaged []error, err error) {
 				return damaged, err
 			}
 		}
-		l.best = *cmp.Or(s.Best, new(best))
-		*cmp.Or(c.Position, new(int)), l.unvalidated = s.Position, s.Unvalidated
-		l.RNG.SetState(s.Seed, s.Draws)
+		l.adopt(s)
 		return damaged, l.Optimizer.Load(filepath.Join(folder, optimizerFile))
 	}
 	return damaged, nil
 }
 
-// RestoreBest gives the model the weights of the checkpoint with the least validation loss,
-// and returns its step. If none has been validated, it changes nothing and returns 0.
+// adopt takes over the loop's own part of a checkpoint.
+func (l *Loop[B]) adopt(s savedState) {
+	c := l.Checkpoints
+	l.best, l.unreported = *cmp.Or(s.Best, new(best)), s.Unvalidated
+	if least := c.leastLoss(s.Step); s.Best == nil && least.ValLoss != nil { // format 1 does not record the best
+		l.best = best{Step: least.Step, Loss: *least.ValLoss}
+	}
+	if c.Position != nil {
+		*c.Position = s.Position
+	} else {
+		l.skip = s.Step * max(l.GradAccum, 1)
+	}
+	l.rng().SetState(s.Seed, s.Draws)
+	if s.SharedRNG != nil {
+		tensor.SharedRNG().SetState(s.SharedRNG[0], s.SharedRNG[1])
+	}
+}
+
+// SavedIdentity returns the Identity of the latest checkpoint whose state can be read, or nil.
+func (c *Checkpoints) SavedIdentity() map[string]string {
+	for _, step := range c.steps() {
+		if s, err := c.readState(step); err == nil && s.checksum() == s.Checksums[stateFile] {
+			return s.Identity
+		}
+	}
+	return nil
+}
+
+// RestoreBest gives the model the weights of the step with the least validation loss, and returns
+// that step. If none has been validated, it changes nothing and returns 0.
 func (l *Loop[B]) RestoreBest() (step int, err error) {
 	if l.Checkpoints == nil {
 		return 0, errors.New("restoring needs Checkpoints")
 	}
-	s := l.Checkpoints.leastLoss(l.Optimizer.Steps())
-	if s.ValLoss == nil {
+	if l.best.Step == 0 {
 		return 0, nil
 	}
-	folder := l.Checkpoints.folderOf(s.Step)
-	if err := s.verify(folder); err != nil {
+	folder := l.Checkpoints.folderOf(l.best.Step)
+	s, err := l.Checkpoints.readState(l.best.Step)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, fmt.Errorf("step %d had the least validation loss, and its checkpoint %s is not there", l.best.Step, folder)
+	}
+	if err == nil {
+		err = s.verify(folder)
+	}
+	if err != nil {
 		return 0, fmt.Errorf("%s is damaged: %w", folder, err)
 	}
 	return s.Step, nn.Load(l.saved(s), filepath.Join(folder, modelFile))

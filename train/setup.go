@@ -1,39 +1,58 @@
 package train
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"time"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/data/table"
+	"github.com/scree-ml/scree/data/tokenizer"
 	"github.com/scree-ml/scree/dist"
-	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/tensor"
 )
 
-// Setup holds the config keys that all tasks share, and that each interprets. A key that was not set is zero.
+// Setup holds the config keys that all tasks share. A key that was not set is zero.
 type Setup struct {
-	From      string        // model.from
-	Type      string        // model.type
-	Config    models.Config // model.config
-	Tokenizer string        // tokenizer
-	SeqLen    int           // data.seq_len
-	Seed      uint64        // train.seed
-	Files     []*data.Files // data.train and data.val
+	Use Use
 
-	Columns      map[string]string // data.columns, which the files already honour
-	AsChat       bool              // data.as_chat
-	ChatTemplate string            // data.chat_template
-	Overlong     string            // data.overlong
-	Frozen       tensor.Format     // model.frozen, or "" for f32. The command applies it to what a task has left
-	SaveDType    tensor.DType      // model.save_dtype
-	Processes    *dist.Group       // nil without a launcher
-	StepExamples int               // in one update, of all the processes
-	Use          Use
+	From      string         // model.from
+	Type      string         // model.type
+	Config    map[string]any // model.config
+	Frozen    tensor.Format  // model.frozen, or "" for f32
+	Tokenizer string         // tokenizer
+
+	// Train and Val are data.train and data.val, with their columns renamed. The files of eval and predict are in Train.
+	Train, Val   *table.Files
+	SeqLen       int    // data.seq_len
+	AsChat       bool   // data.as_chat
+	ChatTemplate string // data.chat_template
+	Overlong     string // data.overlong
+
+	Seed         uint64      // train.seed
+	BatchSize    int         // train.batch_size
+	StepExamples int         // in one update, of all the processes
+	Processes    *dist.Group // nil without a launcher
+
+	// Generation overrides fields of a language model's generation_config.json, and Stop ends its text, in predict.
+	Generation map[string]any
+	Stop       []string
+
+	// Began is the day on which the run began, for a chat template that prints the date.
+	Began time.Time
+	// Defaults numbers the set of default choices that the run began with, and must resume
+	// with. It is [CurrentDefaults], or 1 for a run that is older than those.
+	Defaults int
+	// Logf tells the user something.
+	Logf func(format string, args ...any)
 }
 
-// A Use is what a task is prepared for. Only a task that has a Head is given any but Training.
+// CurrentDefaults is the [Setup.Defaults] of a new run.
+const CurrentDefaults = 2
+
+// A Use is what a task is prepared for.
 type Use int
 
 // The uses. For Predicting, rows need no answers.
@@ -43,20 +62,38 @@ const (
 	Predicting
 )
 
-// LoadTokenizer returns the tokenizer that is named, or else the model's own. The
-// alphabet of "chars" is that of the files.
-func (s Setup) LoadTokenizer(ctx context.Context) (*data.Tokenizer, error) {
-	name := cmp.Or(s.Tokenizer, s.From)
-	switch strings.ToLower(name) {
+// LoadTokenizer returns the tokenizer that is named, or nil if none is. The alphabet of "chars" is that of the files.
+func (s Setup) LoadTokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
+	switch strings.ToLower(s.Tokenizer) {
 	case "":
-		return nil, errors.New("a new model needs one: bytes, chars, a folder or a hub name")
+		return nil, nil
 	case "bytes":
-		return data.ByteTokenizer(), nil
+		return tokenizer.Bytes(), nil
 	case "chars":
-		if s.Files == nil {
+		if s.Use != Training {
 			return nil, errors.New("the ids of chars depend on the training text; use the tokenizer that was saved with the model")
 		}
-		return data.CharTokenizer(ctx, s.Files...)
+		if s.Val == nil {
+			return examples.Alphabet(ctx, s.Train)
+		}
+		return examples.Alphabet(ctx, s.Train, s.Val)
 	}
-	return data.LoadTokenizer(ctx, name)
+	return tokenizer.Load(ctx, s.Tokenizer)
 }
+
+// A KeyError is an error in the value of a config key, such as "data.seq_len".
+type KeyError struct {
+	Key string
+	Err error
+}
+
+// KeyErrorf returns a [*KeyError].
+func KeyErrorf(key, format string, args ...any) error {
+	return &KeyError{Key: key, Err: fmt.Errorf(format, args...)}
+}
+
+// Error names the key and the cause.
+func (e *KeyError) Error() string { return e.Key + ": " + e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *KeyError) Unwrap() error { return e.Err }

@@ -17,27 +17,63 @@ import (
 type stepper[B any] struct {
 	*Loop[B]
 	next func() (B, error, bool)
+	done mark // after the last update that is known to have been made
+}
+
+// A mark is the state, beside the variables, that a failed step must be rolled back to.
+type mark struct {
+	steps, position int
+	seed, draws     uint64
+}
+
+func (l *Loop[B]) mark() (m mark) {
+	m.steps = l.Optimizer.Steps()
+	m.seed, m.draws = l.RNG.State()
+	if l.Checkpoints != nil && l.Checkpoints.Position != nil {
+		m.position = *l.Checkpoints.Position
+	}
+	return m
+}
+
+func (s *stepper[B]) rollBack() {
+	s.Optimizer.Rewind(s.done.steps)
+	s.RNG.SetState(s.done.seed, s.done.draws)
+	if s.Checkpoints != nil && s.Checkpoints.Position != nil {
+		*s.Checkpoints.Position = s.done.position
+	}
 }
 
 // An update has been given to the device, which may still be working on it.
 type update struct {
-	step   int
-	start  time.Time
-	scores []Score
-	norm   *tensor.Tensor // or nil
+	step    int
+	start   time.Time
+	pending []Score // not yet in total
+	total   totals
+	norm    *tensor.Tensor // or nil
+	after   mark
 }
 
 // advance makes a step and returns its metrics. With Overlap it goes on to the next step
-// that the loop must stop after, and reports those before it to OnStep.
-func (s stepper[B]) advance(ctx context.Context) (*Metrics, error) {
-	u, err := s.begin()
+// that the loop must stop after, and reports the steps before that to OnStep.
+func (s *stepper[B]) advance(ctx context.Context) (m *Metrics, err error) {
+	defer func() {
+		if err != nil {
+			s.rollBack()
+		}
+	}()
+	s.done = s.mark()
+	u, err := s.begin(ctx)
 	for err == nil && s.overlaps(u.step) && ctx.Err() == nil {
 		previous := u
-		u, err = s.begin()
+		u, err = s.begin(ctx)
 		m, earlier := s.await(previous)
 		u.start = time.Now() // steps that overlap do not count the same time twice
 		if earlier == nil && s.OnStep != nil {
 			earlier = s.OnStep(*m)
+		}
+		if earlier != nil && err == nil && s.done.steps == previous.step {
+			m, _ = s.await(u) // it is too late to stop this one
+			return m, earlier
 		}
 		err = cmp.Or(earlier, err)
 	}
@@ -48,83 +84,94 @@ func (s stepper[B]) advance(ctx context.Context) (*Metrics, error) {
 }
 
 // overlaps reports whether the step after this one may begin before it has ended.
-func (s stepper[B]) overlaps(step int) bool {
-	pauses := step >= s.Steps || s.validates() && s.due(step, s.EvalEvery) || s.Checkpoints != nil && s.due(step, s.Checkpoints.Every)
+func (s *stepper[B]) overlaps(step int) bool {
+	saves := s.Checkpoints != nil && (s.due(step, s.Checkpoints.Every) || s.overdue(0))
+	pauses := step >= s.Steps || saves || s.validates() && s.due(step, s.EvalEvery)
 	return s.Overlap && s.Optimizer.Processes == nil && !pauses
 }
 
-func (s stepper[B]) begin() (*update, error) {
+func (s *stepper[B]) begin(ctx context.Context) (*update, error) {
+	const patience = 2 * time.Second // after which an interrupted update is not worth finishing
 	u, passes := &update{step: s.Optimizer.Steps() + 1, start: time.Now()}, max(s.GradAccum, 1)
 	for pass := 1; pass <= passes; pass++ {
+		if ctx.Err() != nil && s.Optimizer.Processes == nil && time.Since(u.start) > patience {
+			return u, ctx.Err()
+		}
 		batch, err, ok := s.next()
 		if !ok {
 			err = errors.New("the batches ran out")
 		}
-		if err == nil {
-			err = s.learn(u, batch, pass == passes)
-		}
 		if err != nil {
 			return u, u.blame(err)
 		}
+		parts := s.split(batch)
+		for i, part := range parts {
+			if err := s.learn(u, s.score(part), pass == passes && i == len(parts)-1); err != nil {
+				return u, u.blame(err)
+			}
+		}
 	}
-	u.norm = s.Optimizer.GradNorm()
+	u.norm, u.after = s.Optimizer.GradNorm(), s.mark()
 	return u, nil
 }
 
-func (s stepper[B]) learn(u *update, batch B, last bool) error {
-	score := s.Loss.score
-	if (s.StepMetrics || s.Weighted) && s.Score != nil {
-		score = s.Score
-	}
-	result := score(batch)
+func (s *stepper[B]) learn(u *update, score Score, last bool) error {
 	if !s.StepMetrics {
-		result.Metrics = nil
+		score.Metrics = nil
 	}
-	u.scores = append(u.scores, result)
 	var metrics []*tensor.Tensor
-	for _, name := range slices.Sorted(maps.Keys(result.Metrics)) {
-		metrics = append(metrics, result.Metrics[name])
+	for _, name := range slices.Sorted(maps.Keys(score.Metrics)) {
+		metrics = append(metrics, score.Metrics[name])
 	}
-	if result.Count > 0 && result.Loss != nil && s.Overlap {
-		for _, output := range append(metrics, result.Loss) {
+	if score.Count > 0 && score.Loss != nil && s.Overlap {
+		for _, output := range append(metrics, score.Loss) {
 			(*graph.Node)(output).Defer()
 		}
 	}
+	u.pending = append(u.pending, score)
 	switch {
 	case last:
-		return s.Optimizer.StepWith(result.Loss, result.weight(), metrics...)
-	case result.Count > 0:
-		return s.Optimizer.Accumulate(result.Loss, result.weight(), metrics...)
+		return s.Optimizer.StepWith(score.Loss, score.weight(), metrics...)
+	case score.Count > 0:
+		if err := s.Optimizer.Accumulate(score.Loss, score.weight(), metrics...); err != nil || s.Overlap {
+			return err
+		}
 	}
+	return u.addPending() // which lets go of their graphs
+}
+
+func (u *update) addPending() error {
+	for _, score := range u.pending {
+		if err := u.total.add(score); err != nil {
+			return err
+		}
+	}
+	u.pending = nil
 	return nil
 }
 
 // await reads an update's results.
-func (s stepper[B]) await(u *update) (*Metrics, error) {
-	var total totals
-	for _, score := range u.scores {
-		if err := total.add(score); err != nil {
-			return nil, u.blame(err)
-		}
-	}
-	if s.StepMetrics {
-		if err := total.shareNames(s.Optimizer.Processes); err != nil {
-			return nil, u.blame(err)
-		}
-	}
-	mean, err := total.mean(s.Optimizer.Processes)
-	m := &Metrics{Step: u.step, Loss: mean.Loss, Count: mean.Count}
-	if s.StepMetrics {
-		m.Training = &mean
-	}
+func (s *stepper[B]) await(u *update) (m *Metrics, err error) {
+	m = &Metrics{Step: u.step}
+	err = u.addPending()
 	if err == nil && u.norm != nil {
 		m.GradNorm, err = tensor.Item[float64](u.norm)
-		err = cmp.Or(err, checkFinite("gradient norm", m.GradNorm))
+	}
+	if err == nil && s.StepMetrics {
+		err = u.total.shareNames(s.Optimizer.Processes)
 	}
 	if err != nil {
 		return nil, u.blame(err)
 	}
-	m.Duration = time.Since(u.start)
+	s.done = u.after
+	mean, err := u.total.mean(s.Optimizer.Processes)
+	if err := cmp.Or(err, checkFinite("gradient norm", m.GradNorm)); err != nil {
+		return nil, u.blame(err)
+	}
+	if s.StepMetrics {
+		m.Training = &mean
+	}
+	m.Loss, m.Count, m.Duration = mean.Loss, mean.Count, time.Since(u.start)
 	return m, nil
 }
 

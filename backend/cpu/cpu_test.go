@@ -12,6 +12,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/internal/eval"
 	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/gpt2"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
@@ -39,7 +40,7 @@ func TestAWarmStepPlansAndAllocatesNothing(t *testing.T) {
 	for step := range 10 {
 		batch := text.Narrow(0, 4*step, 4)
 		plans, bytes := eval.PlansBuilt(), heap.Allocated()
-		testutil.Must(t, optimizer.Minimize(nn.CrossEntropy(model.Forward(batch.Narrow(1, 0, 32)), batch.Narrow(1, 1, 32))))
+		testutil.Must(t, optimizer.Minimize(nn.CrossEntropy(model.Head().Forward(model.Forward(models.Inputs{IDs: batch.Narrow(1, 0, 32)}).Hidden), batch.Narrow(1, 1, 32))))
 		const scalarResults = 12 // the loss, the norm, and the check that they are finite
 		if plans, bytes := eval.PlansBuilt()-plans, heap.Allocated()-bytes; step > 0 && (plans > 0 || bytes > scalarResults) {
 			t.Errorf("step %d built %d plans and allocated %d bytes", step, plans, bytes)

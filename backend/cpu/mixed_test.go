@@ -30,11 +30,11 @@ func decoderStep(t *testing.T, device backend.Device) (*tensor.Tensor, int) {
 	tensor.Seed(1)
 	model, err := models.New("llama", models.Config{
 		"num_hidden_layers": 4, "hidden_size": 32, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1, "vocab_size": 50,
-	})
+	}, models.LanguageModel)
 	testutil.Must(t, err)
 	nn.ToDevice(model, device)
 	text := tensor.NewRNG(1).Integers(0, 50, 16, 65).Clone()
-	loss := nn.CrossEntropy(model.Logits(model.Hidden(text.Narrow(1, 0, 64), nil)), text.Narrow(1, 1, 64))
+	loss := nn.CrossEntropy(model.Head().Forward(model.Forward(models.Inputs{IDs: text.Narrow(1, 0, 64)}).Hidden), text.Narrow(1, 1, 64))
 	var weights, flat []*tensor.Tensor
 	for _, p := range nn.Params(model) {
 		weights = append(weights, p.Value())

@@ -21,6 +21,7 @@ import (
 	"github.com/scree-ml/scree/internal/conformance"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/gpt2"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
@@ -88,7 +89,7 @@ func trainSmall(t *testing.T, device backend.Device, dropout float64, afterStep 
 	var series []float32
 	for step := range 20 {
 		text := tensor.SharedRNG().Integers(0, 20, 2, 68).Square().Clamp(nil, 258).Clone()
-		loss := nn.CrossEntropy(model.Forward(text.Narrow(1, 0, 67)), text.Narrow(1, 1, 67))
+		loss := nn.CrossEntropy(model.Head().Forward(model.Forward(models.Inputs{IDs: text.Narrow(1, 0, 67)}).Hidden), text.Narrow(1, 1, 67))
 		testutil.Must(t, optimizer.Minimize(loss))
 		series = append(series, testutil.Values[float32](t, loss)[0], testutil.Values[float32](t, optimizer.GradNorm())[0])
 		if afterStep != nil {
@@ -172,7 +173,7 @@ func TestABadTokenLeavesTheCacheAlone(t *testing.T) {
 	logits := func(device backend.Device) (last *tensor.Tensor) {
 		model, cache := smallGPT2(t, device, 0), nn.NewCache(8)
 		for _, token := range []int{1, 2, 3, 4, 999, 5} {
-			last = model.Logits(model.Hidden(tensor.FromSlice([]int{token}, 1, 1), cache))
+			last = model.Head().Forward(model.Forward(models.Inputs{IDs: tensor.FromSlice([]int{token}, 1, 1), Cache: cache}).Hidden)
 			if err := cache.Commit(last); (err != nil) != (token == 999) {
 				t.Fatalf("token %d gave %v", token, err)
 			}

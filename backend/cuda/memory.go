@@ -122,6 +122,13 @@ func (b *buffer) free() {
 	b.device.memory.release(b.address)
 }
 
+// MemoryLimit returns the bytes that the GPU has free.
+func (d *device) MemoryLimit() (int, error) {
+	var free, total uint64
+	err := d.use(func() error { return d.driver.Check("asking for the free memory", d.driver.MemInfo(&free, &total)) })
+	return int(free), err
+}
+
 func (a *allocator) shortage(size int) error {
 	var free, total uint64
 	a.device.driver.MemInfo(&free, &total)

@@ -5,19 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/backend/cuda"
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/tasks/causal"
 )
 
 // A recipe makes a model, and its loss at each step.
@@ -61,16 +63,16 @@ func adaptedDecoder(t *testing.T) (nn.Module, func(int) *tensor.Tensor) {
 	m, err := models.New("llama", models.Config{
 		"num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2,
 		"vocab_size": 100, "initializer_range": 0.1,
-	})
+	}, models.LanguageModel)
 	testutil.Must(t, err)
 	testutil.Must(t, nn.AddLoRA(m, nn.LoRAConfig{Rank: 8, Alpha: 16, Targets: []string{"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}}))
 	return m, func(step int) *tensor.Tensor {
-		var batch []data.Sequence
+		var batch []examples.Part
 		for _, length := range []int{5, 70 + 20*(step%2), 31} {
 			tokens := testutil.Values[int32](t, tensor.NewRNG(uint64(step+length)).Integers(0, 100, length+1))
-			batch = append(batch, data.Sequence{Inputs: tokens[:length], Targets: tokens[1:]})
+			batch = append(batch, examples.Part{IDs: tokens, Scored: slices.Repeat([]bool{true}, len(tokens))})
 		}
-		loss, _ := train.NextTokenLoss(m)(batch)
+		loss := causal.Score(m, examples.Pack(batch)).Loss
 		return loss
 	}
 }

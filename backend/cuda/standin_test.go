@@ -20,6 +20,7 @@ import (
 	"github.com/scree-ml/scree/backend/cuda"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
 	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train/cli"
@@ -131,7 +132,7 @@ func TestAGeneratedTokenIsOneGraph(t *testing.T) {
 	needStandIn(t)
 	model, cache := smallGPT2(t, open(t, cuda.Config{}), 0), nn.NewCache(8)
 	for token := range 8 {
-		testutil.Must(t, cache.Commit(model.Logits(model.Hidden(tensor.FromSlice([]int{token}, 1, 1), cache))))
+		testutil.Must(t, cache.Commit(model.Head().Forward(model.Forward(models.Inputs{IDs: tensor.FromSlice([]int{token}, 1, 1), Cache: cache}).Hidden)))
 		if kernels, graphs := takeCount(kernelsLaunched), takeCount(graphsLaunched); token > 3 && (kernels > 0 || graphs != 1) {
 			t.Errorf("token %d launched %d kernels and %d graphs", token, kernels, graphs)
 		}
@@ -224,7 +225,11 @@ func TestFusedAttentionFitsSmallSharedMemories(t *testing.T) {
 			if steps := testutil.Steps(func() { testutil.Must(t, tensor.Eval(got)) }); slices.Contains(steps, "matmul") {
 				t.Errorf("%s: attention ran by its definition: %v", what, steps)
 			}
-			testutil.Close(t, what, got, gradient(x), map[bool]float64{false: 1e-5, true: 0.05}[c.bfloat16])
+			want := gradient(x)
+			off := testutil.Values[float64](t, got.To(want.Device()).Sub(want).Square().Sum().Div(want.Square().Sum()).Sqrt())[0]
+			if !(off < map[bool]float64{false: 1e-6, true: 1.0 / 128}[c.bfloat16]) {
+				t.Errorf("%s: the gradient is off by %v of its norm", what, off)
+			}
 		}
 	}
 }

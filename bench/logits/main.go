@@ -10,8 +10,7 @@ import (
 	"strconv"
 
 	"github.com/scree-ml/scree/models"
-	_ "github.com/scree-ml/scree/models/gpt2"
-	_ "github.com/scree-ml/scree/models/llama"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -25,7 +24,7 @@ func main() {
 }
 
 func run(name string, args []string) error {
-	model, err := models.Load(context.Background(), name, nil)
+	model, err := pretrained.Open(context.Background(), name, pretrained.Options{})
 	if err != nil {
 		return err
 	}
@@ -35,7 +34,7 @@ func run(name string, args []string) error {
 			return err
 		}
 	}
-	logits, err := tensor.ToSlice[float32](model.Logits(model.Hidden(tensor.FromSlice(ids, 1, len(ids)), nil)))
+	logits, err := tensor.ToSlice[float32](model.Head().Forward(model.Forward(models.Inputs{IDs: tensor.FromSlice(ids, 1, len(ids))}).Hidden))
 	if err != nil {
 		return err
 	}

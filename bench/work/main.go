@@ -21,7 +21,7 @@ import (
 type work func(args []string) (run func() error, err error)
 
 var works = map[string]work{
-	"mlp": mlp, "conv": conv, "resnet": resnet, "depthwise": depthwise, "lstm": lstm, "generate": generate, "gpt2": gpt2Step, "llama": llamaStep, "matmul": matmul,
+	"mlp": mlp, "conv": conv, "resnet": resnet, "depthwise": depthwise, "lstm": lstm, "generate": generateTokens, "gpt2": gpt2Step, "llama": llamaStep, "matmul": matmul,
 	"embed": embed, "per_example": perExample, "unet": denoise,
 }
 

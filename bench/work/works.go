@@ -11,12 +11,14 @@ import (
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/examples/diffusion/unet"
+	"github.com/scree-ml/scree/generate"
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"  // registers its type
 	_ "github.com/scree-ml/scree/models/llama" // likewise
 	"github.com/scree-ml/scree/models/pipeline"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"
 )
 
@@ -126,7 +128,7 @@ func languageStep(family string, config models.Config, layersField string) (func
 	if *layers > 0 {
 		config[layersField] = *layers
 	}
-	model, err := models.New(family, config)
+	model, err := models.New(family, config, models.LanguageModel)
 	if err == nil && *lora {
 		err = nn.AddLoRA(model, nn.LoRAConfig{Rank: 8, Alpha: 16, Targets: []string{"c_attn"}})
 	}
@@ -142,23 +144,23 @@ func languageStep(family string, config models.Config, layersField string) (func
 	}
 	return classify(model, 1, func() *tensor.Tensor {
 		text := tensor.SharedRNG().Integers(0, int64(model.Info().Vocabulary), *batch, *length+1)
-		return nn.CrossEntropy(model.Logits(model.Hidden(text.Narrow(1, 0, *length), nil)), text.Narrow(1, 1, *length))
+		return nn.CrossEntropy(model.Head().Forward(model.Forward(models.Inputs{IDs: text.Narrow(1, 0, *length)}).Hidden), text.Narrow(1, 1, *length))
 	}), nil
 }
 
-// generate adds 64 tokens to a prompt of 16.
-func generate(args []string) (func() error, error) {
+// generateTokens adds 64 tokens to a prompt of 16.
+func generateTokens(args []string) (func() error, error) {
 	name, format, promptLength := "openai-community/gpt2", "", 16
 	if len(args) == 2 {
 		name, format, promptLength = args[0], args[1], 1 // as llama-bench has it
 	}
-	model, err := models.LoadWith(context.Background(), name, models.LoadOptions{Overrides: models.Config{"eos_token_id": nil}, Frozen: tensor.Format(format)})
+	model, err := pretrained.Open(context.Background(), name, pretrained.Options{Config: models.Config{"eos_token_id": nil}, Frozen: tensor.Format(format)})
 	if err != nil {
 		return nil, err
 	}
 	prompt, err := tensor.ToSlice[int32](tensor.Arange(promptLength).Add(1000))
 	return func() error {
-		for _, err := range models.Generate(context.Background(), model, prompt, models.Sampling{MaxTokens: 64}) {
+		for _, err := range generate.Tokens(context.Background(), model, generate.Request{Prompt: prompt, Sampling: generate.Sampling{MaxTokens: 64}}) {
 			if err != nil {
 				return err
 			}

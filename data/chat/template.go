@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/scree-ml/scree/data/chat/internal/jinja"
 	"github.com/scree-ml/scree/data/tokenizer"
@@ -65,6 +66,21 @@ func (t *Template) EndOfTurn() (id int32, ok bool) {
 		return 0, false
 	}
 	return t.ends[0], true
+}
+
+// SetDate fixes the day that the template prints, if it does. It must be called before the template is used.
+func (t *Template) SetDate(day time.Time) { t.variables["strftime_now"] = jinja.Clock(day) }
+
+// DefaultSystem returns the system message that the template gives a conversation that has none, or "".
+func (t *Template) DefaultSystem() string {
+	user := Message{Role: User, Content: "?"}
+	without, _ := t.Render(Conversation{Messages: []Message{user}}, true) // a template that fails has none
+	with, _ := t.Render(Conversation{Messages: []Message{{Role: System, Content: mark(0)}, user}}, true)
+	before, after, found := strings.Cut(with, mark(0))
+	if !found || len(without) <= len(before)+len(after) || !strings.HasPrefix(without, before) || !strings.HasSuffix(without, after) {
+		return ""
+	}
+	return without[len(before) : len(without)-len(after)]
 }
 
 // Render returns the text of a conversation. With prompt, that ends with the start of the assistant's next turn.

@@ -27,9 +27,9 @@ func (c *chatTemplates) UnmarshalJSON(data []byte) error {
 // ChatTemplates returns the source of the tokenizer's chat template, and of that for
 // conversations with tools, which is usually the same. Both are empty if it has none.
 func (t *Tokenizer) ChatTemplates() (plain, withTools string) {
-	if t.template != nil {
-		source := strings.TrimPrefix(string(t.template), "\ufeff")
-		return source, source
+	if t.templates[templateFile] != nil {
+		plain = strings.TrimPrefix(string(t.templates[templateFile]), "\ufeff")
+		return plain, cmp.Or(strings.TrimPrefix(string(t.templates[toolsFile]), "\ufeff"), plain)
 	}
 	stored := t.settings.Templates
 	return stored["default"], cmp.Or(stored["tool_use"], stored["default"])
@@ -70,9 +70,9 @@ func (t *Tokenizer) With(changes Changes) (*Tokenizer, error) {
 		}
 		tokens = append(tokens, addedToken{ID: int(id), Content: content, Special: true})
 	}
-	changed := &Tokenizer{stages: t.stages, front: t.front, likeGPT2: t.likeGPT2, vocabulary: vocabulary{maps.Clone(t.ids), slices.Clone(t.tokens)}, settings: t.settings, files: files, template: t.template}
+	changed := &Tokenizer{stages: t.stages, front: t.front, likeGPT2: t.likeGPT2, vocabulary: vocabulary{maps.Clone(t.ids), slices.Clone(t.tokens)}, settings: t.settings, files: files, templates: t.templates}
 	if changes.ChatTemplate != "" {
-		changed.template = []byte(changes.ChatTemplate)
+		changed.templates = map[string][]byte{templateFile: []byte(changes.ChatTemplate)}
 	}
 	changed.settings.EOS.Content = cmp.Or(changes.EndOfText, t.settings.EOS.Content)
 	changed.settings.Pad.Content = cmp.Or(changes.Padding, t.settings.Pad.Content)
@@ -97,7 +97,7 @@ func (t *Tokenizer) With(changes Changes) (*Tokenizer, error) {
 		changed.front[last].AddPrefixSpace, changed.settings.AddPrefixSpace, fields["add_prefix_space"] = new(true), new(true), true
 		changed.stages.PreTokenizer, _ = newPreTokenizer(changed.front[last]) // it has been built before
 	}
-	if changed.template == nil {
+	if changed.templates[templateFile] == nil {
 		delete(fields, "chat_template")
 	}
 	files[settingsFile] = withFields(files[settingsFile], fields)

@@ -18,6 +18,7 @@ const (
 	specFile     = "tokenizer.json"
 	settingsFile = "tokenizer_config.json"
 	templateFile = "chat_template.jinja"
+	toolsFile    = "additional_chat_templates/tool_use.jinja"
 	endOfText    = "<|endoftext|>"
 )
 
@@ -27,7 +28,7 @@ const genericSettings = `{"tokenizer_class": "PreTrainedTokenizerFast", "clean_u
 // Load reads a tokenizer.json or a vocab.txt, or the tokenizer of a model's folder, a run's
 // output folder or a hub name. A feature that it cannot honour is an error that names it.
 func Load(ctx context.Context, name string) (*Tokenizer, error) {
-	l := loader{ctx: ctx, files: make(map[string][]byte)}
+	l := loader{ctx: ctx, files: make(map[string][]byte), templates: make(map[string][]byte)}
 	path, err := name, error(nil)
 	switch info, statErr := os.Stat(name); {
 	case statErr != nil || info.IsDir():
@@ -47,18 +48,18 @@ func Load(ctx context.Context, name string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	t.template = l.template
+	t.templates = l.templates
 	return t, nil
 }
 
 type loader struct {
-	ctx      context.Context
-	repo     hub.Repo
-	spec     spec
-	settings settings
-	files    map[string][]byte
-	template []byte
-	bases    int // how many adapters have been followed to theirs
+	ctx       context.Context
+	repo      hub.Repo
+	spec      spec
+	settings  settings
+	files     map[string][]byte
+	templates map[string][]byte
+	bases     int // how many adapters have been followed to theirs
 }
 
 // read decodes a file into v, and keeps it for saving under name.
@@ -75,6 +76,20 @@ func (l *loader) readOptional(name string, v any) error {
 		return err
 	}
 	return l.read(name, path, v)
+}
+
+// readTemplates reads the files of the chat template and, if there is one, of the template for tools.
+func (l *loader) readTemplates() error {
+	for _, file := range []string{templateFile, toolsFile} {
+		path, err := l.repo.Extra(l.ctx, file)
+		if path == "" || err != nil {
+			return err
+		}
+		if l.templates[file], err = os.ReadFile(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *loader) readRepo(name string) (path string, err error) {
@@ -95,11 +110,7 @@ func (l *loader) readRepo(name string) (path string, err error) {
 	if err := l.readOptional(settingsFile, &l.settings); err != nil {
 		return "", err
 	}
-	template, err := l.repo.Extra(l.ctx, templateFile)
-	if template != "" && err == nil {
-		l.template, err = os.ReadFile(template)
-	}
-	switch {
+	switch err := l.readTemplates(); {
 	case err != nil:
 		return "", err
 	case filepath.Base(path) == "vocab.json":

@@ -7,6 +7,7 @@ package tokenizer
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -62,9 +63,9 @@ type Tokenizer struct {
 	added    addedTokens
 	settings settings
 
-	files    map[string][]byte
-	template []byte    // of chats, or nil
-	caches   sync.Pool // of wordCache
+	files     map[string][]byte
+	templates map[string][]byte // the files of chat templates, by name
+	caches    sync.Pool         // of wordCache
 }
 
 // Stages returns the parts of the tokenizer.
@@ -97,10 +98,11 @@ func (t *Tokenizer) Files() map[string][]byte { return maps.Clone(t.files) }
 // Save writes the tokenizer's files into a folder, for [Load] and for Python's transformers.
 func (t *Tokenizer) Save(folder string) error {
 	files := t.Files()
-	if t.template != nil {
-		files[templateFile] = t.template
-	}
+	maps.Copy(files, t.templates)
 	for name, content := range files {
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o777); err != nil {
+			return err
+		}
 		if err := atomicfile.WriteBytes(filepath.Join(folder, name), content); err != nil {
 			return err
 		}

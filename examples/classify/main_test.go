@@ -12,14 +12,15 @@ import (
 	"github.com/scree-ml/scree/internal/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/pipeline"
+	"github.com/scree-ml/scree/pretrained"
 )
 
 func TestConcurrentAnswersEqualLoneOnes(t *testing.T) {
 	folder, config := t.TempDir(), models.Config{"vocab_size": 256, "hidden_size": 24, "intermediate_size": 8, "num_hidden_layers": 1}
-	network, err := models.NewNetwork("bert", config.WithLabels([]string{"no", "yes"}), models.SequenceHead)
+	options := pretrained.Options{Kind: models.SequenceClassifier, Labels: []string{"no", "yes"}, Config: config, Tokenizer: tokenizer.Bytes()}
+	random, err := pretrained.New(t.Context(), "bert", options)
 	testutil.Must(t, err)
-	testutil.Must(t, network.Save(folder, models.SaveOptions{}))
-	testutil.Must(t, tokenizer.Bytes().Save(folder))
+	testutil.Must(t, random.Save(folder, pretrained.SaveOptions{}))
 	model, err := pipeline.Load(t.Context(), folder)
 	testutil.Must(t, err)
 	ask := func(repeats int) string {

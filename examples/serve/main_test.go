@@ -8,15 +8,16 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/tokenizer"
 	"github.com/scree-ml/scree/internal/testutil"
-	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/textgen"
+	"github.com/scree-ml/scree/pretrained"
 )
 
 func TestConcurrentAnswersEqualLoneOnes(t *testing.T) {
-	model, err := models.Load(t.Context(), "../../models/llama/testdata/model", nil)
+	model, err := pretrained.Open(t.Context(), "../../models/llama/testdata/model", pretrained.Options{Tokenizer: tokenizer.Bytes()})
 	testutil.Must(t, err)
-	server := httptest.NewServer(complete(model, data.ByteTokenizer()))
+	server := httptest.NewServer(complete(textgen.New(model)))
 	defer server.Close()
 	ask := func(repeats int) string {
 		response, err := http.Post(server.URL, "text/plain", strings.NewReader(strings.Repeat("ab", repeats)))
@@ -30,11 +31,11 @@ func TestConcurrentAnswersEqualLoneOnes(t *testing.T) {
 	answers := make([]string, 12)
 	var group sync.WaitGroup
 	for i := range answers {
-		group.Go(func() { answers[i] = ask(i) })
+		group.Go(func() { answers[i] = ask(i + 1) })
 	}
 	group.Wait()
 	for i, got := range answers {
-		if want := ask(i); got != want || !strings.HasPrefix(got, "200 OK ") {
+		if want := ask(i + 1); got != want || !strings.HasPrefix(got, "200 OK ") {
 			t.Errorf("request %d got %q, and alone %q", i, got, want)
 		}
 	}

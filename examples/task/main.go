@@ -5,12 +5,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"path/filepath"
 	"strconv"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/data/table"
+	"github.com/scree-ml/scree/data/tokenizer"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
@@ -26,45 +27,49 @@ type section struct {
 	Width int `yaml:"width"`
 }
 
-// An example counts each byte of a text.
-type example struct {
-	counts [256]float32
-	value  float32
-}
+// A task's examples have one part, the bytes of a text, and one value.
+type task struct{ model nn.Sequential }
 
-func parse(fields []string) (e example, err error) {
-	for _, b := range []byte(fields[0]) {
-		e.counts[b]++
-	}
-	value, err := strconv.ParseFloat(fields[1], 32)
-	e.value = float32(value)
-	return e, err
-}
-
-func prepare(_ context.Context, _ train.Setup, c config) (*train.Job[example], error) {
+func prepare(_ context.Context, _ train.Setup, c config) (train.Task, error) {
 	if c.Regress.Width < 1 {
-		return nil, &train.KeyError{Key: "regress.width", Err: errors.New("it must be positive")}
+		return nil, train.KeyErrorf("regress.width", "it must be positive")
 	}
-	model := nn.Sequential{nn.NewLinear(256, c.Regress.Width), nn.NewLinear(c.Regress.Width, 1)}
-	return &train.Job[example]{
-		Model: model,
-		Read: func(ctx context.Context, files *data.Files) (*train.Examples[example], error) {
-			return train.FromRows(ctx, files, []string{"text", "value"}, parse)
-		},
-		Score: func(batch []example) train.Score {
-			var counts, values []float32
-			for _, e := range batch {
-				counts, values = append(counts, e.counts[:]...), append(values, e.value)
-			}
-			miss := model.Forward(tensor.FromSlice(counts, len(batch), 256)).Sub(tensor.FromSlice(values, len(batch), 1))
-			return train.Score{Loss: miss.Square().Mean(), Count: len(batch), Metrics: map[string]*tensor.Tensor{"mae": miss.Abs().Mean()}}
-		},
-		Save: func(folder string) error { return nn.Save(model, filepath.Join(folder, "model.safetensors")) },
+	return task{nn.Sequential{nn.NewLinear(256, c.Regress.Width), nn.NewLinear(c.Regress.Width, 1)}}, nil
+}
+
+func (t task) Module() nn.Module { return t.model }
+
+func (t task) Examples(ctx context.Context, files *table.Files) (*examples.Set, error) {
+	encoder := examples.Encoder{Tokenizer: tokenizer.Bytes()}
+	return encoder.Read(ctx, files, []examples.Layout{{Fields: []string{"text", "value"}, Read: read}})
+}
+
+func read(encoder *examples.Encoder, row table.Row) (examples.Example, error) {
+	text, textErr := row.Text("text")
+	part, partErr := encoder.Text(text)
+	value, valueErr := row.Text("value")
+	_, numberErr := strconv.ParseFloat(value, 32)
+	return examples.Example{Parts: []examples.Part{part}, Values: []string{value}}, cmp.Or(textErr, partErr, valueErr, numberErr)
+}
+
+// Collate counts each byte of each text.
+func (t task) Collate(batch []examples.Example) (train.Scorer, error) {
+	counts, values := make([]float32, len(batch)*256), make([]float64, len(batch))
+	for i, e := range batch {
+		for _, id := range e.Parts[0].IDs {
+			counts[i*256+int(id)]++
+		}
+		values[i], _ = strconv.ParseFloat(e.Values[0], 32) // read has checked it
+	}
+	x, y := tensor.FromSlice(counts, len(batch), 256), tensor.FromSlice(values, len(batch), 1).Cast(tensor.Float32)
+	return func() train.Score {
+		miss := t.model.Forward(x).Sub(y)
+		return train.Score{Loss: miss.Square().Mean(), Count: len(batch), Metrics: map[string]*tensor.Tensor{"mae": miss.Abs().Mean()}}
 	}, nil
 }
 
 func init() {
-	train.Register(train.Task[config, example]{Name: "regress", Defaults: config{section{Width: 16}}, Prepare: prepare})
+	train.Register(train.Definition[config]{Name: "regress", Defaults: config{section{Width: 16}}, Prepare: prepare})
 }
 
 func main() { cli.Main() }

@@ -95,6 +95,19 @@ func RemoveLeftovers(folder string) {
 	}
 }
 
+// WriteTemporary returns an open file that has no name, and so ends with the process.
+func WriteTemporary(write func(io.Writer) error) (*os.File, error) {
+	temporary, err := os.CreateTemp("", "scree-")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(temporary.Name()) // Windows refuses, and clears the folder itself
+	if err := write(temporary); err != nil {
+		return nil, errors.Join(err, temporary.Close())
+	}
+	return temporary, nil
+}
+
 func publish(temporary, path string) error {
 	if err := os.Rename(temporary, path); err != nil {
 		return err

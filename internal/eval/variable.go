@@ -14,6 +14,8 @@ import (
 type Variable struct {
 	current atomic.Pointer[graph.Node]
 	name    atomic.Pointer[string]
+	// Adaptations counts the times that its model has gained adapters, which an older optimizer lacks.
+	Adaptations atomic.Int32
 }
 
 // An Assignment gives a variable a new value of the same type.

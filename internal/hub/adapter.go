@@ -2,11 +2,8 @@ package hub
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/scree-ml/scree/internal/textfile"
 )
@@ -22,7 +19,8 @@ func (r Repo) Base(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var config struct {
-		Base string `json:"base_model_name_or_path"`
+		Base     string `json:"base_model_name_or_path"`
+		Revision string `json:"revision"`
 	}
 	if err := textfile.ReadJSON(path, &config); err != nil {
 		return "", err
@@ -30,41 +28,34 @@ func (r Repo) Base(ctx context.Context) (string, error) {
 	if config.Base == "" {
 		return "", fmt.Errorf("%s names no base model in base_model_name_or_path", path)
 	}
-	if r.folder == "" || exists(config.Base) || filepath.IsAbs(config.Base) {
+	if exists(config.Base) || filepath.IsAbs(config.Base) {
 		return config.Base, nil
 	}
 	folder, err := filepath.Abs(r.folder)
-	for ; err == nil && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+	for ; r.folder != "" && err == nil && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
 		if base := filepath.Join(folder, config.Base); exists(filepath.Join(base, "config.json")) {
 			return base, nil
 		}
 	}
+	if config.Revision != "" {
+		return config.Base + "@" + config.Revision, err
+	}
 	return config.Base, err
 }
 
-// Portable returns a name by which the repo can be opened from any folder.
-func (r Repo) Portable() (string, error) {
+// Portable returns a name by which the repo can be opened from any folder and, for
+// a model on the hub, the commit that is in use.
+func (r Repo) Portable() (name, commit string, err error) {
 	if r.folder == "" {
-		return r.Name, nil
+		c := cacheOf(r.Name)
+		return c.repo, c.commit(), nil
 	}
-	return filepath.Abs(r.folder)
+	name, err = filepath.Abs(r.folder)
+	return name, "", err
 }
 
-// Stamp describes the weight files that are on this machine by their sizes and times.
-func (r Repo) Stamp(ctx context.Context) (string, error) {
-	config, err := r.File(ctx, "config.json")
-	if err != nil {
-		return "", err
-	}
-	entries, err := os.ReadDir(filepath.Dir(config))
-	sum := sha256.New()
-	for _, entry := range entries {
-		if info, err := os.Stat(filepath.Join(filepath.Dir(config), entry.Name())); err == nil && strings.Contains(entry.Name(), ".safetensors") {
-			_, _ = fmt.Fprintln(sum, entry.Name(), info.Size(), info.ModTime().UnixNano()) // a hash cannot fail
-		}
-	}
-	return fmt.Sprintf("%.12x", sum.Sum(nil)), err
-}
+// Folder returns that of a repo that is not on the hub, or "".
+func (r Repo) Folder() string { return r.folder }
 
 // OpenFor opens a model or, if it is an adapter's folder that lacks the file, its base.
 func OpenFor(ctx context.Context, name, file string) (Repo, error) {

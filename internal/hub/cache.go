@@ -17,16 +17,18 @@ import (
 //	blobs/ETAG               contents
 //	snapshots/COMMIT/FILE    links to blobs
 //	.no_exist/COMMIT/FILE    files that the commit lacks
-type cache struct{ repo, folder string }
+type cache struct{ repo, revision, folder string }
 
 func home() string {
 	user, _ := os.UserHomeDir() // without one, the cache is under the working directory
 	return cmp.Or(pathIn("HF_HOME"), filepath.Join(cmp.Or(pathIn("XDG_CACHE_HOME"), filepath.Join(user, ".cache")), "huggingface"))
 }
 
-func cacheOf(repo string) cache {
+// cacheOf takes a hub name, which may end with @ and a revision.
+func cacheOf(name string) cache {
+	repo, revision, _ := strings.Cut(name, "@")
 	root := cmp.Or(pathIn("HF_HUB_CACHE"), pathIn("HUGGINGFACE_HUB_CACHE"), filepath.Join(home(), "hub"))
-	return cache{repo, filepath.Join(root, "models--"+strings.ReplaceAll(repo, "/", "--"))}
+	return cache{repo, cmp.Or(revision, "main"), filepath.Join(root, "models--"+strings.ReplaceAll(repo, "/", "--"))}
 }
 
 func (c cache) path(parts ...string) string { return filepath.Join(c.folder, filepath.Join(parts...)) }
@@ -34,9 +36,14 @@ func (c cache) path(parts ...string) string { return filepath.Join(c.folder, fil
 // hash matches the commits and ETags that are safe as file names.
 var hash = regexp.MustCompile(`^[0-9A-Za-z-]+$`)
 
-// commit returns the cached commit, or "".
+var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
+
+// commit returns the cached commit of the revision, or "".
 func (c cache) commit() string {
-	text, _ := os.ReadFile(c.path("refs", "main")) // there is none before the first download
+	if commitHash.MatchString(c.revision) {
+		return c.revision
+	}
+	text, _ := os.ReadFile(c.path("refs", c.revision)) // there is none before the first download
 	return hash.FindString(strings.TrimSpace(string(text)))
 }
 
@@ -80,5 +87,8 @@ func (c cache) link(commit, name, blob string) (string, error) {
 			return "", err
 		}
 	}
-	return path, c.write(commit, "refs", "main")
+	if commit == c.revision {
+		return path, nil
+	}
+	return path, c.write(commit, "refs", c.revision)
 }

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,6 +73,9 @@ func followRedirect(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
+// rateLimitReset finds the seconds until the hub takes requests again.
+var rateLimitReset = regexp.MustCompile(`\bt=(\d{1,6})`)
+
 func newClient(ctx context.Context, timeout time.Duration) *retryablehttp.Client {
 	client := retryablehttp.NewClient()
 	client.Logger, client.ErrorHandler = nil, retryablehttp.PassthroughErrorHandler
@@ -87,6 +91,12 @@ func newClient(ctx context.Context, timeout time.Duration) *retryablehttp.Client
 	}
 	client.Backoff = func(least, most time.Duration, attempt int, response *http.Response) time.Duration {
 		wait := min(retryablehttp.DefaultBackoff(least, most, attempt, response), 5*time.Minute) // it honours Retry-After
+		if response != nil && response.StatusCode == http.StatusTooManyRequests {
+			if reset := rateLimitReset.FindStringSubmatch(response.Header.Get("RateLimit")); reset != nil {
+				seconds, _ := strconv.Atoi(reset[1]) // they are digits
+				wait = min(time.Duration(seconds+1)*time.Second, 6*time.Minute)
+			}
+		}
 		progress.Notef(ctx, "the hub is not answering properly; asking again in %v", wait)
 		return wait
 	}
@@ -95,10 +105,15 @@ func newClient(ctx context.Context, timeout time.Duration) *retryablehttp.Client
 
 // ask requests a file from an offset on, at one commit so that all of a model's files match.
 func (c cache) ask(ctx context.Context, method, commit, name string, offset int64) (*http.Response, error) {
+	return c.send(ctx, method, name, offset, retries, c.repo, "resolve", cmp.Or(commit, url.PathEscape(c.revision)), name)
+}
+
+// send requests a path below the hub's address, for the sake of the named file.
+func (c cache) send(ctx context.Context, method, name string, offset int64, retries int, path ...string) (*http.Response, error) {
 	if isSet("HF_HUB_OFFLINE") || isSet("TRANSFORMERS_OFFLINE") {
 		return nil, c.offline(name, errors.New("HF_HUB_OFFLINE is set"))
 	}
-	address, err := url.JoinPath(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), c.repo, "resolve", cmp.Or(commit, "main"), name)
+	address, err := url.JoinPath(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), path...)
 	if err != nil {
 		return nil, fmt.Errorf("HF_ENDPOINT: %w", err)
 	}
@@ -117,7 +132,9 @@ func (c cache) ask(ctx context.Context, method, commit, name string, offset int6
 	if method == http.MethodHead {
 		timeout = timeoutIn("HF_HUB_ETAG_TIMEOUT")
 	}
-	response, err := newClient(ctx, timeout).Do(request)
+	client := newClient(ctx, timeout)
+	client.RetryMax = retries
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), c.offline(name, err))
 	}

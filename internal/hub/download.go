@@ -6,13 +6,17 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/scree-ml/scree/internal/lockfile"
@@ -39,7 +43,7 @@ func (c cache) download(ctx context.Context, name string) (string, error) {
 	defer func() { _ = response.Body.Close() }()
 	commit := cmp.Or(c.commit(), header(response, "X-Repo-Commit"))
 	switch status, code := response.StatusCode, response.Header.Get("X-Error-Code"); {
-	case code == "EntryNotFound":
+	case code == "EntryNotFound", status == http.StatusNotFound && code == "" && c.listingLacks(ctx, commit, name):
 		if commit != "" {
 			_ = c.write("", ".no_exist", commit, name) // it only saves asking again
 		}
@@ -60,6 +64,46 @@ func (c cache) download(ctx context.Context, name string) (string, error) {
 		return "", fmt.Errorf("downloading %s of %s: %w", name, c.repo, err)
 	}
 	return c.link(commit, name, c.path("blobs", etag))
+}
+
+// listingLacks asks for the commit's files, since a mirror's 404 does not say that a file is absent.
+func (c cache) listingLacks(ctx context.Context, commit, name string) bool {
+	response, err := c.send(ctx, http.MethodGet, name, 0, retries, "api", "models", c.repo, "revision", url.PathEscape(c.revision))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = response.Body.Close() }()
+	type file struct {
+		Name string `json:"rfilename"`
+	}
+	var listing struct {
+		SHA      string
+		Siblings []file
+	}
+	err = json.NewDecoder(io.LimitReader(response.Body, 64<<20)).Decode(&listing)
+	return err == nil && commit != "" && listing.SHA == commit && len(listing.Siblings) > 0 && !slices.Contains(listing.Siblings, file{name})
+}
+
+var refreshed sync.Map // of caches
+
+// refresh asks which commit a branch is at now, once in each process. If there is no answer, the cached one serves.
+func (c cache) refresh(ctx context.Context) {
+	once, _ := refreshed.LoadOrStore(c, new(sync.Once))
+	once.(*sync.Once).Do(func() {
+		if old := c.commit(); old == "" || old == c.revision {
+			return
+		}
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		response, err := c.send(ctx, http.MethodHead, "config.json", 0, 0, c.repo, "resolve", url.PathEscape(c.revision), "config.json")
+		if err != nil {
+			return
+		}
+		_ = response.Body.Close() // it has none
+		if commit := header(response, "X-Repo-Commit"); commit != "" && commit != c.commit() {
+			_ = c.write(commit, "refs", c.revision) // or else the cached one serves
+		}
+	})
 }
 
 // fetchBlob takes Python's lock, and goes on from whatever an earlier download left.

@@ -20,9 +20,9 @@ type Repo struct {
 	folder string // empty for the hub
 }
 
-var hubName = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)?$`)
+var hubName = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?$`)
 
-// Open resolves a folder, a run's output folder or a hub name, in that order.
+// Open resolves a folder, a run's output folder or a hub name, in that order. A hub name may end with @ and a revision.
 func Open(name string) (Repo, error) {
 	info, err := os.Stat(name)
 	switch {
@@ -63,6 +63,7 @@ func (r Repo) File(ctx context.Context, name string) (string, error) {
 		return path, err
 	}
 	c := cacheOf(r.Name)
+	c.refresh(ctx)
 	if path, known := c.lookUp(name); known && path == "" {
 		return "", missingError{repo: r.Name, file: name}
 	} else if known {
@@ -86,7 +87,7 @@ func (r Repo) Optional(ctx context.Context, name string) (string, error) {
 	return "", nil
 }
 
-// Extra is File for a file that training does not depend on. The path is also
+// Extra is File for a file whose absence changes no result in silence. The path is also
 // empty if a mirror lacks it or, with no network, if the cache does.
 func (r Repo) Extra(ctx context.Context, name string) (string, error) {
 	path, err := r.File(ctx, name)
@@ -100,6 +101,7 @@ func (r Repo) Extra(ctx context.Context, name string) (string, error) {
 // one that is in the cache to asking the hub.
 func (r Repo) FirstOf(ctx context.Context, names ...string) (path string, err error) {
 	if r.folder == "" {
+		cacheOf(r.Name).refresh(ctx)
 		for _, name := range names {
 			if path, known := cacheOf(r.Name).lookUp(name); known && path != "" {
 				return path, nil

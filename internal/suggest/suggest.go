@@ -9,6 +9,14 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
+// IsMisspelling reports whether a name is a slip of one or two letters away from a known one.
+func IsMisspelling(name, known string) bool {
+	name = strings.ToLower(strings.TrimSpace(name))
+	distance := levenshtein.ComputeDistance(name, known)
+	sameLetters := slices.Equal(slices.Sorted(slices.Values([]byte(name))), slices.Sorted(slices.Values([]byte(known))))
+	return distance <= 1 || distance == 2 && (sameLetters || len(known) > 6)
+}
+
 // Unknown returns the message for a name that is not among those known. It suggests
 // the nearest only if that is close.
 func Unknown(kind, name string, known []string) string {

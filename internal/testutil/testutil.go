@@ -35,7 +35,7 @@ func Must(t testing.TB, err error) {
 // Fails checks that err is not nil and mentions each of the parts.
 func Fails(t testing.TB, err error, parts ...string) {
 	t.Helper()
-	for _, part := range parts {
+	for _, part := range append(parts, "") {
 		if err == nil || !strings.Contains(err.Error(), part) {
 			t.Errorf("got error %v, want one with %q", err, part)
 			return

@@ -1,11 +1,12 @@
-// Package bert registers BERT and its close kin with package models: the model
-// types "bert", "roberta", "xlm-roberta" and "distilbert".
+// Package bert is BERT and its close kin: RoBERTa, XLM-R and DistilBERT.
 package bert
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/block"
 	"github.com/scree-ml/scree/models/encoder"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
@@ -17,8 +18,15 @@ func init() {
 		"roberta":     {class: "Roberta", prefix: "roberta", vocabulary: 50265, padding: 1},
 		"xlm-roberta": {class: "XLMRoberta", prefix: "roberta", vocabulary: 30522, padding: 1},
 	} {
-		models.Register(models.Family{Type: modelType, NewNetwork: f.build, Fields: encoder.Fields(nil)})
+		register(models.Family{Type: modelType, New: f.build, Fields: encoder.Fields(nil), PrefixSpace: modelType == "roberta"})
 	}
+}
+
+// register adds what the files of all these families have in common.
+func register(f models.Family) {
+	f.Kinds, f.Rename = encoder.TextKinds, strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias").Replace
+	f.Optional, f.OtherHeads = []string{"pooler.dense", "position_ids", "token_type_ids"}, []string{"cls", "lm_head"}
+	models.Register(f)
 }
 
 type family struct {
@@ -26,7 +34,7 @@ type family struct {
 	vocabulary, padding int // the defaults
 }
 
-func (f family) build(fields models.Config, head models.Head) (*models.Network, error) {
+func (f family) build(fields models.Config, kind models.Kind) (models.Model, error) {
 	c := encoder.Base()
 	c.Vocabulary, c.Positions, c.Types, c.Padding, c.Dropout, c.AttentionDropout = f.vocabulary, 512, 2, &f.padding, 0.1, 0.1
 	var own struct {
@@ -39,22 +47,22 @@ func (f family) build(fields models.Config, head models.Head) (*models.Network, 
 	if isRoberta {
 		body.FirstPosition = *cmp.Or(c.Padding, new(1)) + 1
 	}
-	names := models.Names{"embeddings": embeddingNames(body), "encoder.layer": body.Stack.Names(blockNames)}
-	n := c.NewNetwork(body, f.prefix, names, fields, f.class, head)
+	names := models.Names{"embeddings": embeddingNames(body), "encoder.layer": encoder.BlockNames(body.Stack, blockNames)}
+	all, head := models.Names{f.prefix: names}, models.Head(nil)
 
 	dense, dropout, last := nn.NewLinear(c.Width, c.Width), nn.NewDropout(*cmp.Or(own.Dropout, &c.Dropout)), fields.NewClassifier(c.Width, c.InitRange)
 	models.InitLinears(dense, c.InitRange)
 	switch {
-	case head == models.NoHead:
+	case kind == models.Embedder:
 		names["pooler"] = unusedPooler{tensor.NewState(dense.Weight.Value()), tensor.NewState(dense.Bias.Value())}
-	case head == models.TokenHead:
-		n.Head, n.Names["classifier"] = nn.Sequential{dropout, last}, last
+	case kind == models.TokenClassifier:
+		head, all["classifier"] = models.Head{dropout, last}, last
 	case isRoberta:
-		n.Head, n.Names["classifier"] = nn.Sequential{dropout, dense, nn.Tanh, dropout, last}, models.Names{"dense": dense, "out_proj": last}
+		head, all["classifier"] = models.Head{dropout, dense, nn.Tanh, dropout, last}, models.Names{"dense": dense, "out_proj": last}
 	default:
-		n.Head, n.Names["classifier"], names["pooler.dense"] = nn.Sequential{dense, nn.Tanh, dropout, last}, last, dense
+		head, all["classifier"], names["pooler.dense"] = models.Head{dense, nn.Tanh, dropout, last}, last, dense
 	}
-	return n, nil
+	return models.Assemble(all, body, head, c.Info(body, f.prefix, fields, f.class, kind)), nil
 }
 
 // An unusedPooler is saved with a model that has no head, since transformers looks for it there.
@@ -67,11 +75,11 @@ func embeddingNames(t *encoder.Text) models.Names {
 	return models.Names{"word_embeddings": t.Tokens, "position_embeddings": t.Positions, "token_type_embeddings": t.Types, "LayerNorm": t.Norm}
 }
 
-func blockNames(b *encoder.Block) models.Names {
+func blockNames(b *block.Block, a block.Attention, mlp *block.MLP) models.Names {
 	return models.Names{
-		"attention.self":     models.Names{"query": b.Attention.Query, "key": b.Attention.Key, "value": b.Attention.Value},
-		"attention.output":   models.Names{"dense": b.Attention.Out, "LayerNorm": b.AttentionNorm},
-		"intermediate.dense": b.Up,
-		"output":             models.Names{"dense": b.Down, "LayerNorm": b.MLPNorm},
+		"attention.self":     models.Names{"query": a.Query, "key": a.Key, "value": a.Value},
+		"attention.output":   models.Names{"dense": a.Out, "LayerNorm": b.MixerNorm},
+		"intermediate.dense": mlp.Up,
+		"output":             models.Names{"dense": mlp.Down, "LayerNorm": b.FeedForwardNorm},
 	}
 }

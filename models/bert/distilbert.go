@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/block"
 	"github.com/scree-ml/scree/models/encoder"
 	"github.com/scree-ml/scree/nn"
 )
@@ -15,10 +16,10 @@ var distilAliases = map[string]string{
 }
 
 func init() {
-	models.Register(models.Family{Type: "distilbert", NewNetwork: newDistilBERT, Fields: encoder.Fields(distilAliases, "seq_classif_dropout")})
+	register(models.Family{Type: "distilbert", New: newDistilBERT, Fields: encoder.Fields(distilAliases, "seq_classif_dropout")})
 }
 
-func newDistilBERT(fields models.Config, head models.Head) (*models.Network, error) {
+func newDistilBERT(fields models.Config, kind models.Kind) (models.Model, error) {
 	c := encoder.Base()
 	c.Layers, c.Vocabulary, c.Positions, c.Padding, c.Dropout, c.AttentionDropout = 6, 30522, 512, new(0), 0.1, 0.1
 	own := struct {
@@ -33,23 +34,22 @@ func newDistilBERT(fields models.Config, head models.Head) (*models.Network, err
 	}
 	c.Types, c.Eps = 0, 1e-12
 	body := c.NewText()
-	for _, block := range body.Stack.Blocks {
-		block.AttentionDropout.P = 0
-	}
-	names := models.Names{"embeddings": embeddingNames(body), "transformer.layer": body.Stack.Names(func(b *encoder.Block) models.Names {
+	blocks := encoder.BlockNames(body.Stack, func(b *block.Block, a block.Attention, mlp *block.MLP) models.Names {
+		b.MixerDropout = nil
 		return models.Names{
-			"attention":     models.Names{"q_lin": b.Attention.Query, "k_lin": b.Attention.Key, "v_lin": b.Attention.Value, "out_lin": b.Attention.Out},
-			"sa_layer_norm": b.AttentionNorm, "ffn.lin1": b.Up, "ffn.lin2": b.Down, "output_layer_norm": b.MLPNorm,
+			"attention":     models.Names{"q_lin": a.Query, "k_lin": a.Key, "v_lin": a.Value, "out_lin": a.Out},
+			"sa_layer_norm": b.MixerNorm, "ffn.lin1": mlp.Up, "ffn.lin2": mlp.Down, "output_layer_norm": b.FeedForwardNorm,
 		}
-	})}
-	n, last := c.NewNetwork(body, "distilbert", names, fields, "DistilBert", head), fields.NewClassifier(c.Width, c.InitRange)
-	switch head {
-	case models.TokenHead:
-		n.Head, n.Names["classifier"] = nn.Sequential{nn.NewDropout(c.Dropout), last}, last
-	case models.SequenceHead:
+	})
+	names := models.Names{"distilbert": models.Names{"embeddings": embeddingNames(body), "transformer.layer": blocks}}
+	head, last := models.Head(nil), fields.NewClassifier(c.Width, c.InitRange)
+	switch kind {
+	case models.TokenClassifier:
+		head, names["classifier"] = models.Head{nn.NewDropout(c.Dropout), last}, last
+	case models.SequenceClassifier:
 		dense := nn.NewLinear(c.Width, c.Width)
 		models.InitLinears(dense, c.InitRange)
-		n.Head, n.Names["pre_classifier"], n.Names["classifier"] = nn.Sequential{dense, nn.ReLU, nn.NewDropout(own.Dropout), last}, dense, last
+		head, names["pre_classifier"], names["classifier"] = models.Head{dense, nn.ReLU, nn.NewDropout(own.Dropout), last}, dense, last
 	}
-	return n, nil
+	return models.Assemble(names, body, head, c.Info(body, "distilbert", fields, "DistilBert", kind)), nil
 }

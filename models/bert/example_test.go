@@ -8,12 +8,12 @@ import (
 	_ "github.com/scree-ml/scree/models/bert"
 )
 
-// Importing the package lets package models make and load its types. This is a classifier of texts, with random weights.
+// Importing the package lets package models make its types. This is a classifier of texts, with random weights.
 func Example() {
-	network, err := models.NewNetwork("distilbert", models.Config{"num_labels": 3}, models.SequenceHead)
+	model, err := models.New("distilbert", models.Config{"num_labels": 3}, models.SequenceClassifier)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(network.Width, network.HeadModules())
+	fmt.Println(model.Info().Width, model.Info().HeadModules)
 	// Output: 768 [classifier pre_classifier]
 }

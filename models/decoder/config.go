@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/block"
 )
 
 // Config shapes a model. The fields with tags are those of config.json, and a [Family] sets the rest.
@@ -52,6 +53,9 @@ type Config struct {
 	Sandwich         bool `json:"-"`
 	ZeroCenteredNorm bool `json:"-"` // a norm scales by 1 + its weight
 	ScaledEmbedding  bool `json:"-"` // by √Width
+
+	// Reshape, if not nil, changes each new block, as by giving it another mixer.
+	Reshape func(b *block.Block, layer int) `json:"-"`
 }
 
 const slidingLayer, fullLayer = "sliding_attention", "full_attention"
@@ -62,6 +66,8 @@ func (c *Config) slides(layer int) bool {
 	}
 	return c.Slides != nil && c.Slides(layer)
 }
+
+func (c *Config) skipsRotary(layer int) bool { return c.SkipsRotary != nil && c.SkipsRotary(layer) }
 
 // resolve fills in the fields that follow from others, and checks them all.
 func (c *Config) resolve() error {

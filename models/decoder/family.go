@@ -18,6 +18,8 @@ type Family struct {
 	Defaults models.Config
 	// Shape, if not nil, sets what the family does otherwise than Llama. It is given all the fields.
 	Shape func(c *Config, fields models.Config) error
+	// GGUF is nil if llama.cpp does not know the family.
+	GGUF *GGUF
 }
 
 // shared are the fields that all families honour, with Llama's defaults.
@@ -29,25 +31,22 @@ var shared = models.Config{
 
 // Register makes the family known to package models.
 func (f Family) Register() {
-	models.Register(models.Family{
-		Type: f.Type,
-		New: func(fields models.Config) (models.Model, error) {
-			m, err := f.New(fields)
-			if err != nil {
-				return nil, err
-			}
-			return m, nil
-		},
+	family := models.Family{
+		Type:      f.Type,
+		New:       f.build,
 		Fields:    slices.AppendSeq([]string{"rope_parameters", "pretraining_tp"}, maps.Keys(shared.With(f.Defaults))),
 		Normalize: flattenRotary,
 		Rename:    rename,
 		Embedding: "model.embed_tokens.weight",
 		Head:      "lm_head.weight",
-	})
+	}
+	if f.GGUF != nil {
+		family.GGUF = f.GGUF.describe
+	}
+	models.Register(family)
 }
 
-// New returns a model with random weights, in training mode.
-func (f Family) New(given models.Config) (*Model, error) {
+func (f Family) build(given models.Config, _ models.Kind) (models.Model, error) {
 	given = flattenRotary(given)
 	honoured := shared.With(f.Defaults)
 	fields := maps.Clone(honoured)
@@ -88,8 +87,8 @@ func refuseOthers(fields, honoured models.Config) error {
 	return nil
 }
 
-// rename passes over the buffers that older checkpoints hold, and adds the prefix
-// that those of the model without its head lack.
+// rename skips the buffers that older checkpoints hold, and adds the prefix that a
+// checkpoint of the model without its head lacks.
 func rename(stored string) string {
 	switch {
 	case strings.HasSuffix(stored, ".rotary_emb.inv_freq"):

@@ -1,18 +1,24 @@
 package decoder
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/block"
 	"github.com/scree-ml/scree/nn"
 )
 
 // build returns a model with random weights, in training mode.
 func (c *Config) build() *Model {
-	m := &Model{Tokens: nn.NewEmbedding(c.Vocabulary, c.Width), Norm: c.norm(c.Width), Head: nn.NewLinearWith(c.Width, c.Vocabulary, false)}
-	m.Head.SoftCap, m.config, m.info = c.LogitCap, *c, models.Info{Vocabulary: c.Vocabulary, Positions: c.longest()}
+	m := &Model{Tokens: nn.NewEmbedding(c.Vocabulary, c.Width), Stack: &block.Stack{Norm: c.norm(c.Width)}, Output: nn.NewLinear(c.Width, c.Vocabulary).WithBias(false)}
+	m.Output.SoftCap, m.config = c.LogitCap, *c
+	m.info = models.Info{Vocabulary: c.Vocabulary, Positions: c.longest(), Width: c.Width, HeadWidth: c.HeadWidth}
 	if s := c.scaling(); s.Type == "longrope" && c.OriginalPositions > 0 {
 		m.info.Recache = s.OriginalPositions
+	}
+	if n := c.Positions; c.Reshape == nil { // past n, dynamic rotary positions depend on the length, as LongRoPE's do past Recache
+		m.info.MaskLimit = min(n, cmp.Or(c.Window, n), cmp.Or(m.info.Recache, n))
 	}
 	full := c.rotary()
 	sliding := full
@@ -25,10 +31,14 @@ func (c *Config) build() *Model {
 		if c.slides(layer) {
 			attention.Rotary, attention.Window = sliding, c.Window
 		}
-		if c.SkipsRotary != nil && c.SkipsRotary(layer) {
+		if c.skipsRotary(layer) {
 			attention.Rotary = nil
 		}
-		m.Blocks = append(m.Blocks, c.block(nn.NewMultiHeadAttention(attention)))
+		b := c.block(nn.NewMultiHeadAttention(attention))
+		if c.Reshape != nil {
+			c.Reshape(b, layer)
+		}
+		m.Stack.Blocks = append(m.Stack.Blocks, b)
 	}
 
 	models.InitLinears(m, c.InitRange)
@@ -40,7 +50,7 @@ func (c *Config) build() *Model {
 		}
 	}
 	if c.Tied {
-		m.Head.Weight = m.Tokens.Weight
+		m.Output.Weight = m.Tokens.Weight
 	}
 	return m
 }
@@ -56,8 +66,8 @@ func (c *Config) attention() nn.MultiHeadAttentionConfig {
 	return attention
 }
 
-func (c *Config) block(attention *nn.MultiHeadAttention) *Block {
-	b := &Block{AttentionNorm: c.norm(c.Width), Attention: attention, MLP: c.mlp()}
+func (c *Config) block(attention *nn.MultiHeadAttention) *block.Block {
+	b := &block.Block{MixerNorm: c.norm(c.Width), Mixer: block.Attention{MultiHeadAttention: attention}, FeedForward: c.mlp()}
 	if c.NoOutputBias {
 		attention.Out.Bias = nil
 	}
@@ -65,24 +75,24 @@ func (c *Config) block(attention *nn.MultiHeadAttention) *Block {
 		attention.QueryNorm, attention.KeyNorm = c.norm(c.HeadWidth), c.norm(c.HeadWidth)
 	}
 	if c.Sandwich {
-		b.Sandwich = &Sandwich{c.norm(c.Width), c.norm(c.Width), c.norm(c.Width)}
+		b.Sandwich = &block.Sandwich{AfterMixer: c.norm(c.Width), BeforeFeedForward: c.norm(c.Width), AfterFeedForward: c.norm(c.Width)}
 	} else {
-		b.MLPNorm = c.norm(c.Width)
+		b.FeedForwardNorm = c.norm(c.Width)
 	}
 	if c.ResidualDropout > 0 {
-		b.Dropout = nn.NewDropout(c.ResidualDropout)
+		b.MixerDropout, b.FeedForwardDropout = nn.NewDropout(c.ResidualDropout), nn.NewDropout(c.ResidualDropout)
 	}
 	return b
 }
 
-func (c *Config) mlp() *MLP {
-	m := new(MLP)
+func (c *Config) mlp() *block.MLP {
+	m := new(block.MLP)
 	if c.JointProjections {
-		m.GateAndUp = nn.NewLinearWith(c.Width, 2*c.Inner, c.MLPBias)
+		m.GateAndUp = nn.NewLinear(c.Width, 2*c.Inner).WithBias(c.MLPBias)
 	} else {
-		m.Gate, m.Up = nn.NewLinearWith(c.Width, c.Inner, c.MLPBias), nn.NewLinearWith(c.Width, c.Inner, c.MLPBias)
+		m.Gate, m.Up = nn.NewLinear(c.Width, c.Inner).WithBias(c.MLPBias), nn.NewLinear(c.Width, c.Inner).WithBias(c.MLPBias)
 	}
-	m.Down = nn.NewLinearWith(c.Inner, c.Width, c.MLPBias)
+	m.Down = nn.NewLinear(c.Inner, c.Width).WithBias(c.MLPBias)
 	m.Activation, _ = models.Activation("hidden_act", c.Activation)
 	return m
 }

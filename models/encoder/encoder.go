@@ -4,28 +4,20 @@ package encoder
 
 import (
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/block"
 	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
 )
 
-// A Stack is the blocks of an encoder.
-type Stack struct {
-	Blocks []*Block
-	Norm   *nn.LayerNorm // after the last block, with PreNorm
-
-	Recompute nn.Recompute // of each block
-}
-
-// NewStack returns one with random weights.
-func (c *Config) NewStack() *Stack {
-	s := new(Stack)
+// NewStack returns blocks with random weights.
+func (c *Config) NewStack() *block.Stack {
+	s := new(block.Stack)
 	activation, _ := models.Activation("hidden_act", c.Activation)
 	for range c.Layers {
-		s.Blocks = append(s.Blocks, &Block{
-			Attention:     nn.NewMultiHeadAttention(nn.MultiHeadAttentionConfig{Width: c.Width, Heads: c.Heads, Dropout: c.AttentionDropout}),
-			AttentionNorm: c.NewNorm(), AttentionDropout: nn.NewDropout(c.Dropout),
-			Up: nn.NewLinear(c.Width, c.Inner), Activation: nn.Func(activation), Down: nn.NewLinear(c.Inner, c.Width),
-			MLPNorm: c.NewNorm(), MLPDropout: nn.NewDropout(c.Dropout), PreNorm: c.PreNorm,
+		attention := nn.NewMultiHeadAttention(nn.MultiHeadAttentionConfig{Width: c.Width, Heads: c.Heads, Dropout: c.AttentionDropout})
+		s.Blocks = append(s.Blocks, &block.Block{
+			Mixer: block.Attention{MultiHeadAttention: attention}, MixerNorm: c.NewNorm(), MixerDropout: nn.NewDropout(c.Dropout),
+			FeedForward:     &block.MLP{Up: nn.NewLinear(c.Width, c.Inner), Activation: activation, Down: nn.NewLinear(c.Inner, c.Width)},
+			FeedForwardNorm: c.NewNorm(), FeedForwardDropout: nn.NewDropout(c.Dropout), PostNorm: !c.PreNorm,
 		})
 	}
 	if c.PreNorm {
@@ -42,61 +34,10 @@ func (c *Config) NewNorm() *nn.LayerNorm {
 	return norm
 }
 
-// Apply maps [batch, positions, width] to [picked positions, width].
-func (s *Stack) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
-	context := nn.AttentionInputs{Positions: in.Positions, Segments: in.Segments, Padding: in.Padding, Mask: in.Mask}
-	for i, block := range s.Blocks {
-		x = s.Recompute.Call(func() *tensor.Tensor {
-			y := block.attend(x, context)
-			if i == len(s.Blocks)-1 { // from here on no position needs another
-				y = in.Pick(y)
-			}
-			return block.feedForward(y)
-		})
-	}
-	if s.Norm != nil {
-		return s.Norm.Forward(x)
-	}
-	return x
-}
-
-// A Block is one layer of the transformer. Either norm may be nil.
-type Block struct {
-	Attention        *nn.MultiHeadAttention
-	AttentionDropout *nn.Dropout
-	AttentionNorm    *nn.LayerNorm
-
-	Up         *nn.Linear
-	Activation nn.Layer
-	Down       *nn.Linear
-	MLPDropout *nn.Dropout
-	MLPNorm    *nn.LayerNorm
-
-	PreNorm bool
-}
-
-func (b *Block) attend(x *tensor.Tensor, in nn.AttentionInputs) *tensor.Tensor {
-	return b.residual(x, b.AttentionNorm, func(x *tensor.Tensor) *tensor.Tensor { return b.AttentionDropout.Forward(b.Attention.Attend(x, in)) })
-}
-
-func (b *Block) feedForward(x *tensor.Tensor) *tensor.Tensor {
-	return b.residual(x, b.MLPNorm, nn.Sequential{b.Up, b.Activation, b.Down, b.MLPDropout}.Forward)
-}
-
-func (b *Block) residual(x *tensor.Tensor, norm *nn.LayerNorm, sublayer nn.Func) *tensor.Tensor {
-	switch {
-	case norm == nil:
-		return x.Add(sublayer(x))
-	case b.PreNorm:
-		return x.Add(sublayer(norm.Forward(x)))
-	}
-	return norm.Forward(x.Add(sublayer(x)))
-}
-
-// Names returns, for each block, the names that a family gives its layers.
-func (s *Stack) Names(ofBlock func(*Block) models.Names) (names []models.Names) {
-	for _, block := range s.Blocks {
-		names = append(names, ofBlock(block))
+// BlockNames returns, for each block of a stack from NewStack, the names that a family gives its layers.
+func BlockNames(s *block.Stack, of func(b *block.Block, attention block.Attention, mlp *block.MLP) models.Names) (names []models.Names) {
+	for _, b := range s.Blocks {
+		names = append(names, of(b, b.Mixer.(block.Attention), b.FeedForward.(*block.MLP)))
 	}
 	return names
 }

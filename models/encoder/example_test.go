@@ -11,7 +11,7 @@ import (
 func ExampleConfig_NewText() {
 	c := encoder.Base()
 	c.Layers, c.Vocabulary, c.Positions = 2, 100, 16
-	vectors := c.NewText().Encode(models.Inputs{IDs: tensor.Arange(5).Unsqueeze(0)})
+	vectors := c.NewText().Forward(models.Inputs{IDs: tensor.Arange(5).Unsqueeze(0)}).Hidden
 	fmt.Println(vectors.Shape())
-	// Output: [5 768]
+	// Output: [1 5 768]
 }

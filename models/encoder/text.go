@@ -2,6 +2,7 @@ package encoder
 
 import (
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/block"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )
@@ -14,7 +15,7 @@ type Text struct {
 	FirstPosition int
 	Norm          *nn.LayerNorm
 	Dropout       *nn.Dropout
-	Stack         *Stack
+	Stack         *block.Stack
 }
 
 // NewText returns one with random weights.
@@ -31,8 +32,8 @@ func (c *Config) NewText() *Text {
 	return t
 }
 
-// Encode returns the vectors of the picked tokens.
-func (t *Text) Encode(in models.Inputs) *tensor.Tensor {
+// Forward implements [models.Body].
+func (t *Text) Forward(in models.Inputs) models.Outputs {
 	x := t.Tokens.Forward(in.IDs)
 	if t.Types != nil {
 		types := tensor.ZerosLike(in.IDs)
@@ -44,14 +45,17 @@ func (t *Text) Encode(in models.Inputs) *tensor.Tensor {
 	if t.Positions != nil {
 		x = x.Add(t.Positions.Forward(in.PositionIDs().Add(t.FirstPosition)))
 	}
-	return t.Stack.Apply(t.Dropout.Forward(t.Norm.Forward(x)), in)
+	return models.Outputs{Hidden: t.Stack.Forward(t.Dropout.Forward(t.Norm.Forward(x)), in)}
 }
 
-// NewNetwork returns one whose body is t, with no head yet. Its class is the start of its architecture's name, such as Bert.
-func (c *Config) NewNetwork(t *Text, prefix string, names models.Names, fields models.Config, class string, head models.Head) *models.Network {
-	return &models.Network{
-		Names: models.Names{prefix: names}, Prefix: prefix, Unprefixed: head == models.NoHead, Body: t, Pooling: "cls",
-		Width: c.Width, Vocabulary: c.Vocabulary, Positions: c.Positions - t.FirstPosition,
-		Config: fields.With(models.Config{"architectures": []string{class + string(head)}}),
+// TextKinds are the kinds of an encoder of text.
+var TextKinds = []models.Kind{models.Embedder, models.SequenceClassifier, models.TokenClassifier}
+
+// Info describes a model whose body is t. Its class is the start of its architecture's name, such as Bert.
+func (c *Config) Info(t *Text, prefix string, fields models.Config, class string, kind models.Kind) models.Info {
+	return models.Info{
+		Config:     fields.With(models.Config{"architectures": []string{class + string(kind)}}),
+		Vocabulary: c.Vocabulary, Positions: c.Positions - t.FirstPosition, Width: c.Width, HeadWidth: c.Width / c.Heads,
+		Pooling: "cls", Prefix: prefix, Unprefixed: kind == models.Embedder,
 	}
 }

@@ -1,12 +1,14 @@
-// Package gemma is Gemma 2 and the text models of Gemma 3. Importing it registers the
-// model types "gemma2" and "gemma3_text" with package models.
+// Package gemma is Gemma 2 and the text models of Gemma 3.
 package gemma
 
 import (
 	"cmp"
+	"math"
+	"strings"
 
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/decoder"
+	"github.com/scree-ml/scree/tensor"
 )
 
 var gemma2 = models.Config{
@@ -24,17 +26,52 @@ var gemma3 = gemma2.With(models.Config{
 func init() {
 	decoder.Family{
 		Type: "gemma2", Architecture: "Gemma2ForCausalLM", Defaults: gemma2,
+		GGUF: &decoder.GGUF{Architecture: "gemma2", Activation: "gelu", FullEvery: 2, Finish: func(g *models.GGUF, c decoder.Config) {
+			const noCap = 1e4 // llama.cpp always applies both caps, and one this high changes nothing
+			g.Values["attn_logit_softcapping"], c.LogitCap = float32(cmp.Or(c.AttentionCap, noCap)), cmp.Or(c.LogitCap, noCap)
+			describe(g, c, "attn_q.", 46)
+		}},
 		Shape: func(c *decoder.Config, fields models.Config) error {
 			return shape(c, fields.With(models.Config{"sliding_window_pattern": 2}))
 		},
 	}.Register()
 	decoder.Family{
 		Type: "gemma3_text", Architecture: "Gemma3ForCausalLM", Defaults: gemma3,
+		GGUF: &decoder.GGUF{Architecture: "gemma3", Activation: "gelu", FullEvery: 6, Finish: func(g *models.GGUF, c decoder.Config) {
+			describe(g, c, "attn_q_norm.", 62)
+		}},
 		Shape: func(c *decoder.Config, fields models.Config) error {
 			c.QueryKeyNorms, c.AttentionCap = true, 0 // transformers reads that field, and never applies it
 			return shape(c, fields)
 		},
 	}.Register()
+}
+
+// describe adds what llama.cpp needs of both generations. It has its own scale for the scores, which
+// the named module makes up for, and knows the model of 27 billion weights by its layers.
+func describe(g *models.GGUF, c decoder.Config, queries string, layersOf27B int) {
+	g.Modules["post_attention_layernorm"] = "post_attention_norm"
+	g.Values["attention.sliding_window"], g.Values["rope.freq_base_swa"] = uint32(c.Window), float32(cmp.Or(c.SlidingRotaryBase, c.RotaryBase))
+	if c.LogitCap != 0 {
+		g.Values["final_logit_softcapping"] = float32(c.LogitCap)
+	}
+	assumed := c.HeadWidth
+	if c.Layers == layersOf27B {
+		assumed = c.Width / c.Heads
+	}
+	gain := math.Sqrt(float64(assumed) / cmp.Or(c.QueryScalar, float64(c.HeadWidth)))
+	g.Adjustments = append(g.Adjustments, func(name string, s tensor.Stream) tensor.Stream {
+		return tensor.Stream{DType: s.DType, Shape: s.Shape, Rows: func(first, count int) *tensor.Tensor {
+			x := s.Rows(first, count)
+			if strings.Contains(name, "_norm.") {
+				x = x.Add(1)
+			}
+			if strings.Contains(name, queries) {
+				x = x.Mul(gain)
+			}
+			return x
+		}}
+	})
 }
 
 func shape(c *decoder.Config, fields models.Config) error {

@@ -3,6 +3,7 @@ package gpt2_test
 import (
 	"fmt"
 
+	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/gpt2"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
@@ -18,6 +19,6 @@ func ExampleNew() {
 	for _, p := range nn.Params(model) {
 		size += p.Value().Size()
 	}
-	fmt.Println(size, model.Forward(tensor.Arange(8).Reshape(2, 4)).Shape())
+	fmt.Println(size, model.Head().Forward(model.Forward(models.Inputs{IDs: tensor.Arange(8).Reshape(2, 4)}).Hidden).Shape())
 	// Output: 124439808 [2 4 50257]
 }

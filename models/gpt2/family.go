@@ -1,6 +1,8 @@
 package gpt2
 
 import (
+	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -18,9 +20,12 @@ func init() {
 			// n_ctx is unused, and the upcast is to the float32 that we compute in anyway.
 			[]string{"add_cross_attention", "n_ctx", "reorder_and_upcast_attn"},
 		),
-		Rename:    rename,
-		Embedding: "transformer.wte.weight",
-		Head:      "lm_head.weight",
+		Rename:      rename,
+		Embedding:   "transformer.wte.weight",
+		Head:        "lm_head.weight",
+		TokenHead:   "classifier",
+		PrefixSpace: true,
+		GGUF:        describe,
 	})
 }
 
@@ -30,7 +35,7 @@ var aliases = map[string]string{
 	"num_attention_heads": "n_head", "num_hidden_layers": "n_layer",
 }
 
-func fromConfig(fields models.Config) (models.Model, error) {
+func fromConfig(fields models.Config, _ models.Kind) (models.Model, error) {
 	fields = maps.Clone(fields)
 	for alias, field := range aliases {
 		if value, ok := fields[alias]; ok {
@@ -59,8 +64,34 @@ func fromConfig(fields models.Config) (models.Model, error) {
 	return m, nil
 }
 
-// rename passes over the causal masks that older checkpoints hold, and adds the
-// prefix that those of the model without its head lack.
+// describe returns the model as llama.cpp knows it.
+func describe(_ context.Context, model models.Model) (*models.GGUF, error) {
+	var c Config
+	if err := model.Info().Config.Decode(&c); err != nil {
+		return nil, err
+	}
+	g := &models.GGUF{
+		Architecture: "gpt2", Blocks: "transformer.h",
+		Modules: map[string]string{
+			"transformer.wte": "token_embd", "transformer.wpe": "position_embd", "transformer.ln_f": "output_norm", "lm_head": "output",
+			"ln_1": "attn_norm", "attn.c_attn": "attn_qkv", "attn.c_proj": "attn_output",
+			"ln_2": "ffn_norm", "mlp.c_fc": "ffn_up", "mlp.c_proj": "ffn_down",
+		},
+		Values: map[string]any{
+			"context_length": uint32(c.Positions), "embedding_length": uint32(c.Width), "block_count": uint32(c.Layers),
+			"feed_forward_length": uint32(cmp.Or(c.Inner, 4*c.Width)), "attention.head_count": uint32(c.Heads),
+			"attention.layer_norm_epsilon": float32(c.Eps),
+		},
+	}
+	return g, models.Check(
+		models.Exportable("activation_function", c.Activation, strings.HasPrefix(c.Activation, "gelu")),
+		models.Exportable("scale_attn_weights", false, c.ScaleByWidth),
+		models.Exportable("scale_attn_by_inverse_layer_idx", true, !c.ScaleByLayer),
+	)
+}
+
+// rename skips the causal masks that older checkpoints hold, and adds the prefix
+// that a checkpoint of the model without its head lacks.
 func rename(stored string) string {
 	switch {
 	case strings.HasSuffix(stored, ".attn.bias") || strings.HasSuffix(stored, ".attn.masked_bias"):

@@ -1,5 +1,4 @@
 // Package gpt2 is OpenAI's GPT-2, with the names of Hugging Face's checkpoints.
-// Importing it registers the model type "gpt2" with package models.
 package gpt2
 
 import (
@@ -15,31 +14,24 @@ type Model struct {
 	Dropout   *nn.Dropout
 	Blocks    []*Block      `nn:"transformer.h"`
 	Norm      *nn.LayerNorm `nn:"transformer.ln_f"`
-	Head      *nn.Linear    `nn:"lm_head"`
+	Output    *nn.Linear    `nn:"lm_head"`
 
 	Recompute nn.Recompute // of each block
 	info      models.Info
 }
 
-// Forward maps tokens, [batch, positions], to the logits of the token after
-// each, [batch, positions, vocabulary].
-func (m *Model) Forward(tokens *tensor.Tensor) *tensor.Tensor { return m.Logits(m.Hidden(tokens, nil)) }
-
-// Body is the model up to its head.
-func (m *Model) Body(in models.Inputs) *tensor.Tensor {
+// Forward runs the model up to its head.
+func (m *Model) Forward(in models.Inputs) models.Outputs {
 	x := m.Tokens.Forward(in.IDs).Add(m.Positions.Forward(in.PositionIDs()))
 	x = m.Dropout.Forward(x)
 	for _, block := range m.Blocks {
 		x = m.Recompute.Call(func() *tensor.Tensor { return block.Apply(x, in) })
 	}
-	return m.Norm.Forward(x)
+	return models.Outputs{Hidden: m.Norm.Forward(x)}
 }
 
-// Logits applies the head.
-func (m *Model) Logits(hidden *tensor.Tensor) *tensor.Tensor { return m.Head.Forward(hidden) }
-
-// Parts gives the body and the head apart.
-func (m *Model) Parts() models.Parts { return models.Parts{Of: m, Body: m.Body, Head: m.Head} }
+// Head gives the logits of the next token.
+func (m *Model) Head() models.Head { return models.Head{m.Output} }
 
 // Info describes the model.
 func (m *Model) Info() models.Info { return m.info }
@@ -73,8 +65,8 @@ func (a *Attention) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
 	qkv := a.QKV.Forward(x).Chunk(-1, 3)
 	q, k, v := nn.SplitHeads(qkv[0], a.Heads), nn.SplitHeads(qkv[1], a.Heads), nn.SplitHeads(qkv[2], a.Heads)
 	options := tensor.AttentionConfig{Scale: a.Scale, Dropout: a.WeightDropout.Rate(), RNG: a.WeightDropout.RNG(), Segments: in.Segments}
-	if in.Padding != nil {
-		options.Mask = in.Padding.Not().Unsqueeze(1).Unsqueeze(1)
+	if in.Mask != nil {
+		options.Mask = in.Mask.Unsqueeze(1)
 	}
 	mixed := in.Cache.Attend(a, q, k, v, options)
 	return a.Dropout.Forward(a.Out.Forward(nn.MergeHeads(mixed)))

@@ -23,12 +23,15 @@ func New(c Config) (*Model, error) {
 	for layer := range c.Layers {
 		m.Blocks = append(m.Blocks, c.block(layer))
 	}
-	m.Head = &nn.Linear{Weight: m.Tokens.Weight}
+	m.Output = &nn.Linear{Weight: m.Tokens.Weight}
 	if !c.Tied {
-		m.Head.Weight = c.embedding(c.Vocabulary).Weight
+		m.Output.Weight = c.embedding(c.Vocabulary).Weight
 	}
 	identity := models.Config{"model_type": "gpt2", "architectures": []string{"GPT2LMHeadModel"}}
-	m.info = models.Info{Vocabulary: c.Vocabulary, Positions: c.Positions, Config: identity.With(c)}
+	m.info = models.Info{
+		Config: identity.With(c), Vocabulary: c.Vocabulary, Positions: c.Positions,
+		Width: c.Width, HeadWidth: c.Width / c.Heads, MaskLimit: c.Positions,
+	}
 	return m, nil
 }
 

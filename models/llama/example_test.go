@@ -3,13 +3,14 @@ package llama_test
 import (
 	"fmt"
 
-	"github.com/scree-ml/scree/models/llama"
+	"github.com/scree-ml/scree/models"
+	_ "github.com/scree-ml/scree/models/llama"
 	"github.com/scree-ml/scree/nn"
 )
 
 // Weights are drawn only when they are first used, so this takes no memory.
-func ExampleNew() {
-	model, err := llama.New(llama.DefaultConfig())
+func Example() {
+	model, err := models.New("llama", nil, models.LanguageModel)
 	if err != nil {
 		panic(err)
 	}

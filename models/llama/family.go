@@ -1,5 +1,4 @@
-// Package llama is Llama 2 and 3, which SmolLM2 belongs to, and SmolLM3. Importing it
-// registers the model types "llama" and "smollm3" with package models.
+// Package llama is Llama 2 and 3, which SmolLM2 belongs to, and SmolLM3.
 package llama
 
 import (
@@ -12,6 +11,7 @@ import (
 var llama = decoder.Family{
 	Type: "llama", Architecture: "LlamaForCausalLM",
 	Defaults: models.Config{"hidden_act": "silu", "attention_bias": false, "mlp_bias": false},
+	GGUF:     &decoder.GGUF{Architecture: "llama", TurnsNeighbours: true, Scalings: []string{"llama3"}},
 }
 
 // SmolLM3 leaves rotary positions out of some layers.
@@ -22,6 +22,7 @@ var smolLM3 = decoder.Family{
 		"num_key_value_heads": 4, "rope_theta": 2e6, "tie_word_embeddings": true, "pad_token_id": 128004,
 		"no_rope_layers": nil, "no_rope_layer_interval": 4, "use_sliding_window": false, "sliding_window": nil, "layer_types": nil,
 	}),
+	GGUF: &decoder.GGUF{Architecture: "smollm3", TurnsNeighbours: true, NoRotaryEvery: 4},
 	Shape: func(c *decoder.Config, fields models.Config) error {
 		var own struct {
 			Rotates  []int `json:"no_rope_layers"` // despite its name, 1 is a layer that has them

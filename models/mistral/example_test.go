@@ -13,11 +13,11 @@ import (
 func Example() {
 	model, err := models.New("mistral", models.Config{
 		"vocab_size": 100, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "sliding_window": 4,
-	})
+	}, models.LanguageModel)
 	if err != nil {
 		log.Fatal(err)
 	}
 	tokens := tensor.Arange(6).Unsqueeze(0)
-	fmt.Println(model.Logits(model.Hidden(tokens, nil)).Shape())
+	fmt.Println(model.Head().Forward(model.Forward(models.Inputs{IDs: tokens}).Hidden).Shape())
 	// Output: [1 6 100]
 }

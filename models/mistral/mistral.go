@@ -1,4 +1,4 @@
-// Package mistral is Mistral. Importing it registers the model type "mistral" with package models.
+// Package mistral is Mistral.
 package mistral
 
 import (
@@ -13,6 +13,7 @@ func init() {
 			"max_position_embeddings": 131072, "intermediate_size": 14336, "num_key_value_heads": 8, "hidden_act": "silu",
 			"sliding_window": 4096,
 		},
+		GGUF: &decoder.GGUF{Architecture: "llama", TurnsNeighbours: true, Scalings: []string{"llama3"}},
 		Shape: func(c *decoder.Config, fields models.Config) error {
 			c.Slides = func(int) bool { return true }
 			return models.Config{"layer_types": fields["layer_types"]}.Decode(c) // which Ministral has

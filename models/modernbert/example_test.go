@@ -8,12 +8,12 @@ import (
 	_ "github.com/scree-ml/scree/models/modernbert"
 )
 
-// Importing the package lets package models make and load its types. This is a tagger, with random weights.
+// Importing the package lets package models make its types. This is a tagger, with random weights.
 func Example() {
-	network, err := models.NewNetwork("modernbert", models.Config{"num_labels": 9}, models.TokenHead)
+	model, err := models.New("modernbert", models.Config{"num_labels": 9}, models.TokenClassifier)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(network.Width, network.HeadModules())
+	fmt.Println(model.Info().Width, model.Info().HeadModules)
 	// Output: 768 [classifier head]
 }

@@ -1,5 +1,4 @@
-// Package modernbert registers the model type "modernbert" with package models. It is
-// an encoder with rotary positions, a gated MLP, and attention that is mostly local.
+// Package modernbert is ModernBERT: an encoder with rotary positions, a gated MLP, and attention that is mostly local.
 package modernbert
 
 import (
@@ -8,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/models/block"
 	"github.com/scree-ml/scree/models/encoder"
 	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
 )
 
 var aliases = map[string]string{
@@ -46,7 +45,9 @@ const globalLayer, localLayer = "full_attention", "sliding_attention"
 
 func init() {
 	own := slices.AppendSeq([]string{"cls_token_id", "sep_token_id"}, maps.Keys(models.Config{}.With(config{})))
-	models.Register(models.Family{Type: "modernbert", NewNetwork: build, Fields: encoder.Fields(aliases, own...)})
+	models.Register(models.Family{
+		Type: "modernbert", New: build, Kinds: encoder.TextKinds, Fields: encoder.Fields(aliases, own...), PretrainedHead: "head",
+	})
 }
 
 func (m *config) check(fields models.Config, layers int) error {
@@ -67,7 +68,7 @@ func (m *config) check(fields models.Config, layers int) error {
 	)
 }
 
-func build(fields models.Config, head models.Head) (*models.Network, error) {
+func build(fields models.Config, kind models.Kind) (models.Model, error) {
 	c := encoder.Base()
 	c.Inner, c.Layers, c.Eps, c.Vocabulary, c.Positions, c.Padding, c.PreNorm = 1152, 22, 1e-5, 50368, 8192, new(50283), true
 	m := config{Span: 128, GlobalEvery: 3, GlobalBase: 160000, LocalBase: 10000, Pooling: "cls", HeadActivation: "gelu"}
@@ -78,47 +79,48 @@ func build(fields models.Config, head models.Head) (*models.Network, error) {
 		return nil, err
 	}
 	body := c.NewText()
-	body.Positions, body.Types, body.Stack.Blocks[0].AttentionNorm = nil, nil, nil
-	for layer, block := range body.Stack.Blocks {
-		m.reshape(block, &c, layer)
+	body.Positions, body.Types, body.Stack.Blocks[0].MixerNorm = nil, nil, nil
+	for layer, b := range body.Stack.Blocks {
+		m.reshape(b, &c, layer)
 	}
 	models.InitLinears(body, c.InitRange)
-	names := models.Names{
+	names := models.Names{"model": models.Names{
 		"embeddings": models.Names{"tok_embeddings": body.Tokens, "norm": body.Norm}, "final_norm": body.Stack.Norm,
-		"layers": body.Stack.Names(func(b *encoder.Block) models.Names {
-			return models.Names{"attn_norm": b.AttentionNorm, "attn.Wqkv": b.Attention.QKV, "attn.Wo": b.Attention.Out, "mlp_norm": b.MLPNorm, "mlp.Wi": b.Up, "mlp.Wo": b.Down}
+		"layers": encoder.BlockNames(body.Stack, func(b *block.Block, a block.Attention, mlp *block.MLP) models.Names {
+			return models.Names{
+				"attn_norm": b.MixerNorm, "attn.Wqkv": a.QKV, "attn.Wo": a.Out,
+				"mlp_norm": b.FeedForwardNorm, "mlp.Wi": mlp.GateAndUp, "mlp.Wo": mlp.Down,
+			}
 		}),
-	}
-	n := c.NewNetwork(body, "model", names, fields, "ModernBert", head)
-	if n.Pooling = m.Pooling; head != models.NoHead {
-		dense, norm, last := nn.NewLinearWith(c.Width, c.Width, m.HeadBias), c.NewNorm(), fields.NewClassifier(c.Width, c.InitRange)
+	}}
+	info, head := c.Info(body, "model", fields, "ModernBert", kind), models.Head(nil)
+	info.Pooling = m.Pooling
+	if kind != models.Embedder {
+		dense, norm, last := nn.NewLinear(c.Width, c.Width).WithBias(m.HeadBias), c.NewNorm(), fields.NewClassifier(c.Width, c.InitRange)
 		activation, _ := models.Activation("classifier_activation", m.HeadActivation)
 		models.InitLinears(dense, c.InitRange)
-		n.Head = nn.Sequential{dense, nn.Func(activation), norm, nn.NewDropout(m.HeadDropout), last}
-		n.Names["head"], n.Names["classifier"] = models.Names{"dense": dense, "norm": norm}, last
+		head = models.Head{dense, nn.Func(activation), norm, nn.NewDropout(m.HeadDropout), last}
+		names["head"], names["classifier"] = models.Names{"dense": dense, "norm": norm}, last
 	}
-	for _, norm := range nn.Find[nn.LayerNorm](n) {
+	for _, norm := range nn.Find[nn.LayerNorm](names) {
 		if !m.NormBias {
 			norm.Bias = nil
 		}
 	}
-	return n, nil
+	return models.Assemble(names, body, head, info), nil
 }
 
 // reshape makes one of BERT's blocks ModernBERT's.
-func (m *config) reshape(b *encoder.Block, c *encoder.Config, layer int) {
+func (m *config) reshape(b *block.Block, c *encoder.Config, layer int) {
 	attention := nn.MultiHeadAttentionConfig{Width: c.Width, Heads: c.Heads, Joint: true, NoBias: !m.AttentionBias, Dropout: c.AttentionDropout}
 	base := cmp.Or(m.Rotary[globalLayer].Base, m.GlobalBase)
 	if m.LayerTypes == nil && layer%m.GlobalEvery != 0 || m.LayerTypes != nil && m.LayerTypes[layer] == localLayer {
 		base, attention.Window = cmp.Or(m.Rotary[localLayer].Base, m.LocalBase, base), m.Span/2+1
 	}
 	attention.Rotary = nn.NewRotary(c.Width/c.Heads, base)
-	b.Attention, b.AttentionDropout.P, b.MLPDropout.P = nn.NewMultiHeadAttention(attention), c.AttentionDropout, 0
-	b.Up, b.Down = nn.NewLinearWith(c.Width, 2*c.Inner, m.MLPBias), nn.NewLinearWith(c.Inner, c.Width, m.MLPBias)
-	activation := b.Activation
-	gate := func(x *tensor.Tensor) *tensor.Tensor {
-		halves := x.Chunk(-1, 2)
-		return activation.Forward(halves[0]).Mul(halves[1])
+	b.Mixer, b.MixerDropout.P, b.FeedForwardDropout = block.Attention{MultiHeadAttention: nn.NewMultiHeadAttention(attention)}, c.AttentionDropout, nil
+	b.FeedForward = &block.MLP{
+		GateAndUp: nn.NewLinear(c.Width, 2*c.Inner).WithBias(m.MLPBias), Down: nn.NewLinear(c.Inner, c.Width).WithBias(m.MLPBias),
+		Activation: b.FeedForward.(*block.MLP).Activation, Dropout: nn.NewDropout(m.MLPDropout),
 	}
-	b.Activation = nn.Sequential{nn.Func(gate), nn.NewDropout(m.MLPDropout)}
 }

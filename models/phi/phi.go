@@ -1,5 +1,4 @@
-// Package phi is Phi-3, whose architecture Phi-3.5-mini and Phi-4 have too. Importing it
-// registers the model type "phi3" with package models.
+// Package phi is Phi-3, whose architecture Phi-3.5-mini and Phi-4 have too.
 package phi
 
 import (
@@ -16,6 +15,8 @@ func init() {
 			"sliding_window": nil, "resid_pdrop": 0, "pad_token_id": 32000,
 			"embd_pdrop": 0, // transformers never applies it
 		},
+		// llama.cpp lets special tokens take in the space after them, as Phi-3's do, only under this name.
+		GGUF: &decoder.GGUF{Architecture: "phi3", Name: "Phi-3", Scalings: []string{"longrope"}},
 		Shape: func(c *decoder.Config, _ models.Config) error {
 			c.JointProjections, c.Slides = true, func(int) bool { return true }
 			if s := c.Scaling; s != nil && (s.Type == "su" || s.Type == "yarn") { // its older names

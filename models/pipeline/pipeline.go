@@ -1,7 +1,4 @@
 // Package pipeline classifies, tags and embeds with a trained model, in a program of your own.
-//
-// It knows BERT, RoBERTa, XLM-R, DistilBERT, ModernBERT, ViT and ResNet. For a
-// decoder, also import its family's package.
 package pipeline
 
 import (
@@ -9,124 +6,138 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"log"
+	"slices"
+	"sync"
 
+	"github.com/scree-ml/scree/data/examples"
 	pictures "github.com/scree-ml/scree/data/image"
-	"github.com/scree-ml/scree/data/tokenizer"
 	"github.com/scree-ml/scree/internal/parallel"
-	"github.com/scree-ml/scree/internal/pretrained"
 	"github.com/scree-ml/scree/models"
-	_ "github.com/scree-ml/scree/models/bert"       // registers its model types
-	_ "github.com/scree-ml/scree/models/modernbert" // registers its model type
-	_ "github.com/scree-ml/scree/models/resnet"     // registers its model types
-	_ "github.com/scree-ml/scree/models/vit"        // registers its model type
-	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/pretrained"
 )
 
-// A Pipeline is a model with its tokenizer or image processor. Any number of goroutines may use it at once.
-// A text that is longer than the model's limit is cut to it, except for tagging.
-type Pipeline struct{ model *pretrained.Model }
+const batchSize = 32
 
-// Load reads a Hugging Face or sentence-transformers folder, a run's output folder, an adapter or a hub name.
-// A model that has no head embeds.
-func Load(ctx context.Context, name string) (*Pipeline, error) {
-	head, err := pretrained.HeadOf(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	if head == models.LanguageHead {
-		return nil, fmt.Errorf("%s is a language model; package textgen runs those", name)
-	}
-	network, err := models.LoadNetwork(ctx, name, head, nil, models.LoadOptions{})
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(pretrained.CheckTrained(network, name), nn.Merge(network)); err != nil {
-		return nil, err
-	}
-	nn.Inference(network)
-	model, err := pretrained.Complete(ctx, network, head, name, func() (*tokenizer.Tokenizer, error) { return tokenizer.Load(ctx, name) })
-	if err != nil {
-		return nil, err
-	}
-	return &Pipeline{model}, nil
+// A Pipeline runs a model on texts or images. Any number of goroutines may use it at once.
+type Pipeline struct {
+	Model *pretrained.Model
+	// OnCut is told the place, among a call's inputs, of each text that is longer than the model's limit,
+	// and so is cut to it. By default the first is logged. Tagging cuts none.
+	OnCut func(input int)
+
+	encoder *examples.Encoder
 }
 
-// Network returns the model itself, as for [nn.ToDevice].
-func (p *Pipeline) Network() *models.Network { return p.model.Network }
+// Load is [New] for the model that [pretrained.Open] gives with no options. A model that has no head embeds.
+func Load(ctx context.Context, name string) (*Pipeline, error) {
+	model, err := pretrained.Open(ctx, name, pretrained.Options{})
+	if err != nil {
+		return nil, err
+	}
+	if model.Kind == models.LanguageModel {
+		return nil, fmt.Errorf("%s is a language model; package textgen runs those", name)
+	}
+	return New(model), nil
+}
+
+// New returns the pipeline of a model that has been opened for inference.
+func New(model *pretrained.Model) *Pipeline {
+	logOnce := sync.OnceFunc(func() {
+		log.Printf("pipeline: a text was cut to the model's limit of %d tokens; Pipeline.OnCut hears of each", model.Limit)
+	})
+	return &Pipeline{Model: model, OnCut: func(int) { logOnce() }, encoder: model.Encoder()}
+}
 
 // A Class is what a classifier makes of one input.
 type Class struct {
 	Label  string             // the likeliest
 	Scores map[string]float64 // the probability of each label
-	// Logits has one for each of the model's labels. That of a regression is its value.
+	// Logits has one for each of the model's labels. A regression's is its value.
 	Logits []float32
 }
 
 // Classify returns the class of each text.
 func (p *Pipeline) Classify(ctx context.Context, texts ...string) ([]Class, error) {
-	return p.classes(p.texts(ctx, models.SequenceHead, len(texts), func(i int) []string { return texts[i : i+1] }))
+	return p.classes(p.texts(ctx, models.SequenceClassifier, len(texts), func(i int) []string { return texts[i : i+1] }))
 }
 
 // ClassifyPairs is Classify for pairs of texts, such as a query and a passage.
 func (p *Pipeline) ClassifyPairs(ctx context.Context, pairs ...[2]string) ([]Class, error) {
-	return p.classes(p.texts(ctx, models.SequenceHead, len(pairs), func(i int) []string { return pairs[i][:] }))
+	return p.classes(p.texts(ctx, models.SequenceClassifier, len(pairs), func(i int) []string { return pairs[i][:] }))
 }
 
 // ClassifyImages is Classify for pictures, which package data/image can decode.
 func (p *Pipeline) ClassifyImages(ctx context.Context, images ...image.Image) ([]Class, error) {
-	if p.model.Images == nil {
+	if p.Model.Images == nil {
 		return nil, errors.New("the model takes text, and not images")
 	}
-	return p.classes(p.run(ctx, len(images), func(i int) (in pretrained.Input, err error) {
-		in.Pixels, err = p.model.Images.Pixels(images[i], pictures.Augmentation{})
-		return in, err
-	}))
+	prepare := func(i int) ([]float32, error) { return p.Model.Images.Pixels(images[i], pictures.Augmentation{}) }
+	return p.classes(inBatches(ctx, len(images), prepare, func(_ int, pixels [][]float32) ([][]float32, error) { return p.Model.ImagePass(pixels).Rows() }))
 }
 
 // Embed returns the vector of each text.
 func (p *Pipeline) Embed(ctx context.Context, texts ...string) ([][]float32, error) {
-	return p.texts(ctx, models.NoHead, len(texts), func(i int) []string { return texts[i : i+1] })
+	return p.texts(ctx, models.Embedder, len(texts), func(i int) []string { return texts[i : i+1] })
 }
 
-// Tag returns the tag of each word of a sentence.
-func (p *Pipeline) Tag(ctx context.Context, words ...string) ([]string, error) {
-	if err := p.check(models.TokenHead); err != nil || len(words) == 0 {
+// Tag returns the tag of each word of a sentence. It takes a long one in parts.
+func (p *Pipeline) Tag(ctx context.Context, words ...string) (tags []string, err error) {
+	if err := p.check(models.TokenClassifier); err != nil {
 		return nil, err
 	}
-	outputs, err := p.run(ctx, 1, func(int) (pretrained.Input, error) { return p.model.EncodeAllWords(p.model.Limit, words) })
-	if err != nil {
-		return nil, err
+	for len(tags) < len(words) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		part, err := p.encoder.SomeWords(words[len(tags):])
+		if err != nil {
+			return nil, err
+		}
+		logits, err := p.Model.Outputs([]examples.Example{{Parts: []examples.Part{part}}})
+		if err != nil {
+			return nil, err
+		}
+		tags = append(tags, p.Model.Tags(logits[0])...)
 	}
-	return p.model.Tags(outputs[0]), nil
+	return tags, nil
 }
 
-func (p *Pipeline) check(head models.Head) error {
-	if p.model.Images != nil {
+func (p *Pipeline) check(kind models.Kind) error {
+	if p.Model.Images != nil {
 		return errors.New("the model takes images, and not text")
 	}
-	if methods := map[models.Head]string{models.SequenceHead: "Classify", models.TokenHead: "Tag", models.NoHead: "Embed"}; head != p.model.Head {
-		return fmt.Errorf("the model is for %s, and not %s", methods[p.model.Head], methods[head])
+	if methods := map[models.Kind]string{models.SequenceClassifier: "Classify", models.TokenClassifier: "Tag", models.Embedder: "Embed"}; kind != p.Model.Kind {
+		return fmt.Errorf("the model is for %s, and not %s", methods[p.Model.Kind], methods[kind])
 	}
 	return nil
 }
 
-func (p *Pipeline) texts(ctx context.Context, head models.Head, count int, at func(i int) []string) ([][]float32, error) {
-	if err := p.check(head); err != nil {
+func (p *Pipeline) texts(ctx context.Context, kind models.Kind, count int, at func(i int) []string) ([][]float32, error) {
+	if err := p.check(kind); err != nil {
 		return nil, err
 	}
-	return p.run(ctx, count, func(i int) (pretrained.Input, error) {
-		text, err := p.model.Encode(p.model.Limit, at(i)...)
-		return pretrained.Input{Texts: []pretrained.Text{text}}, err
+	prepare := func(i int) (examples.Example, error) {
+		part, err := p.encoder.Text(at(i)...)
+		return examples.Example{Parts: []examples.Part{part}}, err
+	}
+	return inBatches(ctx, count, prepare, func(first int, batch []examples.Example) ([][]float32, error) {
+		for i, e := range batch {
+			if e.Parts[0].WasCut() && p.OnCut != nil {
+				p.OnCut(first + i)
+			}
+		}
+		outputs, err := p.Model.Outputs(batch)
+		return slices.Concat(outputs...), err
 	})
 }
 
-// run returns the outputs for some inputs, which it makes a batch at a time.
-func (p *Pipeline) run(ctx context.Context, count int, input func(i int) (pretrained.Input, error)) (outputs [][]float32, err error) {
-	const batchSize = 32
+// inBatches returns the rows that run gives for some inputs, which it prepares a batch at a time.
+func inBatches[T any](ctx context.Context, count int, prepare func(i int) (T, error), run func(first int, batch []T) ([][]float32, error)) (rows [][]float32, err error) {
 	for first := 0; first < count; first += batchSize {
-		batch := make([]pretrained.Input, min(batchSize, count-first))
+		batch := make([]T, min(batchSize, count-first))
 		err := parallel.Each(len(batch), func(i int) (err error) {
-			if batch[i], err = input(first + i); err != nil {
+			if batch[i], err = prepare(first + i); err != nil {
 				return fmt.Errorf("input %d: %w", first+i, err)
 			}
 			return ctx.Err()
@@ -134,18 +145,18 @@ func (p *Pipeline) run(ctx context.Context, count int, input func(i int) (pretra
 		if err != nil {
 			return nil, err
 		}
-		more, err := p.model.Outputs(batch)
+		more, err := run(first, batch)
 		if err != nil {
 			return nil, err
 		}
-		outputs = append(outputs, more...)
+		rows = append(rows, more...)
 	}
-	return outputs, nil
+	return rows, nil
 }
 
 func (p *Pipeline) classes(outputs [][]float32, err error) (classes []Class, _ error) {
 	for _, logits := range outputs {
-		classes = append(classes, Class{p.model.Labels[pretrained.Best(logits)], p.model.Scores(logits), logits})
+		classes = append(classes, Class{p.Model.Labels[pretrained.Best(logits)], p.Model.Scores(logits), logits})
 	}
 	return classes, err
 }

@@ -9,15 +9,15 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-// Importing the package lets package models make and load its types.
+// Importing the package lets package models make its types.
 func Example() {
 	model, err := models.New("qwen3", models.Config{
 		"vocab_size": 100, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2,
-	})
+	}, models.LanguageModel)
 	if err != nil {
 		log.Fatal(err)
 	}
 	tokens := tensor.Arange(6).Unsqueeze(0)
-	fmt.Println(model.Logits(model.Hidden(tokens, nil)).Shape())
+	fmt.Println(model.Head().Forward(model.Forward(models.Inputs{IDs: tokens}).Hidden).Shape())
 	// Output: [1 6 100]
 }

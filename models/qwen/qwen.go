@@ -1,5 +1,4 @@
-// Package qwen is Qwen2, Qwen2.5 and Qwen3. Importing it registers the model types
-// "qwen2" and "qwen3" with package models.
+// Package qwen is Qwen2, Qwen2.5 and Qwen3.
 package qwen
 
 import (
@@ -14,7 +13,7 @@ var defaults = models.Config{
 
 func init() {
 	decoder.Family{
-		Type: "qwen2", Architecture: "Qwen2ForCausalLM", Defaults: defaults,
+		Type: "qwen2", Architecture: "Qwen2ForCausalLM", Defaults: defaults, GGUF: &decoder.GGUF{Architecture: "qwen2"},
 		Shape: func(c *decoder.Config, fields models.Config) error {
 			c.AttentionBias, c.NoOutputBias = true, true
 			return slideLaterLayers(c, fields)
@@ -22,6 +21,7 @@ func init() {
 	}.Register()
 	decoder.Family{
 		Type: "qwen3", Architecture: "Qwen3ForCausalLM", Defaults: defaults.With(models.Config{"head_dim": 128, "attention_bias": false}),
+		GGUF: &decoder.GGUF{Architecture: "qwen3"},
 		Shape: func(c *decoder.Config, fields models.Config) error {
 			c.QueryKeyNorms = true
 			return slideLaterLayers(c, fields)

@@ -8,12 +8,12 @@ import (
 	_ "github.com/scree-ml/scree/models/resnet"
 )
 
-// Importing the package lets package models make and load its types. This is ResNet-50 for ten classes, with random weights.
+// Importing the package lets package models make its types. This is ResNet-50 for ten classes, with random weights.
 func Example() {
-	network, err := models.NewNetwork("resnet", models.Config{"num_labels": 10}, models.SequenceHead)
+	model, err := models.New("resnet", models.Config{"num_labels": 10}, models.SequenceClassifier)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(network.Width, network.HeadModules())
+	fmt.Println(model.Info().Width, model.Info().HeadModules)
 	// Output: 2048 [classifier]
 }

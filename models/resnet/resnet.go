@@ -1,4 +1,4 @@
-// Package resnet registers residual networks with package models: transformers'
+// Package resnet is residual networks: transformers'
 // model type "resnet", and timm's ResNets, wide ResNets and ResNeXts.
 package resnet
 
@@ -63,15 +63,21 @@ type body struct {
 	Recompute nn.Recompute // of each block
 }
 
-// Encode returns the mean of each image's last features.
-func (b *body) Encode(in models.Inputs) *tensor.Tensor {
+// register adds what both ways to store a ResNet have in common.
+func register(f models.Family) {
+	f.Kinds, f.Optional = []models.Kind{models.SequenceClassifier}, []string{"num_batches_tracked"}
+	models.Register(f)
+}
+
+// Forward gives the mean of each image's last features.
+func (b *body) Forward(in models.Inputs) models.Outputs {
 	x := b.Stem.forward(in.Pixels).ReLU().MaxPool2d(tensor.PoolConfig{Size: []int{3}, Stride: []int{2}, Padding: []int{1}})
 	for _, stage := range b.Stages {
 		for _, block := range stage {
 			x = b.Recompute.Call(func() *tensor.Tensor { return block.forward(x) })
 		}
 	}
-	return x.Mean(2, 3)
+	return models.Outputs{Hidden: x.Mean(2, 3)}
 }
 
 func (s *shape) newBody() *body {

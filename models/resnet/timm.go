@@ -11,7 +11,10 @@ import (
 )
 
 func init() {
-	models.Register(models.Family{Type: "timm_wrapper", NewNetwork: fromTimm, Fields: []string{"architecture", "pretrained_cfg"}})
+	register(models.Family{
+		Type: "timm_wrapper", New: fromTimm, Fields: []string{"architecture", "pretrained_cfg"}, OtherHeads: []string{"fc"},
+		Recognizes: func(config models.Config) bool { return config["pretrained_cfg"] != nil },
+	})
 }
 
 var (
@@ -40,7 +43,7 @@ func timmShape(architecture string) (s shape, ok bool) {
 	return s, true
 }
 
-func fromTimm(fields models.Config, head models.Head) (*models.Network, error) {
+func fromTimm(fields models.Config, _ models.Kind) (models.Model, error) {
 	s, known := timmShape(fmt.Sprint(fields["architecture"]))
 	pooling := fields["global_pool"]
 	err := models.Check(
@@ -48,7 +51,7 @@ func fromTimm(fields models.Config, head models.Head) (*models.Network, error) {
 		models.Condition{Field: "model_args", Value: fields["model_args"], OK: fields["model_args"] == nil, Want: "supported"},
 		models.Condition{Field: "global_pool", Value: pooling, OK: pooling == nil || pooling == "avg", Want: "avg"},
 	)
-	if err := cmp.Or(err, models.CheckImageModel(head, s.Channels)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	b := s.newBody()
@@ -67,8 +70,8 @@ func fromTimm(fields models.Config, head models.Head) (*models.Network, error) {
 	width := s.Widths[len(s.Widths)-1]
 	last := fields.NewClassifier(width, 0)
 	labels, err := fields.Labels()
-	return &models.Network{
-		Names: models.Names{"timm_model": names, "fc": last}, Prefix: "timm_model", Unprefixed: true, Body: b, Head: nn.Sequential{last}, Width: width,
+	return models.Assemble(models.Names{"timm_model": names, "fc": last}, b, models.Head{last}, models.Info{
+		Prefix: "timm_model", Unprefixed: true, Width: width,
 		Config: fields.With(models.Config{"architectures": []string{"TimmWrapperForImageClassification"}, "num_classes": len(labels), "label_names": labels}),
-	}, err
+	}), err
 }

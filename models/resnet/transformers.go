@@ -7,11 +7,10 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/models"
-	"github.com/scree-ml/scree/nn"
 )
 
 func init() {
-	models.Register(models.Family{Type: "resnet", NewNetwork: fromTransformers, Fields: slices.Collect(maps.Keys(models.Config{}.With(shape{})))})
+	register(models.Family{Type: "resnet", New: fromTransformers, Fields: slices.Collect(maps.Keys(models.Config{}.With(shape{})))})
 }
 
 func (s *shape) check() error {
@@ -26,13 +25,13 @@ func (s *shape) check() error {
 	)
 }
 
-func fromTransformers(fields models.Config, head models.Head) (*models.Network, error) {
+func fromTransformers(fields models.Config, _ models.Kind) (models.Model, error) {
 	s := shape{Channels: 3, Stem: 64, Widths: []int{256, 512, 1024, 2048}, Depths: []int{3, 4, 6, 3}, Kind: "bottleneck", widening: 1, groups: 1}
 	if err := fields.Decode(&s); err != nil {
 		return nil, err
 	}
 	relu := models.Condition{Field: "hidden_act", Value: fields["hidden_act"], OK: fields["hidden_act"] == nil || fields["hidden_act"] == "relu", Want: "relu"}
-	if err := cmp.Or(s.check(), models.Check(relu), models.CheckImageModel(head, s.Channels)); err != nil {
+	if err := cmp.Or(s.check(), models.Check(relu, models.Between("num_channels", s.Channels, 3, 3))); err != nil {
 		return nil, err
 	}
 	b, names := s.newBody(), make(models.Names)
@@ -53,8 +52,8 @@ func fromTransformers(fields models.Config, head models.Head) (*models.Network, 
 	}
 	width := s.Widths[len(s.Widths)-1]
 	last := fields.NewClassifier(width, 0)
-	return &models.Network{
-		Names: models.Names{"resnet": names, "classifier": models.Names{"1": last}}, Prefix: "resnet", Body: b, Head: nn.Sequential{last}, Width: width,
+	return models.Assemble(models.Names{"resnet": names, "classifier": models.Names{"1": last}}, b, models.Head{last}, models.Info{
+		Prefix: "resnet", Width: width,
 		Config: fields.With(models.Config{"architectures": []string{"ResNetForImageClassification"}}),
-	}, nil
+	}), nil
 }

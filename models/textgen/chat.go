@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data/chat"
-	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/generate"
 )
 
 // A Chat is a conversation with a model, which keeps its cache between turns. It serves one goroutine.
@@ -15,15 +15,15 @@ type Chat struct {
 	// Conversation is all that has been said. It may be changed between turns.
 	chat.Conversation
 	generator *Generator
-	session   *models.Session
+	session   *generate.Session
 }
 
 // NewChat starts one, with a system message unless that is empty. It fails if the model has no chat template.
 func (g *Generator) NewChat(system string) (*Chat, error) {
-	if _, err := g.template(); err != nil {
+	if _, err := g.encoder.Template(); err != nil {
 		return nil, err
 	}
-	c := &Chat{generator: g, session: models.NewSession(g.Model)}
+	c := &Chat{generator: g, session: generate.NewSession(g.Model)}
 	if system != "" {
 		c.Messages = []chat.Message{{Role: chat.System, Content: system}}
 	}

@@ -5,29 +5,37 @@ import (
 	"fmt"
 	"log"
 
-	_ "github.com/scree-ml/scree/models/llama"
+	"github.com/scree-ml/scree/data/tokenizer"
+	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/textgen"
+	"github.com/scree-ml/scree/pretrained"
 )
 
 func Example() {
 	ctx := context.Background()
-	generator, err := textgen.Load(ctx, "HuggingFaceTB/SmolLM2-135M-Instruct") // or a run's output, an adapter or a checkpoint
+	// A real one is opened by textgen.Load. This one has random weights.
+	model, err := pretrained.New(ctx, "gpt2", pretrained.Options{
+		Config: models.Config{"n_layer": 1, "n_embd": 8, "n_head": 1}, Tokenizer: tokenizer.Bytes(), ChatTemplate: "chatml",
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
+	generator := textgen.New(model)
 	chat, err := generator.NewChat("Answer in one sentence.")
 	if err != nil {
 		log.Fatal(err)
 	}
 	options := generator.Defaults()
-	options.Stop = []string{"\n\n"}
+	options.MaxTokens = 5
 	for _, question := range []string{"What is scree?", "How does it form?"} {
-		for text, err := range chat.Send(ctx, question, options) {
+		for _, err := range chat.Send(ctx, question, options) { // it yields the text as it comes
 			if err != nil {
 				log.Fatal(err)
 			}
-			fmt.Print(text)
 		}
-		fmt.Println()
 	}
+	for _, message := range chat.Messages {
+		fmt.Print(message.Role, " ")
+	}
+	// Output: system user assistant user assistant
 }

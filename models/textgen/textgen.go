@@ -1,154 +1,187 @@
-// Package textgen generates text, where package models generates tokens: it continues
+// Package textgen generates text, where package generate gives tokens: it continues
 // prompts and holds chats, as the text comes.
 package textgen
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
-	"sync"
 
 	"github.com/scree-ml/scree/data/chat"
-	"github.com/scree-ml/scree/data/tokenizer"
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/generate"
+	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/models"
-	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/pretrained"
 )
 
-// A Generator is a model, in evaluation mode, with its tokenizer. It is safe for concurrent use.
+// A Generator writes text with a language model. It is safe for concurrent use.
 type Generator struct {
-	Model     models.Model
-	Tokenizer *tokenizer.Tokenizer
-	template  func() (*chat.Template, error)
+	Model   *pretrained.Model
+	encoder *examples.Encoder
 }
 
-// New returns a generator.
-func New(model models.Model, t *tokenizer.Tokenizer) *Generator {
-	return &Generator{model, t, sync.OnceValues(func() (*chat.Template, error) { return chat.New(t) })}
-}
+// New returns the generator of a model, which must be in evaluation mode while it generates.
+func New(model *pretrained.Model) *Generator { return &Generator{model, model.Encoder()} }
 
-// Load takes any name that [models.Load] does. An adapter is merged into its base.
+// Load is [New] for the model that [pretrained.Open] gives with no options.
 func Load(ctx context.Context, name string) (*Generator, error) {
-	model, err := models.Load(ctx, name, nil)
+	model, err := pretrained.Open(ctx, name, pretrained.Options{Kind: models.LanguageModel})
 	if err != nil {
 		return nil, err
 	}
-	t, err := tokenizer.Load(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	nn.Inference(model)
-	return New(model, t), nn.Merge(model)
+	return New(model), nil
 }
 
 // Options say how text is generated.
 type Options struct {
-	models.Sampling
+	generate.Sampling
 	// Stop ends the text just before the first of these strings.
 	Stop []string
 }
 
-// Defaults returns those of the model's generation_config.json, and otherwise up to 512 greedy tokens.
-func (g *Generator) Defaults() Options {
-	return Options{Sampling: models.DefaultSampling(g.Model, models.Sampling{MaxTokens: 512})}
+// Defaults returns the settings of the model's generation_config.json, and otherwise up to 512 greedy tokens.
+func (g *Generator) Defaults() Options { return g.DefaultsOver(generate.Sampling{MaxTokens: 512}) }
+
+// DefaultsOver returns a fallback, changed as the model's generation_config.json says.
+func (g *Generator) DefaultsOver(s generate.Sampling) Options {
+	fields := maps.Clone(g.Model.Generation)
+	if sampled, said := fields["do_sample"].(bool); sampled {
+		s.Temperature, s.TopK = 1, 50 // as in transformers
+	} else if said {
+		fields["temperature"] = 0
+	} else if s.Temperature == 0 {
+		delete(fields, "temperature")
+	}
+	for field, into := range map[string]any{
+		"max_new_tokens": &s.MaxTokens, "temperature": &s.Temperature, "top_k": &s.TopK, "top_p": &s.TopP, "min_p": &s.MinP,
+		"repetition_penalty": &s.RepetitionPenalty,
+	} {
+		encoded, _ := json.Marshal(fields[field]) // it was decoded from JSON
+		_ = json.Unmarshal(encoded, into)         // null, or a value of another type, changes nothing
+	}
+	return Options{Sampling: s}
 }
 
 // A Prompt is the start of a text, or a conversation that the assistant is to answer.
 type Prompt struct {
-	ids    []int32
-	ends   []int32 // beside the model's own
-	answer bool    // what follows is a text of its own, with no special tokens
+	IDs []int32
+	// IsChat says that an answer follows: a text of its own, which the end of the turn closes.
+	IsChat bool
 }
-
-// Len returns the number of its tokens.
-func (p Prompt) Len() int { return len(p.ids) }
 
 // Text returns the prompt that is some text, after any token that the tokenizer starts a text with.
 func (g *Generator) Text(text string) (Prompt, error) {
-	ids, err := g.Tokenizer.Encode(text)
+	ids, err := g.encoder.Prompt(text)
 	if err != nil {
 		return Prompt{}, fmt.Errorf("the prompt: %w", err)
 	}
-	before, _ := g.Tokenizer.Surround()
-	if len(ids) >= len(before) && slices.Equal(ids[:len(before)], before) { // it was typed
-		before = nil
-	}
-	return g.Tokens(append(before, ids...)), nil
-}
-
-// Tokens returns the prompt that is some ids, such as those of an example up to its answer.
-func (g *Generator) Tokens(ids []int32) Prompt {
-	p := Prompt{ids: ids}
-	// Training closes examples with the tokenizer's end token, which the model's list may lack.
-	if end, ok := g.Tokenizer.EndOfText(); ok && len(g.Model.Info().Config.Tokens("eos_token_id")) > 0 {
-		p.ends = []int32{end}
-	}
-	return p
+	return Prompt{IDs: ids}, nil
 }
 
 // Conversation returns the prompt for the assistant's next turn.
 func (g *Generator) Conversation(c chat.Conversation) (Prompt, error) {
-	template, err := g.template()
+	template, err := g.encoder.Template()
 	if err != nil {
 		return Prompt{}, err
 	}
-	p := Prompt{answer: true}
-	if end, ok := template.EndOfTurn(); ok {
-		p.ends = []int32{end}
-	}
-	p.ids, err = template.Prompt(c)
-	return p, err
+	ids, err := template.Prompt(c)
+	return Prompt{IDs: ids, IsChat: true}, err
 }
+
+// endsOf returns the tokens at which the text after a prompt ends, beside the config's.
+func (g *Generator) endsOf(p Prompt) []int32 {
+	ends := g.Model.Generation.Tokens("eos_token_id")
+	if p.IsChat {
+		if template, err := g.encoder.Template(); err == nil {
+			if end, ok := template.EndOfTurn(); ok {
+				ends = append(ends, end)
+			}
+		}
+	} else if end, ok := g.Model.Tokenizer.EndOfText(); ok && len(g.encoder.Ends) > 0 {
+		ends = append(ends, end) // training closes examples with it, and the model's list may lack it
+	}
+	return ends
+}
+
+// ErrFull follows a text that ended because the model has no more positions.
+var ErrFull = errors.New("the text has filled the model's positions")
 
 // Stream yields the text that follows a prompt, in whole characters.
 func (g *Generator) Stream(ctx context.Context, p Prompt, options Options) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) { g.stream(ctx, models.NewSession(g.Model), p, options)(yield) }
+	return func(yield func(string, error) bool) { g.stream(ctx, generate.NewSession(g.Model), p, options)(yield) }
 }
 
-func (g *Generator) stream(ctx context.Context, session *models.Session, p Prompt, options Options) iter.Seq2[string, error] {
+func (g *Generator) stream(ctx context.Context, session *generate.Session, p Prompt, options Options) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		w := g.newWriter(p, options.Stop)
-		for token, err := range session.Generate(ctx, p.ids, options.Sampling) {
-			if err != nil {
-				yield("", err)
-				return
-			}
-			if text := w.add(token); text != "" && !yield(text, nil) {
-				return
-			}
-			if w.stopped {
-				break
-			}
+		stopped := false
+		full, err := g.run(ctx, session, []Prompt{p}, options, func(_ int, text string) bool {
+			stopped = !yield(text, nil)
+			return !stopped
+		})
+		if full > 0 && err == nil {
+			err = ErrFull
 		}
-		if text := w.flush(); text != "" {
-			yield(text, nil)
+		if err != nil && !stopped {
+			yield("", err)
 		}
 	}
 }
 
-// All returns the text that follows each prompt. It takes them in batches of up to that many, of like length.
-func (g *Generator) All(ctx context.Context, prompts []Prompt, options Options, batchSize int) ([]string, error) {
-	order, texts := make([]int, len(prompts)), make([]string, len(prompts))
-	for i := range order {
-		order[i] = i
+// All returns the text that follows each prompt. They go through the model together. With a seed, each
+// prompt gets the next one, so copies of a prompt have different answers. If the error is [ErrFull],
+// the texts are there, and some have been cut short.
+func (g *Generator) All(ctx context.Context, prompts []Prompt, options Options) ([]string, error) {
+	texts := make([]string, len(prompts))
+	full, err := g.run(ctx, generate.NewSession(g.Model), prompts, options, func(prompt int, text string) bool {
+		texts[prompt] += text
+		return true
+	})
+	if full > 0 && err == nil {
+		err = fmt.Errorf("for %d of %d prompts, %w", full, len(prompts), ErrFull)
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return prompts[a].Len() - prompts[b].Len() })
-	for batch := range slices.Chunk(order, max(batchSize, 1)) {
-		var ids [][]int32
-		var writers []*writer
-		for _, i := range batch {
-			ids, writers = append(ids, prompts[i].ids), append(writers, g.newWriter(prompts[i], options.Stop))
+	return texts, err
+}
+
+// run gives emit each prompt's text as it comes, and counts the prompts that ran out of positions.
+func (g *Generator) run(ctx context.Context, session *generate.Session, prompts []Prompt, options Options, emit func(prompt int, text string) bool) (full int, err error) {
+	requests, writers := make([]generate.Request, len(prompts)), make([]*writer, len(prompts))
+	stops := slices.DeleteFunc(slices.Clone(options.Stop), func(stop string) bool { return stop == "" })
+	for i, p := range prompts {
+		writers[i] = newWriter(g.Model.Tokenizer, p, stops)
+		requests[i] = generate.Request{Prompt: p.IDs, Sampling: options.Sampling, Ends: g.endsOf(p), Done: func() bool { return writers[i].stopped }}
+		if options.Seed != nil {
+			requests[i].Seed = new(*options.Seed + uint64(i))
 		}
-		_, err := models.GenerateAll(ctx, g.Model, ids, options.Sampling, func(row int, tokens []int32) bool {
-			texts[batch[row]] += writers[row].add(tokens[len(tokens)-1])
-			return writers[row].stopped
-		})
+	}
+	slid := false
+	for token, err := range session.Tokens(ctx, requests...) {
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
-		for row, w := range writers {
-			texts[batch[row]] += w.flush()
+		if token.IsEnd {
+			continue
+		}
+		w := writers[token.Request]
+		if text := w.add(token.ID); text != "" && !emit(token.Request, text) {
+			return 0, nil
+		}
+		if token.IsFull && !w.stopped && !options.Slide {
+			full++
+		}
+		slid = slid || token.IsFull && options.Slide
+	}
+	for i, w := range writers {
+		if text := w.flush(); text != "" && !emit(i, text) {
+			return 0, nil
 		}
 	}
-	return texts, nil
+	if slid {
+		progress.Notef(ctx, "the text passed the model's %d positions, and went on from the latest half of them", g.Model.Info().Positions)
+	}
+	return full, nil
 }

@@ -1,7 +1,6 @@
 package textgen
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/scree-ml/scree/data/tokenizer"
@@ -17,23 +16,17 @@ type writer struct {
 	stopped   bool
 }
 
-func (g *Generator) newWriter(p Prompt, stops []string) *writer {
-	before := p.ids
-	if p.answer {
+func newWriter(t *tokenizer.Tokenizer, p Prompt, stops []string) *writer {
+	before := p.IDs
+	if p.IsChat {
 		before = nil
 	}
-	stops = slices.DeleteFunc(slices.Clone(stops), func(stop string) bool { return stop == "" })
-	return &writer{tokenizer: g.Tokenizer, printer: g.Tokenizer.NewPrinter(before), prompt: p, stops: stops}
+	return &writer{tokenizer: t, printer: t.NewPrinter(before), prompt: p, stops: stops}
 }
 
 // add returns the text that is settled with this token.
 func (w *writer) add(token int32) string {
-	switch {
-	case slices.Contains(w.prompt.ends, token):
-		text := w.flush()
-		w.stopped = true
-		return text
-	case w.prompt.answer && w.tokenizer.IsSpecial(token):
+	if w.prompt.IsChat && w.tokenizer.IsSpecial(token) {
 		return ""
 	}
 	return w.write(w.printer.Add(token))

@@ -8,12 +8,12 @@ import (
 	_ "github.com/scree-ml/scree/models/vit"
 )
 
-// Importing the package lets package models make and load its types. This is ViT-B for ten classes, with random weights.
+// Importing the package lets package models make its types. This is ViT-B for ten classes, with random weights.
 func Example() {
-	network, err := models.NewNetwork("vit", models.Config{"num_labels": 10}, models.SequenceHead)
+	model, err := models.New("vit", models.Config{"num_labels": 10}, models.SequenceClassifier)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(network.Width, network.HeadModules())
+	fmt.Println(model.Info().Width, model.Info().HeadModules)
 	// Output: 768 [classifier]
 }

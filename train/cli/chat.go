@@ -3,35 +3,43 @@ package cli
 import (
 	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"io"
 	"os"
 	"strings"
+
+	"github.com/scree-ml/scree/generate"
+	"github.com/scree-ml/scree/models/textgen"
+	"github.com/scree-ml/scree/train/internal/console"
+	"github.com/scree-ml/scree/train/run"
 )
 
 func chatCommand(flags *flag.FlagSet) func(context.Context, *process) error {
-	source, sampling := defineModelFlags(flags), defineSamplingFlags(flags, false)
+	var source run.Source
+	defineSource(flags, &source)
+	sampling := defineSamplingFlags(flags, false)
 	system := flags.String("system", "", "the `text` of a system message")
 	return func(ctx context.Context, p *process) error {
 		if err := requireFlags(flags, 0, "model"); err != nil || !p.leads() {
 			return err
 		}
-		model, err := source.load(ctx, p)
+		model, err := source.OpenLanguageModel(ctx)
 		if err != nil {
 			return err
 		}
-		g := model.Generator()
+		g := textgen.New(model)
 		conversation, err := g.NewChat(*system)
 		if err != nil {
 			return err
 		}
-		options, opening, typed := sampling.over(g.Defaults().Sampling), len(conversation.Messages), isTerminal(os.Stdin)
+		options, opening, typed := sampling.over(g.Defaults().Sampling), len(conversation.Messages), console.IsTerminal(os.Stdin)
 		if typed {
-			p.logf("Each line is a message. /clear starts again, and Ctrl-D ends.")
+			p.Logf("Each line is a message. /clear starts again, and Ctrl-D ends.")
 		}
 		for lines := linesOf(ctx, os.Stdin); err == nil; {
 			if typed {
-				_, _ = io.WriteString(p.stderr, "> ") // the answer sees a closed console
+				_, _ = io.WriteString(p.Stderr, "> ") // the answer sees a closed console
 			}
 			select {
 			case <-ctx.Done():
@@ -45,6 +53,10 @@ func chatCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 				case line != "":
 					err = p.printAll("", conversation.Send(ctx, line, options))
 				}
+			}
+			if errors.Is(err, generate.ErrLongPrompt) || errors.Is(err, textgen.ErrFull) {
+				p.Logf("%v; that turn is left out, and /clear starts again", err)
+				err = nil
 			}
 		}
 		return err

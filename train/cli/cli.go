@@ -20,20 +20,9 @@ import (
 
 	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/dist/mpi"
-	"github.com/scree-ml/scree/internal/progress"
 	"github.com/scree-ml/scree/internal/suggest"
-	_ "github.com/scree-ml/scree/models/gemma"           // registers its model types
-	_ "github.com/scree-ml/scree/models/gpt2"            // registers its model types
-	_ "github.com/scree-ml/scree/models/llama"           // registers its model types
-	_ "github.com/scree-ml/scree/models/mistral"         // registers its model types
-	_ "github.com/scree-ml/scree/models/phi"             // registers its model types
-	_ "github.com/scree-ml/scree/models/pipeline"        // registers the encoders and the models of images
-	_ "github.com/scree-ml/scree/models/qwen"            // registers its model types
-	_ "github.com/scree-ml/scree/train/tasks/causal"     // the default task
-	_ "github.com/scree-ml/scree/train/tasks/classify"   // registers its task
-	_ "github.com/scree-ml/scree/train/tasks/embed"      // registers its task
-	_ "github.com/scree-ml/scree/train/tasks/preference" // registers its task
-	_ "github.com/scree-ml/scree/train/tasks/tag"        // registers its task
+	"github.com/scree-ml/scree/train/internal/console"
+	"github.com/scree-ml/scree/train/run"
 )
 
 const usage = `Usage:
@@ -57,13 +46,17 @@ var subcommands = map[string]command{
 	"generate": generateCommand, "chat": chatCommand, "predict": predictCommand, "eval": evalCommand, "export": exportCommand, "tokenize": tokenizeCommand,
 }
 
-// A usageError is a wrong command line.
-type usageError struct{ error }
+func usageErrorf(format string, args ...any) error {
+	return run.UsageError(fmt.Sprintf(format, args...))
+}
 
-func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+// A process is one of those that run a command. Only the first has a console that shows anything.
+type process struct {
+	*console.Console
+	run.Options
+}
 
-// errStoppedTogether is an interruption that every process has stopped for.
-var errStoppedTogether = fmt.Errorf("%w", context.Canceled)
+func (p *process) leads() bool { return p.Processes.Rank() == 0 }
 
 // Main runs the program's command line and exits. Ctrl-C, SIGTERM or SIGHUP stops it
 // after the current step, and a second Ctrl-C or SIGTERM at once.
@@ -80,43 +73,46 @@ func Main() {
 }
 
 // Run runs a command line, without the program's name, and returns the exit status:
-// 0, 1 for a fault, 2 for a wrong command line, 130 if ctx ended, or 141 for a closed pipe.
+// 0, 1 for an error, 2 for a wrong command line, 130 if ctx ended, or 141 for a closed pipe.
 // Under an MPI launcher it can be called once, and the program must then exit.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	c := newConsole(stdout, stderr)
-	run, err := parse(args, c)
-	if run != nil {
-		err = launch(ctx, run, &process{console: c})
+	c := console.New(stdout, stderr)
+	do, err := parse(args, c)
+	if do != nil {
+		err = launch(ctx, do, &process{c, run.Options{Stdout: stdout, Stderr: stderr}})
 	}
-	switch _, wrongUsage := errors.AsType[usageError](err); {
+	switch _, wrongUsage := errors.AsType[run.UsageError](err); {
 	case err == nil:
 		return 0
 	case wrongUsage:
-		c.logf("train: %v\n\n%s", err, strings.TrimSpace(usage))
+		c.Logf("train: %v\n\n%s", err, strings.TrimSpace(usage))
 		return 2
-	case errors.Is(err, syscall.EPIPE) && c.closed != nil:
+	case errors.Is(err, console.ErrClosed):
 		return 141
 	case errors.Is(err, context.Canceled):
-		c.logf("train: interrupted")
+		c.Logf("train: interrupted")
 		return 130
 	}
-	c.logf("train: %v", err)
+	c.Logf("train: %v", err)
 	return 1
 }
 
 // launch runs a command, with the other processes of a launcher if there is one.
-func launch(ctx context.Context, run func(context.Context, *process) error, p *process) error {
+func launch(ctx context.Context, do func(context.Context, *process) error, p *process) error {
 	var interrupted error
 	err := mpi.Run(func(group *dist.Group) error {
-		p.join(group)
-		err := run(progress.WithNotes(progress.With(ctx, p.bytesDone), p.logf), p)
-		if errors.Is(err, errStoppedTogether) { // so that the others wait for the checkpoint
+		p.Processes = group
+		if !p.leads() {
+			p.Console = console.New(io.Discard, io.Discard)
+		}
+		err := do(p.Listen(ctx), p)
+		if errors.Is(err, run.ErrStopped) { // so that the others wait for the checkpoint
 			interrupted, err = err, nil
 		}
 		return err
 	})
-	if rank := p.group.Rank(); rank > 0 && err != nil {
-		// A fault that all have met is told by the first, whose exit ends the rest.
+	if rank := p.Processes.Rank(); rank > 0 && err != nil {
+		// An error that all have met is told by the first, whose exit ends the rest.
 		time.Sleep(2 * time.Second)
 		return fmt.Errorf("process %d: %w", rank, err)
 	}
@@ -124,25 +120,25 @@ func launch(ctx context.Context, run func(context.Context, *process) error, p *p
 }
 
 // parse returns what the command line asks for, or nil if that was help.
-func parse(args []string, c *console) (func(context.Context, *process) error, error) {
+func parse(args []string, c *console.Console) (func(context.Context, *process) error, error) {
 	define := trainCommand
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		define = subcommands[args[0]]
 		if define == nil {
-			return nil, usageError{errors.New(suggest.Unknown("command", args[0], slices.Collect(maps.Keys(subcommands))))}
+			return nil, run.UsageError(suggest.Unknown("command", args[0], slices.Collect(maps.Keys(subcommands))))
 		}
 		args = args[1:]
 	}
 	flags := flag.NewFlagSet("train", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	run := define(flags)
+	do := define(flags)
 	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
-		err = c.printf("%s\nFlags:\n", usage)
-		flags.SetOutput(c.stdout)
+		err = c.Printf("%s\nFlags:\n", usage)
+		flags.SetOutput(c)
 		flags.PrintDefaults()
 		return nil, err
 	} else if err != nil {
-		return nil, usageError{err}
+		return nil, run.UsageError(err.Error())
 	}
-	return run, nil
+	return do, nil
 }

@@ -2,14 +2,19 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"iter"
 
-	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/generate"
+	"github.com/scree-ml/scree/models/textgen"
+	"github.com/scree-ml/scree/train/run"
 )
 
 func generateCommand(flags *flag.FlagSet) func(context.Context, *process) error {
-	source, sampling := defineModelFlags(flags), defineSamplingFlags(flags, false)
+	var source run.Source
+	defineSource(flags, &source)
+	sampling := defineSamplingFlags(flags, false)
 	text := flags.String("prompt", "", "the `text` to continue")
 	asChat := flags.Bool("chat", false, "make the prompt a user's turn of the model's chat template, and print only the answer")
 	system := flags.String("system", "", "the `text` of a system message, with -chat")
@@ -20,11 +25,11 @@ func generateCommand(flags *flag.FlagSet) func(context.Context, *process) error 
 		if *system != "" && !*asChat {
 			return usageErrorf("-system needs -chat")
 		}
-		model, err := source.load(ctx, p)
+		model, err := source.OpenLanguageModel(ctx)
 		if err != nil {
 			return err
 		}
-		g := model.Generator()
+		g := textgen.New(model)
 		if *asChat {
 			conversation, err := g.NewChat(*system)
 			if err != nil {
@@ -36,20 +41,24 @@ func generateCommand(flags *flag.FlagSet) func(context.Context, *process) error 
 		if err != nil {
 			return err
 		}
-		defaults := models.DefaultSampling(model.Model, models.Sampling{MaxTokens: 100, Temperature: 1})
-		return p.printAll(*text, g.Stream(ctx, prompt, sampling.over(defaults)))
+		defaults := g.DefaultsOver(generate.Sampling{MaxTokens: 100, Temperature: 1, Slide: true})
+		return p.printAll(*text, g.Stream(ctx, prompt, sampling.over(defaults.Sampling)))
 	}
 }
 
 // printAll writes some text as it comes, after start and before a line break.
-func (c *console) printAll(start string, parts iter.Seq2[string, error]) error {
+func (p *process) printAll(start string, parts iter.Seq2[string, error]) error {
 	for text, err := range parts {
-		if err == nil {
-			err = c.printf("%s", start+text)
+		if errors.Is(err, textgen.ErrFull) {
+			return errors.Join(p.Printf("\n"), err)
 		}
-		if start = ""; err != nil {
+		if err == nil {
+			err = p.Printf("%s", start+text)
+		}
+		if err != nil {
 			return err
 		}
+		start = ""
 	}
-	return c.printf("%s\n", start)
+	return p.Printf("%s\n", start)
 }

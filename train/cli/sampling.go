@@ -4,7 +4,7 @@ import (
 	"flag"
 	"slices"
 
-	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/generate"
 	"github.com/scree-ml/scree/models/textgen"
 )
 
@@ -35,9 +35,9 @@ func defineSamplingFlags(flags *flag.FlagSet, greedy bool) *samplingFlags {
 }
 
 // over returns the defaults, with the flags that were given in their place.
-func (f *samplingFlags) over(defaults models.Sampling) textgen.Options {
+func (f *samplingFlags) over(defaults generate.Sampling) textgen.Options {
 	o, given := textgen.Options{Sampling: defaults, Stop: f.given.Stop}, f.given
-	o.Seed = uint64(f.seed)
+	o.Seed = new(uint64(f.seed))
 	setters := map[string]func(){
 		"max-tokens":         func() { o.MaxTokens = given.MaxTokens },
 		"repetition-penalty": func() { o.RepetitionPenalty = given.RepetitionPenalty },

@@ -1,18 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"runtime"
 	"runtime/debug"
 	"strings"
 
-	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/train/internal/config"
-	"github.com/scree-ml/scree/train/internal/job"
+	"github.com/scree-ml/scree/train/config"
+	"github.com/scree-ml/scree/train/run"
 )
 
 func trainCommand(flags *flag.FlagSet) func(context.Context, *process) error {
@@ -29,40 +26,20 @@ func trainCommand(flags *flag.FlagSet) func(context.Context, *process) error {
 	version := flags.Bool("version", false, "print the version")
 	return func(ctx context.Context, p *process) error {
 		if *version {
-			return p.printf("%s\n", describeBuild())
+			return p.Printf("%s\n", describeBuild())
 		}
 		if err := requireFlags(flags, 0, "config"); err != nil {
 			return err
 		}
-		settings, err := config.Load(path, overrides)
+		settings, err := config.Load(path, overrides...)
 		if err != nil {
 			return err
 		}
-		r := &run{process: p, output: output(settings.Output)}
-		if p.leads() && !*dry {
-			if err := r.output.check(*resume); err != nil {
-				return settings.Blame("output", err)
-			}
-		}
-		err = p.firstOnEachMachine(func() (err error) {
-			r.Job, err = job.Prepare(ctx, settings, p.group)
-			return err
-		})
-		if err != nil {
-			return err
-		}
+		p.Resume = *resume
 		if *dry {
-			preview, err := r.Preview()
-			return errors.Join(cmp.Or(err, p.printf("%s", preview)), r.Close())
+			return run.DryRun(ctx, settings, p.Options)
 		}
-		if err := r.CheckMemory(); err != nil {
-			return errors.Join(err, r.Close())
-		}
-		err = errors.Join(r.train(ctx, *resume), r.Close())
-		if errors.Is(err, backend.ErrOutOfMemory) {
-			err = fmt.Errorf("%w; lower train.batch_size, and raise train.grad_accum to keep the same updates, or set train.recompute=true", err)
-		}
-		return err
+		return run.Train(ctx, settings, p.Options)
 	}
 }
 

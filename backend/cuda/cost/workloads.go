@@ -5,13 +5,11 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/models"
-	_ "github.com/scree-ml/scree/models/gpt2"
-	_ "github.com/scree-ml/scree/models/llama"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
-	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/tasks/causal"
 )
 
 // A workload is a model, and the lengths of the sequences in a batch.
@@ -42,7 +40,7 @@ var workloads = map[string]workload{
 
 // prepare returns a function that makes one update.
 func (w workload) prepare(device backend.Device) (step func() error, err error) {
-	model, err := models.New(w.family, w.config)
+	model, err := models.New(w.family, w.config, models.LanguageModel)
 	if err != nil {
 		return nil, err
 	}
@@ -54,17 +52,13 @@ func (w workload) prepare(device backend.Device) (step func() error, err error) 
 	}
 	optimizer := optim.NewAdamW(nn.Params(model), optim.AdamWConfig{LR: 1e-4})
 	optimizer.ClipNorm = 1
-	random, batch := rand.New(rand.NewPCG(1, 2)), []data.Sequence(nil)
+	random, batch := rand.New(rand.NewPCG(1, 2)), []examples.Part(nil)
 	for _, length := range w.lengths {
 		tokens := make([]int32, length+1)
 		for i := range tokens {
 			tokens[i] = random.Int32N(int32(model.Info().Vocabulary))
 		}
-		batch = append(batch, data.Sequence{Inputs: tokens[:length], Targets: tokens[1:]})
+		batch = append(batch, examples.Part{IDs: tokens, Scored: slices.Repeat([]bool{true}, len(tokens))})
 	}
-	loss := train.NextTokenLoss(model)
-	return func() error {
-		mean, _ := loss(batch)
-		return optimizer.Minimize(mean)
-	}, nil
+	return func() error { return optimizer.Minimize(causal.Score(model, examples.Pack(batch)).Loss) }, nil
 }

@@ -4,38 +4,50 @@ package causal
 
 import (
 	"context"
+	"maps"
+	"slices"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/data/table"
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/train"
-	"github.com/scree-ml/scree/train/internal/language"
+	"github.com/scree-ml/scree/train/tasks"
 )
 
-const name = "causal-lm"
-
 type config struct {
-	Sample language.SampleConfig `yaml:"sample"`
+	Sample tasks.SampleConfig `yaml:"sample"`
 }
 
 func init() {
-	train.Register(train.Task[config, data.Sequence]{Name: name, Defaults: config{language.DefaultSample}, Prepare: prepare})
+	train.Register(train.Definition[config]{
+		Name: "causal-lm", Defaults: config{tasks.DefaultSample}, Prepare: prepare,
+		Traits: train.Traits{Unit: "tokens", Kind: string(models.LanguageModel)},
+	})
 }
 
-func prepare(ctx context.Context, setup train.Setup, c config) (*train.Job[data.Sequence], error) {
-	if err := c.Sample.Check(); err != nil {
-		return nil, err
+type task struct{ *tasks.Language }
+
+func prepare(ctx context.Context, setup train.Setup, c config) (train.Task, error) {
+	l, err := tasks.OpenLanguage(ctx, setup, c.Sample)
+	return task{l}, err
+}
+
+func (t task) Examples(ctx context.Context, files *table.Files) (*examples.Set, error) {
+	return t.Read(ctx, files, examples.NextToken)
+}
+
+func (t task) Collate(batch []examples.Example) (train.Scorer, error) {
+	packed := examples.Pack(examples.PartsOf(batch))
+	return func() train.Score { return Score(t.Model, packed) }, nil
+}
+
+// Score returns the mean cross-entropy of a batch's scored tokens, plus any losses of the model's own.
+func Score(model models.Model, batch examples.Batch) train.Score {
+	out := model.Forward(pretrained.InputsOf(batch))
+	loss := model.Head().CrossEntropy(out.Hidden, batch.Targets)
+	for _, name := range slices.Sorted(maps.Keys(out.Losses)) {
+		loss = loss.Add(out.Losses[name])
 	}
-	m, err := language.Prepare(ctx, name, setup)
-	if err != nil {
-		return nil, err
-	}
-	job, loss := language.NewJob[data.Sequence](m), train.NextTokenLoss(m.Model)
-	job.Read = m.Read
-	job.Score = func(batch []data.Sequence) (s train.Score) {
-		s.Loss, s.Count = loss(batch)
-		return s
-	}
-	job.Show, job.Length = m.Show, func(s data.Sequence) int { return len(s.Inputs) }
-	job.SampleFirst = len(c.Sample.Questions) > 0
-	job.Sample, err = c.Sample.Sampler(m, setup.Seed)
-	return job, err
+	return train.Score{Loss: loss, Count: batch.Scored}
 }

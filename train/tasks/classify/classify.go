@@ -3,19 +3,18 @@ package classify
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
+	"strconv"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/image"
-	"github.com/scree-ml/scree/internal/pretrained"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/pretrained"
+	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
-	"github.com/scree-ml/scree/train/internal/supervised"
+	"github.com/scree-ml/scree/train/tasks"
 )
-
-const name = "classify"
 
 type config struct {
 	Classify struct {
@@ -26,98 +25,132 @@ type config struct {
 }
 
 func init() {
-	train.Register(train.Task[config, example]{Name: name, Prepare: prepare, Head: models.SequenceHead})
+	train.Register(train.Definition[config]{Name: "classify", Prepare: prepare, Traits: train.Traits{Kind: string(models.SequenceClassifier)}})
 }
 
-// The target is the number of a class or, for a regression, a value.
-type example = supervised.Example[float64]
-
+// The one value of an example is its label.
 type task struct {
-	*supervised.Model
-	classes *supervised.Classes // nil for a regression
+	*tasks.Base
+	head
+	classes      *tasks.Classes // nil if the model has one output
+	augmentation image.Augmentation
 }
 
-func prepare(ctx context.Context, setup train.Setup, c config) (*train.Job[example], error) {
-	if err := supervised.CheckKeys(setup, "text", "text_pair", "image", "label"); err != nil {
-		return nil, err
-	}
-	var head headChoice
-	if setup.Use == train.Training {
-		if err := head.choose(ctx, setup); err != nil {
+func prepare(ctx context.Context, setup train.Setup, c config) (_ train.Task, err error) {
+	own := c.Classify
+	t := &task{augmentation: image.Augmentation{Crop: own.RandomCrop, Flip: own.RandomFlip}}
+	if setup.Use != train.Predicting {
+		if t.head, err = chooseHead(ctx, setup); err != nil {
 			return nil, err
 		}
 	}
-	m, err := supervised.Prepare(ctx, name, setup, models.SequenceHead, head.labels)
-	if err != nil {
+	if t.Base, err = tasks.Open(ctx, setup, models.SequenceClassifier, t.labels); err != nil {
 		return nil, err
 	}
-	if head.problem != "" {
-		m.Network.Config["problem_type"] = head.problem
+	fields := t.Model.Info().Config
+	if t.problem != "" {
+		fields["problem_type"] = t.problem
+	} else if t.isBinary {
+		delete(fields, "problem_type")
 	}
-	t, own := &task{Model: m}, c.Classify
 	switch {
-	case m.Network.Config["problem_type"] == pretrained.MultiLabel && setup.Use != train.Predicting:
+	case fields["problem_type"] == pretrained.MultiLabel && setup.Use != train.Predicting:
 		return nil, errMultiLabel
-	case m.Images == nil && (own.RandomCrop || own.RandomFlip):
-		return nil, &train.KeyError{Key: "classify", Err: errors.New("random_crop and random_flip are for images, and the model takes text")}
-	case len(m.Labels) == 1 && own.ClassWeights != nil:
-		return nil, &train.KeyError{Key: "classify.class_weights", Err: errors.New("a regression has no classes")}
+	case t.Model.Images == nil && (own.RandomCrop || own.RandomFlip):
+		return nil, train.KeyErrorf("classify", "random_crop and random_flip are for images, and the model takes text")
+	case len(t.Model.Labels) == 1 && own.ClassWeights != nil:
+		return nil, train.KeyErrorf("classify.class_weights", "a regression has no classes")
+	case len(t.Model.Labels) > 1:
+		t.classes, err = tasks.NewClasses(t.Model.Labels, t.counts, "classify.class_weights", own.ClassWeights)
 	}
-	job := supervised.NewJob[float64](ctx, m, image.Augmentation{Crop: own.RandomCrop, Flip: own.RandomFlip})
-	job.Read, job.Predict, job.Score, job.Judge = t.read, t.predict, t.scoreValues, judgeValues
-	job.Show = func(e example) string { return fmt.Sprintf("%s\n⟦%s⟧", m.Show(e.Input), t.describe(e.Target)) }
-	if len(m.Labels) > 1 {
-		if t.classes, err = supervised.NewClasses(m.Labels, head.census, "classify.class_weights", own.ClassWeights); err != nil {
-			return nil, err
-		}
-		job.Score, job.Judge, job.Identity["classify.class_weights"] = t.score, t.judge, t.classes.Weights()
-	}
-	return job, nil
+	return t, err
 }
 
-func (t *task) describe(target float64) string {
+// target returns the number of a class or, for a model with one output, the value.
+func (t *task) target(label string) (float64, error) {
+	if t.classes != nil {
+		id, err := t.classes.ID(label)
+		return float64(id), err
+	}
+	label = tasks.Written(label)
+	value, err := strconv.ParseFloat(label, 32)
+	if err != nil || !tasks.IsNumber(label) {
+		return 0, fmt.Errorf("the label %.40q is not a number, which a regression needs", label)
+	}
+	return value, nil
+}
+
+// targetOf is target for an example, whose label has been checked.
+func (t *task) targetOf(e examples.Example) float64 {
+	target, _ := t.target(e.Values[0])
+	return target
+}
+
+func (t *task) Collate(batch []examples.Example) (train.Scorer, error) {
+	pass, err := t.Model.Collate(batch, t.augmentation)
+	classes, values := make([]int, len(batch)), make([]float32, len(batch))
+	for i, e := range batch {
+		target := t.targetOf(e)
+		classes[i], values[i] = int(target), float32(target)
+	}
+	return func() train.Score {
+		if t.classes != nil {
+			return t.classes.Score(pass(), classes)
+		}
+		targets := tensor.FromSlice(values, len(batch), 1)
+		if t.isBinary {
+			return train.Score{Loss: nn.BCEWithLogits(pass(), targets), Count: len(batch)}
+		}
+		return train.Score{Loss: nn.MSE(pass(), targets), Count: len(batch)}
+	}, err
+}
+
+func (t *task) Summarize(batch []examples.Example) ([][]float32, error) {
+	return tasks.EachOutput(t.Base, batch, func(e examples.Example, logits [][]float32) []float32 {
+		if t.classes != nil {
+			return tasks.Summarize(logits[0], int(t.targetOf(e)))
+		}
+		return []float32{float32(t.targetOf(e)), logits[0][0]}
+	})
+}
+
+func (t *task) Judge(_ *examples.Set, summaries [][]float32) (train.Report, error) {
+	if t.classes != nil {
+		return t.classes.Judge(summaries)
+	}
+	return judgeValues(summaries, t.isBinary), nil
+}
+
+func (t *task) Predict(_ context.Context, some []examples.Example) ([]any, error) {
+	m := t.Model
+	return tasks.EachOutput(t.Base, some, func(_ examples.Example, rows [][]float32) any {
+		logits := rows[0]
+		if len(logits) == 1 && m.Info().Config["problem_type"] == pretrained.Regression {
+			return map[string]any{"label": logits[0]}
+		}
+		return map[string]any{"label": m.Labels[pretrained.Best(logits)], "scores": m.Scores(logits)}
+	})
+}
+
+func (t *task) Group(e examples.Example) int {
 	if t.classes == nil {
-		return fmt.Sprint(target)
+		return 0
 	}
-	return t.Labels[int(target)]
+	return int(t.targetOf(e))
 }
 
-func classesOf(examples []example) []int {
-	classes := make([]int, len(examples))
-	for i, e := range examples {
-		classes[i] = int(e.Target)
+func (t *task) Show(e examples.Example) string {
+	label := fmt.Sprint(t.targetOf(e))
+	if t.classes != nil {
+		label = t.Model.Labels[int(t.targetOf(e))]
 	}
-	return classes
+	return fmt.Sprintf("%s\n⟦%s⟧", t.Base.Show(e), label)
 }
 
-func (t *task) score(batch []example) train.Score {
-	return t.classes.Score(t.Forward(supervised.Inputs(batch)), classesOf(batch))
-}
-
-func (t *task) judge(examples []example, logits [][]float32) (train.Report, error) {
-	return t.classes.Judge(slices.Concat(logits...), classesOf(examples))
-}
-
-func (t *task) predict(logits []float32) any {
-	if len(logits) == 1 && t.Network.Config["problem_type"] == pretrained.Regression {
-		return map[string]any{"label": logits[0]}
+func (t *task) Identity() map[string]string {
+	identity := t.Base.Identity()
+	if t.classes != nil {
+		identity["classify.class_weights"] = fmt.Sprint(t.classes.Weights)
 	}
-	return map[string]any{"label": t.Labels[pretrained.Best(logits)], "scores": t.Scores(logits)}
-}
-
-// read takes a folder of images, or tables.
-func (t *task) read(ctx context.Context, files *data.Files) (*train.Examples[example], error) {
-	examples, err := t.readFolder(ctx, files)
-	if examples == nil && err == nil {
-		examples, err = supervised.Read(ctx, t.Model, files, t.layouts(), t.fromRow)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return supervised.Collect(examples, func(i int) int {
-		if t.classes == nil {
-			return 0
-		}
-		return int(examples[i].Target)
-	}), nil
+	return identity
 }

@@ -7,79 +7,102 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/scree-ml/scree/data"
-	"github.com/scree-ml/scree/internal/pretrained"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/data/table"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/train"
-	"github.com/scree-ml/scree/train/internal/supervised"
+	"github.com/scree-ml/scree/train/tasks"
 )
 
 var errMultiLabel = errors.New("problem_type: " + pretrained.MultiLabel + " is supported only by predict")
 
-// A headChoice is what the labels of the data ask of the model.
-type headChoice struct {
-	census  supervised.Census
-	labels  []string // of a new last layer, or nil
-	problem string   // its problem_type
+// A head is what the labels of the data ask of the model.
+type head struct {
+	counts  map[string]int // of the training labels
+	labels  []string       // of a new last layer, or nil
+	problem string         // its problem_type, if that is to be set
+	// isBinary says that the one output is a logit, as a reranker's is.
+	isBinary       bool
+	dropUnlabelled bool
 }
 
-func (h *headChoice) choose(ctx context.Context, setup train.Setup) (err error) {
-	h.census, err = supervised.TakeCensus(setup, func(files *data.Files, see func(string)) error { return eachLabel(ctx, files, see) })
-	if err != nil {
-		return err
-	}
-	own, err := supervised.OwnLabels(ctx, setup, models.SequenceHead)
-	if err != nil {
-		return err
-	}
-	all, asked := h.census.All(), setup.Config["problem_type"]
-	numbers := len(all) > 0 && !slices.ContainsFunc(all, func(label string) bool { return !supervised.IsNumber(label) })
-	fractions := numbers && slices.ContainsFunc(all, func(label string) bool {
-		_, err := strconv.Atoi(label)
-		return err != nil
+const askProblem = "set model.config.problem_type to " + pretrained.Regression + " or " + pretrained.SingleLabel
+
+func chooseHead(ctx context.Context, setup train.Setup) (h head, err error) {
+	census, err := tasks.TakeCensus(ctx, setup, models.SequenceClassifier, func(files *table.Files) (map[string]int, error) {
+		return countLabels(ctx, files)
 	})
-	switch {
-	case asked == pretrained.MultiLabel:
-		return &train.KeyError{Key: "model.config.problem_type", Err: errMultiLabel}
-	case asked != nil && asked != pretrained.Regression && asked != pretrained.SingleLabel:
-		return &train.KeyError{Key: "model.config.problem_type", Err: fmt.Errorf("%v is not %s or %s", asked, pretrained.Regression, pretrained.SingleLabel)}
-	case asked == pretrained.Regression, asked == nil && (fmt.Sprint(setup.Config["num_labels"]) == "1" || fractions || numbers && len(own) == 1):
-		if h.problem = pretrained.Regression; len(own) != 1 || setup.Config["num_labels"] != nil {
-			h.labels = []string{"LABEL_0"}
-		}
-		progress.Notef(ctx, "the labels are taken as amounts, so this is a regression")
-		return nil
+	if err != nil {
+		return h, err
 	}
-	if h.labels, err = h.census.Choose(ctx, setup, own); h.labels == nil || err != nil {
-		return err
+	asked, hasOneOutput := setup.Config["problem_type"], len(census.Own) == 1 || fmt.Sprint(setup.Config["num_labels"]) == "1"
+	numbers, fractions, rows := tally(census)
+	h.counts = census.Train
+	switch isNew := setup.Defaults >= train.CurrentDefaults; {
+	case asked == pretrained.MultiLabel:
+		return h, &train.KeyError{Key: "model.config.problem_type", Err: errMultiLabel}
+	case asked != nil && asked != pretrained.Regression && asked != pretrained.SingleLabel:
+		return h, train.KeyErrorf("model.config.problem_type", "%v is not %s or %s", asked, pretrained.Regression, pretrained.SingleLabel)
+	case setup.Use == train.Evaluating && !hasOneOutput:
+	case asked == nil && !hasOneOutput && isNew && fractions > 0 && (fractions == 1 || 10*fractions < rows):
+		return h, train.KeyErrorf("data.train", "the labels are whole numbers, except in %d of %d rows; correct those, or %s", fractions, rows, askProblem)
+	case asked == pretrained.Regression, asked == nil && (fractions > 0 || hasOneOutput && (numbers != nil || census.Own == nil)), setup.Use == train.Evaluating:
+		h.chooseOneOutput(setup, census, numbers, hasOneOutput && isNew && census.Config["problem_type"] != pretrained.Regression)
+		return h, nil
+	}
+	if h.dropUnlabelled, err = census.DropUnlabelled(); err != nil || setup.Use == train.Evaluating {
+		return h, err
+	}
+	if h.labels, err = census.Choose(ctx); h.labels == nil || err != nil {
+		return h, err
 	}
 	h.problem = pretrained.SingleLabel
-	if rows := total(h.census[0]); asked == nil && rows >= 50 && 10*len(h.census[0]) > 9*rows {
-		return &train.KeyError{Key: "data.train", Err: fmt.Errorf("its %d rows have %d different labels; check the column, or set model.config.problem_type to %s or %s",
-			rows, len(h.census[0]), pretrained.Regression, pretrained.SingleLabel)}
+	if asked == nil && rows >= 50 && 10*len(census.All()) > 9*rows {
+		return h, train.KeyErrorf("data.train", "its %d rows have %d different labels; check the column, or %s", rows, len(census.All()), askProblem)
 	}
-	return nil
+	return h, nil
 }
 
-func total(counts map[string]int) (sum int) {
-	for _, count := range counts {
-		sum += count
+// tally returns the distinct labels if all are numbers, and then how many of the rows have fractions.
+func tally(census *tasks.Census) (numbers []float64, fractions, rows int) {
+	all := census.All()
+	for _, label := range all {
+		count := census.Train[label] + census.Val[label]
+		rows += count
+		if value, err := strconv.ParseFloat(tasks.Written(label), 64); err == nil && tasks.IsNumber(tasks.Written(label)) {
+			numbers = append(numbers, value)
+		}
+		if _, err := strconv.Atoi(tasks.Written(label)); err != nil {
+			fractions += count
+		}
 	}
-	return sum
+	if len(numbers) < len(all) {
+		return nil, 0, rows
+	}
+	return numbers, fractions, rows
 }
 
-func eachLabel(ctx context.Context, files *data.Files, see func(label string)) error {
-	images, err := listImages(files, true)
-	for _, found := range images.found {
-		see(found.label)
+// chooseOneOutput picks binary cross-entropy for a reranker, and otherwise squared error.
+func (h *head) chooseOneOutput(setup train.Setup, census *tasks.Census, numbers []float64, mayBeLogit bool) {
+	isOwn := len(census.Own) == 1 && setup.Config["num_labels"] == nil
+	if !isOwn && setup.Use == train.Training {
+		h.labels = []string{"LABEL_0"}
 	}
-	if images.found != nil || err != nil {
-		return err
+	switch {
+	case numbers == nil:
+	case mayBeLogit && isOwn && slices.Equal(numbers, []float64{-1, 0, 1}):
+		h.isBinary, h.dropUnlabelled = true, true
+	case mayBeLogit && isOwn:
+		h.isBinary = numbers[0] >= 0 && numbers[len(numbers)-1] <= 1
+	case mayBeLogit:
+		h.isBinary = slices.Equal(numbers, []float64{0, 1})
 	}
-	return files.Rows(ctx, []string{"label"}, func(row data.Row) error {
-		label, err := labelOf(row)
-		see(label)
-		return err
-	})
+	switch {
+	case setup.Use != train.Training:
+	case h.isBinary:
+		setup.Logf("the model has one output and the labels are from 0 to 1, so the loss is binary cross-entropy")
+	default:
+		h.problem = pretrained.Regression
+		setup.Logf("the labels are taken as amounts, so this is a regression")
+	}
 }

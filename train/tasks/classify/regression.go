@@ -6,31 +6,29 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
-	"github.com/scree-ml/scree/train/internal/supervised"
 )
 
-func (t *task) scoreValues(batch []example) train.Score {
-	values := make([]float32, len(batch))
-	for i, e := range batch {
-		values[i] = float32(e.Target)
+// judgeValues takes each example's label and the model's one output, which is a logit
+// if the loss is binary cross-entropy. It leaves out the correlation if either side is constant.
+func judgeValues(summaries [][]float32, isBinary bool) train.Report {
+	n := float64(len(summaries))
+	r := train.Report{Count: len(summaries), Metrics: make(map[string]float64)}
+	actual, guessed := make([]float64, len(summaries)), make([]float64, len(summaries))
+	for i, s := range summaries {
+		label, x := float64(s[0]), float64(s[1])
+		actual[i], guessed[i] = label, x
+		if !isBinary {
+			r.Loss += (x - label) * (x - label) / n
+			continue
+		}
+		guessed[i] = 1 / (1 + math.Exp(-x))
+		r.Loss += (max(x, 0) - x*label + math.Log1p(math.Exp(-math.Abs(x)))) / n
+		r.Metrics["accuracy"] += map[bool]float64{true: 1 / n}[x > 0 == (label >= 0.5)]
 	}
-	return train.Score{Loss: nn.MSE(t.Forward(supervised.Inputs(batch)), tensor.FromSlice(values, len(batch), 1)), Count: len(batch)}
-}
-
-// judgeValues leaves out the correlation if either side is constant.
-func judgeValues(examples []example, outputs [][]float32) (train.Report, error) {
-	n := len(examples)
-	actual, guessed := make([]float64, n), make([]float64, n)
-	for i, e := range examples {
-		actual[i], guessed[i] = e.Target, float64(outputs[i][0])
-	}
-	distance := floats.Distance(actual, guessed, 2)
-	r := train.Report{Loss: distance * distance / float64(n), Count: n, Metrics: map[string]float64{"mae": floats.Distance(actual, guessed, 1) / float64(n)}}
+	r.Metrics["mae"] = floats.Distance(actual, guessed, 1) / n
 	if correlation := stat.Correlation(actual, guessed, nil); !math.IsNaN(correlation) {
 		r.Metrics["pearson"] = correlation
 	}
-	return r, nil
+	return r
 }

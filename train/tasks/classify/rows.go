@@ -2,82 +2,117 @@ package classify
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
-	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/image"
-	"github.com/scree-ml/scree/internal/pretrained"
-	"github.com/scree-ml/scree/internal/userpath"
+	"github.com/scree-ml/scree/data/table"
 	"github.com/scree-ml/scree/train"
-	"github.com/scree-ml/scree/train/internal/supervised"
+	"github.com/scree-ml/scree/train/tasks"
 )
 
-func (t *task) layouts() [][]string {
-	fields := []string{"text", "label"}
-	if t.Images != nil {
-		fields[0] = "image"
-	}
-	if t.Setup.Use == train.Predicting {
-		fields = fields[:1]
-	}
-	return [][]string{fields}
-}
-
-func labelOf(row data.Row) (string, error) {
+func labelOf(row table.Row, names []string) (string, error) {
 	if list, _ := row.JSON("label"); list != nil {
 		return "", errors.New("the label is a list, and a row can have only one")
 	}
-	label, err := row.Text("label")
+	cell, err := row.Text("label")
 	if err != nil {
 		return "", err
 	}
-	return supervised.CleanLabel(label)
+	return tasks.LabelOf(cell, names)
 }
 
-func (t *task) target(label string) (float64, error) {
-	if t.classes != nil {
-		id, err := t.classes.ID(label)
-		return float64(id), err
+func countLabels(ctx context.Context, files *table.Files) (map[string]int, error) {
+	images, _, err := listImages(files, true)
+	if images == nil && err == nil {
+		return tasks.CountLabels(ctx, files, "label", func(row table.Row, names []string) ([]string, error) {
+			label, err := labelOf(row, names)
+			return []string{label}, err
+		})
 	}
-	value, err := strconv.ParseFloat(label, 32)
-	if err != nil || !supervised.IsNumber(label) || math.IsInf(value, 0) {
-		return 0, fmt.Errorf("the label %.40q is not a number, which a regression needs", label)
+	counts := make(map[string]int)
+	for _, e := range images {
+		counts[e.Values[0]]++
 	}
-	return value, nil
+	return counts, err
 }
 
-func (t *task) fromRow(row data.Row) (e example, err error) {
-	e.Texts = make([]pretrained.Text, 1)
-	switch {
-	case t.Images != nil:
-		e.Texts = nil
-		if e.Image, err = imageOf(row); err == nil {
-			err = e.Image.Check()
-		}
-	case row.Has("text_pair"):
-		e.Texts[0], err = t.Text(row, "text", "text_pair")
-	default:
-		e.Texts[0], err = t.Text(row, "text")
+// Examples takes a folder of images, or tables.
+func (t *task) Examples(ctx context.Context, files *table.Files) (*examples.Set, error) {
+	set, err := t.readFolder(files)
+	if set == nil && err == nil {
+		set, err = t.readRows(ctx, files)
 	}
 	if err != nil || t.Setup.Use == train.Predicting {
-		return e, err
+		return set, err
 	}
-	label, err := labelOf(row)
-	if err == nil {
-		e.Target, err = t.target(label)
+	var unknown error // the rows may have been cached for another model
+	labelled, err := set.Filter(func(e examples.Example) bool {
+		unknown = cmp.Or(unknown, t.check(e.Values[0]))
+		return !t.dropUnlabelled || e.Values[0] != tasks.Unlabelled
+	})
+	if left := set.Len() - labelled.Len(); left > 0 {
+		t.Setup.Logf("%v: leaving out %d of %d rows, whose label -1 says that they have none", files, left, set.Len())
 	}
-	return e, err
+	return labelled, cmp.Or(err, unknown)
 }
 
-// imageOf takes a path, from the table's folder or else the working one, or the struct that Hugging Face's datasets store.
-func imageOf(row data.Row) (image.Source, error) {
+func (t *task) check(label string) error {
+	if t.dropUnlabelled && label == tasks.Unlabelled {
+		return nil
+	}
+	_, err := t.target(label)
+	return err
+}
+
+func (t *task) readRows(ctx context.Context, files *table.Files) (*examples.Set, error) {
+	layout := examples.Layout{Fields: []string{"text"}, Optional: []string{"text_pair"}, Read: t.texts}
+	if t.Model.Images != nil {
+		layout = examples.Layout{Fields: []string{"image"}, Read: imageOf}
+	}
+	if t.Setup.Use == train.Predicting {
+		layout.Optional = append(layout.Optional, "label")
+		return t.Encoder.Read(ctx, files, []examples.Layout{layout})
+	}
+	names, err := files.ClassNames(ctx, "label")
+	if err != nil {
+		return nil, err
+	}
+	return t.Encoder.Read(ctx, files, []examples.Layout{layout.With("label", func(row table.Row) (string, error) {
+		label, err := labelOf(row, names)
+		if err != nil {
+			return "", err
+		}
+		return label, t.check(label)
+	})})
+}
+
+// texts reads a text or a pair. Only a prediction may be of an empty one.
+func (t *task) texts(encoder *examples.Encoder, row table.Row) (examples.Example, error) {
+	fields, texts := []string{"text"}, []string(nil)
+	if row.Has("text_pair") {
+		fields = append(fields, "text_pair")
+	}
+	for _, field := range fields {
+		text, err := examples.TextOrEmpty(row, field)
+		if err == nil && t.Setup.Use != train.Predicting && strings.TrimSpace(text) == "" {
+			err = fmt.Errorf("%s is empty", field)
+		}
+		if err != nil {
+			return examples.Example{}, err
+		}
+		texts = append(texts, text)
+	}
+	part, err := encoder.Text(texts...)
+	return examples.Example{Parts: []examples.Part{part}}, err
+}
+
+// imageOf takes a path, from the table's folder or else the working one, or the struct that Hugging Face's datasets stores.
+func imageOf(_ *examples.Encoder, row table.Row) (e examples.Example, err error) {
 	var stored struct {
 		Bytes []byte
 		Path  string
@@ -89,20 +124,19 @@ func imageOf(row data.Row) (image.Source, error) {
 	case raw == nil && err == nil:
 		stored.Path, err = row.Text("image")
 	}
-	if stored.Bytes != nil {
-		return image.Source{Name: "the image at " + row.Place(), Bytes: stored.Bytes}, err
-	}
-	if stored.Path == "" {
-		return image.Source{}, cmp.Or(err, errors.New("image is empty"))
-	}
-	path := userpath.Expand(strings.TrimSpace(stored.Path))
-	if !filepath.IsAbs(path) {
-		beside := filepath.Join(row.Folder(), path)
-		if _, besideErr := os.Stat(beside); besideErr == nil {
-			path = beside
-		} else if _, err := os.Stat(path); err != nil {
-			return image.Source{}, fmt.Errorf("the image %s is neither in %s nor in the working folder", path, row.Folder())
+	switch {
+	case err != nil:
+	case stored.Bytes != nil:
+		e.Image = image.Source{Name: "the image at " + row.Place(), Bytes: stored.Bytes}
+	case stored.Path == "":
+		err = errors.New("image is empty")
+	default:
+		if e.Image.Name, err = row.Resolve(stored.Path); err != nil {
+			err = fmt.Errorf("the image %w", err)
 		}
 	}
-	return image.Source{Name: path}, err
+	if err != nil {
+		return e, err
+	}
+	return e, e.Image.Check()
 }

@@ -1,5 +1,5 @@
 // Package embed registers the task "embed": bringing the vector of each anchor closer to
-// that of its positive than to those of all the other positives and negatives of its update.
+// that of its positive than to the vectors of all the other positives and negatives of its update.
 package embed
 
 import (
@@ -10,17 +10,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/image"
-	"github.com/scree-ml/scree/internal/pretrained"
+	"github.com/scree-ml/scree/data/table"
 	"github.com/scree-ml/scree/models"
-	"github.com/scree-ml/scree/nn"
-	"github.com/scree-ml/scree/tensor"
+	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/train"
-	"github.com/scree-ml/scree/train/internal/supervised"
+	"github.com/scree-ml/scree/train/tasks"
 )
-
-const name = "embed"
 
 type config struct {
 	Embed struct {
@@ -33,103 +30,91 @@ type config struct {
 func init() {
 	var defaults config
 	defaults.Embed.Scale = 20
-	train.Register(train.Task[config, example]{Name: name, Defaults: defaults, Prepare: prepare, Head: models.NoHead})
+	train.Register(train.Definition[config]{Name: "embed", Defaults: defaults, Prepare: prepare, Traits: train.Traits{Kind: string(models.Embedder)}})
 }
 
-// The texts are the anchor, the positive and perhaps a negative. The target is nil, except after join.
-type example = supervised.Example[*share]
-
+// The parts of an example are the anchor, the positive and perhaps a negative.
 type task struct {
-	*supervised.Model
+	*tasks.Base
 	scale float64
-	width int // of an embedding
 }
 
-func prepare(ctx context.Context, setup train.Setup, c config) (*train.Job[example], error) {
-	own := c.Embed
-	own.Pooling = strings.ToLower(own.Pooling)
-	switch err := supervised.CheckKeys(setup, "anchor", "positive", "negative", "text"); {
-	case err != nil:
-		return nil, err
+func prepare(ctx context.Context, setup train.Setup, c config) (train.Task, error) {
+	own, pooling := c.Embed, strings.ToLower(c.Embed.Pooling)
+	switch {
 	case !(own.Scale > 0) || math.IsInf(own.Scale, 1):
-		return nil, &train.KeyError{Key: "embed.scale", Err: fmt.Errorf("%v must be finite and positive", own.Scale)}
-	case own.Pooling != "" && !slices.Contains(pretrained.Poolings, own.Pooling):
-		return nil, &train.KeyError{Key: "embed.pooling", Err: fmt.Errorf("%q is not one of %v", own.Pooling, pretrained.Poolings)}
+		return nil, train.KeyErrorf("embed.scale", "%v must be finite and positive", own.Scale)
+	case pooling != "" && !slices.Contains(pretrained.Poolings, pooling):
+		return nil, train.KeyErrorf("embed.pooling", "%q is not one of %v", pooling, pretrained.Poolings)
 	}
-	m, err := supervised.Prepare(ctx, name, setup, models.NoHead, nil)
+	base, err := tasks.Open(ctx, setup, models.Embedder, nil)
 	if err != nil {
 		return nil, err
 	}
-	if m.Sentences.Normalize = m.Sentences.Normalize || own.Normalize; own.Pooling != "" {
-		m.Sentences.Pooling = []string{own.Pooling}
+	sentences := &base.Model.Sentences
+	sentences.Normalize = sentences.Normalize || own.Normalize
+	if pooling != "" {
+		sentences.Pooling = []string{pooling}
 	}
-	t := &task{m, own.Scale, m.Network.Width * len(m.Sentences.Pooling)}
-	job := supervised.NewJob[*share](ctx, m, image.Augmentation{})
-	job.Read, job.Score, job.Join, job.Judge = t.read, t.score, t.join, t.judge
-	job.Show = func(e example) string { return m.Show(e.Input) }
-	job.Predict = func(vector []float32) any { return map[string]any{"embedding": vector} }
-	job.Identity["embed.pooling"] = fmt.Sprint(m.Sentences.Pooling)
-	return job, nil
+	return &task{base, own.Scale}, nil
 }
 
-func (t *task) read(ctx context.Context, files *data.Files) (*train.Examples[example], error) {
-	layout := []string{"anchor", "positive"}
+func (t *task) Examples(ctx context.Context, files *table.Files) (*examples.Set, error) {
+	layout := examples.Layout{Fields: []string{"anchor", "positive"}, Optional: []string{"negative"}}
 	if t.Setup.Use == train.Predicting {
-		layout = []string{"text"}
+		layout = examples.Layout{Fields: []string{"text"}}
 	}
-	examples, err := supervised.Read(ctx, t.Model, files, [][]string{layout}, func(row data.Row) (e example, err error) {
-		fields := layout
-		if len(layout) > 1 && row.Has("negative") {
-			fields = append(slices.Clip(fields), "negative")
+	layout.Read = func(encoder *examples.Encoder, row table.Row) (e examples.Example, err error) {
+		for _, field := range slices.Concat(layout.Fields, layout.Optional) {
+			if field == "negative" && !row.Has(field) {
+				break
+			}
+			text, err := examples.TextOrEmpty(row, field)
+			if err == nil && field != "text" && strings.TrimSpace(text) == "" {
+				err = fmt.Errorf("%s is empty", field)
+			}
+			if err != nil {
+				return e, err
+			}
+			part, err := encoder.Text(text)
+			if err != nil {
+				return e, err
+			}
+			e.Parts = append(e.Parts, part)
 		}
-		e.Texts = make([]pretrained.Text, len(fields))
-		for i := 0; i < len(fields) && err == nil; i++ {
-			e.Texts[i], err = t.Text(row, fields[i])
-		}
-		return e, err
+		return e, nil
+	}
+	set, err := t.Encoder.Read(ctx, files, []examples.Layout{layout})
+	if err != nil || t.Setup.Use != train.Training || t.Setup.StepExamples > 1 {
+		return set, err
+	}
+	withNegatives, err := set.Filter(func(e examples.Example) bool { return len(e.Parts) > 2 })
+	if err == nil && withNegatives.Len() == 0 {
+		err = errors.New("with one row in an update and no negative, there is nothing to tell its positive from; raise train.batch_size")
+	}
+	return set, err
+}
+
+func (t *task) Collate(batch []examples.Example) (train.Scorer, error) {
+	pass, err := t.Model.Collate(batch, image.Augmentation{})
+	if batch[0].Joint != nil {
+		return func() train.Score { return train.Score{Loss: jointLoss(pass(), batch), Count: len(batch)} }, err
+	}
+	contrast := newContrast(textsOf(batch))
+	return func() train.Score {
+		anchors, candidates := contrast.sides(pass())
+		return train.Score{Loss: contrast.loss(anchors, candidates, 0, t.scale), Count: len(batch)}
+	}, err
+}
+
+func (t *task) Predict(_ context.Context, some []examples.Example) ([]any, error) {
+	return tasks.EachOutput(t.Base, some, func(_ examples.Example, vectors [][]float32) any {
+		return map[string]any{"embedding": vectors[0]}
 	})
-	if err != nil {
-		return nil, err
-	}
-	hasNegative := func(e example) bool { return len(e.Texts) > 2 }
-	if t.Setup.Use == train.Training && t.Setup.StepExamples == 1 && !slices.ContainsFunc(examples, hasNegative) {
-		return nil, errors.New("with one row in an update and no negative, there is nothing to tell its positive from; raise train.batch_size")
-	}
-	return supervised.Collect(examples, nil), nil
 }
 
-func (t *task) score(batch []example) train.Score {
-	vectors := t.Forward(supervised.Inputs(batch))
-	if batch[0].Target != nil {
-		return train.Score{Loss: sharedLoss(vectors, batch), Count: len(batch)}
-	}
-	counts := make([]int, len(batch))
-	for i, e := range batch {
-		counts[i] = len(e.Texts)
-	}
-	return train.Score{Loss: t.loss(vectors, counts), Count: len(batch)}
-}
-
-// loss is the cross-entropy of each anchor's scaled cosines with all the other texts. The rows have those counts of vectors.
-func (t *task) loss(vectors *tensor.Tensor, counts []int) *tensor.Tensor {
-	var anchors, others, positives []int
-	for _, count := range counts {
-		first := len(anchors) + len(others)
-		anchors, positives = append(anchors, first), append(positives, len(others))
-		for i := 1; i < count; i++ {
-			others = append(others, first+i)
-		}
-	}
-	unit := vectors.Normalize(1)
-	cosines := unit.IndexSelect(0, tensor.FromSlice(anchors)).MatMul(unit.IndexSelect(0, tensor.FromSlice(others)).T())
-	return nn.CrossEntropy(cosines.Mul(t.scale), tensor.FromSlice(positives))
-}
-
-// stack returns the outputs of some rows as one matrix, and how many vectors each has.
-func (t *task) stack(outputs [][]float32) (vectors *tensor.Tensor, counts []int) {
-	for _, output := range outputs {
-		counts = append(counts, len(output)/t.width)
-	}
-	values := slices.Concat(outputs...)
-	return tensor.FromSlice(values, len(values)/t.width, t.width), counts
+func (t *task) Identity() map[string]string {
+	identity := t.Base.Identity()
+	identity["embed.pooling"] = fmt.Sprint(t.Model.Sentences.Pooling)
+	return identity
 }

@@ -4,66 +4,112 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/autograd"
-	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/data/image"
+	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/tensor"
-	"github.com/scree-ml/scree/train/internal/supervised"
 )
 
-// A share is a row's part in the loss of an update that has several batches.
-type share struct {
-	loss     float32   // of the whole update
-	gradient []float32 // of the sum of all the rows' losses, with respect to this row's vectors
-}
-
-// join keeps all the update's negatives, in the memory of one batch, as GradCache does (Gao et al., 2021). It embeds
-// every batch once without a backward pass, and finds the gradient of the whole loss with respect to each vector.
-func (t *task) join(batches [][]example) ([][]example, error) {
+// Join keeps all the update's negatives with the activations of one micro-batch, as GradCache does (Gao et al., 2021). It embeds
+// every text once without a backward pass. An example's Joint is then the update's loss, and the gradient
+// of the sum of all the rows' losses with respect to the example's vectors.
+func (t *task) Join(batches [][]examples.Example, split func([]examples.Example) [][]examples.Example) error {
+	var parts [][]examples.Example
+	for _, batch := range batches {
+		parts = append(parts, split(batch)...)
+	}
 	group := t.Setup.Processes
-	if len(batches) == 1 && group.Size() == 1 {
-		return batches, nil
+	if len(parts) == 1 && group.Size() == 1 {
+		return nil
 	}
 	defer tensor.SharedRNG().SetState(tensor.SharedRNG().State()) // so that the second pass has the same dropout
-	var own [][]float32
-	for _, batch := range batches {
-		if len(batch) == 0 {
-			continue
-		}
-		outputs, err := t.Outputs(supervised.Inputs(batch))
+	type share struct {
+		Vectors []float32
+		Texts   [][]text
+	}
+	var own, all share
+	for _, part := range parts {
+		pass, err := t.Model.Collate(part, image.Augmentation{})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		own = append(own, outputs...)
+		vectors, err := pass.Rows()
+		if err != nil {
+			return err
+		}
+		own.Vectors, own.Texts = append(own.Vectors, slices.Concat(vectors...)...), append(own.Texts, textsOf(part)...)
 	}
-	byRank, err := peers.GatherValues((*peers.Group)(group), own)
+	shares, err := dist.Gather(group, own)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	vectors, counts := t.stack(slices.Concat(byRank...))
-	vectors = vectors.RequireGrad()
-	whole := t.loss(vectors, counts)
-	gradient, err := tensor.ToSlice[float32](autograd.Grad(whole.Mul(len(counts)), vectors)[0])
+	start := 0
+	for rank, s := range shares {
+		if rank == group.Rank() {
+			start = len(all.Vectors)
+		}
+		all.Vectors, all.Texts = append(all.Vectors, s.Vectors...), append(all.Texts, s.Texts...)
+	}
+	loss, gradient, err := t.lossAndGradient(newContrast(all.Texts), t.matrix(all.Vectors))
 	if err != nil {
-		return nil, err
-	}
-	loss, err := tensor.Item[float32](whole)
-	for _, output := range slices.Concat(byRank[:group.Rank()]...) {
-		gradient = gradient[len(output):]
+		return err
 	}
 	for _, batch := range batches {
-		for i := range batch {
-			size := len(batch[i].Texts) * t.width
-			batch[i].Target, gradient = &share{loss, gradient[:size]}, gradient[size:]
+		for i, e := range batch {
+			size := len(e.Parts) * t.Model.Dimensions()
+			batch[i].Joint = append([]float32{loss}, gradient[start:start+size]...)
+			start += size
 		}
 	}
-	return batches, err
+	return nil
 }
 
-// sharedLoss has the value of the whole update's loss. Its gradient is the mean of this batch's shares.
-func sharedLoss(vectors *tensor.Tensor, batch []example) *tensor.Tensor {
+// JoinBytes counts the copies of the vectors and of their gradients, and a chunk of cosines with its own.
+func (t *task) JoinBytes(rows int) int {
+	const copies, textsInARow = 10, 2
+	return 4 * (copies*rows*textsInARow*t.Model.Dimensions() + 4*min(rows*rows, maxCosines))
+}
+
+func (t *task) matrix(vectors []float32) *tensor.Tensor {
+	return tensor.FromSlice(vectors, len(vectors)/t.Model.Dimensions(), t.Model.Dimensions())
+}
+
+// lossAndGradient returns the mean loss, and the gradient of the sum of the losses.
+func (t *task) lossAndGradient(c *contrast, vectors *tensor.Tensor) (mean float32, gradient []float32, err error) {
+	sum, total := tensor.NewState(tensor.ZerosLike(vectors)), 0.0
+	vectors = vectors.RequireGrad()
+	err = c.inChunks(func(first, count int) error {
+		anchors, candidates := c.sides(vectors)
+		some := anchors.IndexSelect(0, tensor.FromSlice(countFrom(first, count)))
+		loss := c.loss(some, candidates, first, t.scale).Mul(count)
+		added := sum.Assign(sum.Value().Add(autograd.Grad(loss, vectors)[0]).Detach())
+		if err := tensor.Commit([]tensor.Assignment{added}, loss); err != nil {
+			return err
+		}
+		value, err := tensor.Item[float64](loss)
+		total += value
+		return err
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	gradient, err = tensor.ToSlice[float32](sum.Value())
+	return float32(total / float64(len(c.anchors))), gradient, err
+}
+
+func countFrom(first, count int) (numbers []int) {
+	for i := range count {
+		numbers = append(numbers, first+i)
+	}
+	return numbers
+}
+
+// jointLoss has the value of the whole update's loss. Its gradient is the mean of this batch's shares.
+func jointLoss(vectors *tensor.Tensor, batch []examples.Example) *tensor.Tensor {
 	var gradient []float32
 	for _, e := range batch {
-		gradient = append(gradient, e.Target.gradient...)
+		gradient = append(gradient, e.Joint[1:]...)
 	}
 	along := vectors.Mul(tensor.FromSlice(gradient, vectors.Shape()...)).Sum().Div(len(batch))
-	return along.Sub(along.Detach()).Add(batch[0].Target.loss)
+	return along.Sub(along.Detach()).Add(batch[0].Joint[0])
 }

@@ -2,24 +2,39 @@ package embed
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/tasks"
 )
 
-// judge takes the loss over as many rows at a time as an update has, and the recall over all of them.
-func (t *task) judge(examples []example, outputs [][]float32) (train.Report, error) {
-	r := train.Report{Count: len(examples), Metrics: make(map[string]float64)}
-	for some := range slices.Chunk(outputs, t.Setup.StepExamples) {
-		loss, err := tensor.Item[float64](t.loss(t.stack(some)))
+// Summarize returns each example's vectors, end to end.
+func (t *task) Summarize(batch []examples.Example) ([][]float32, error) {
+	return tasks.EachOutput(t.Base, batch, func(_ examples.Example, vectors [][]float32) []float32 { return slices.Concat(vectors...) })
+}
+
+// Judge takes the loss over as many rows at a time as an update has, and the recall over all of them.
+func (t *task) Judge(set *examples.Set, vectors [][]float32) (train.Report, error) {
+	r := train.Report{Count: set.Len(), Metrics: make(map[string]float64)}
+	var rows [][]text
+	if err := set.Each(func(_ int, e examples.Example) { rows = append(rows, textsOf([]examples.Example{e})...) }); err != nil {
+		return r, err
+	}
+	for first := 0; first < len(rows); first += t.Setup.StepExamples {
+		end := min(first+t.Setup.StepExamples, len(rows))
+		err := t.compare(rows[first:end], vectors[first:end], func(c *contrast, anchors, candidates *tensor.Tensor, first int) error {
+			loss, err := tensor.Item[float64](c.loss(anchors, candidates, first, t.scale))
+			r.Loss += loss * float64(anchors.Dim(0)) / float64(r.Count)
+			return err
+		})
 		if err != nil {
 			return r, err
 		}
-		r.Loss += loss * float64(len(some)) / float64(r.Count)
 	}
-	ranks, err := t.ranks(examples, outputs)
+	ranks, err := t.ranks(rows, vectors)
 	slices.Sort(ranks)
 	for _, k := range []int{1, 5, 10} {
 		within, _ := slices.BinarySearch(ranks, k+1)
@@ -29,34 +44,35 @@ func (t *task) judge(examples []example, outputs [][]float32) (train.Report, err
 	return r, err
 }
 
-// ranks returns the place of each anchor's positive, from 1, among all the distinct positives and negatives. It loses every tie.
-func (t *task) ranks(examples []example, outputs [][]float32) (ranks []int, err error) {
-	var anchors, candidates [][]float32
-	var positives []int
-	places := make(map[string]int)
-	for i, e := range examples {
-		anchors = append(anchors, outputs[i][:t.width])
-		for j, text := range e.Texts[1:] {
-			key := string(dtype.Bytes(text.IDs))
-			if _, seen := places[key]; !seen {
-				places[key], candidates = len(candidates), append(candidates, outputs[i][(j+1)*t.width:][:t.width])
+// compare calls use on each chunk of the anchors, with all the candidates.
+func (t *task) compare(rows [][]text, vectors [][]float32, use func(c *contrast, anchors, candidates *tensor.Tensor, first int) error) error {
+	c := newContrast(rows)
+	anchors, candidates := c.sides(t.matrix(slices.Concat(vectors...)))
+	if err := tensor.Eval(anchors, candidates); err != nil {
+		return err
+	}
+	return c.inChunks(func(first, count int) error {
+		return use(c, anchors.IndexSelect(0, tensor.FromSlice(countFrom(first, count))), candidates, first)
+	})
+}
+
+// ranks returns the place of each anchor's nearest right answer, from 1, among the distinct candidates. It loses every tie.
+func (t *task) ranks(rows [][]text, vectors [][]float32) (ranks []int, err error) {
+	var isFirstCopy *tensor.Tensor
+	err = t.compare(rows, vectors, func(c *contrast, anchors, candidates *tensor.Tensor, first int) error {
+		if isFirstCopy == nil {
+			marks := make([]bool, len(c.candidates))
+			for _, places := range c.copies {
+				marks[places[0]] = true
 			}
-			if j == 0 {
-				positives = append(positives, places[key])
-			}
+			isFirstCopy = tensor.FromSlice(marks)
 		}
-	}
-	all, _ := t.stack(candidates)
-	all = all.Normalize(1)
-	err = tensor.Eval(all)
-	const height = 256
-	for first := 0; first < len(anchors) && err == nil; first += height {
-		end := min(first+height, len(anchors))
-		some, _ := t.stack(anchors[first:end])
-		scores := some.MatMul(all.T())
-		var more []int
-		more, err = tensor.ToSlice[int](scores.GreaterEqual(scores.Gather(1, tensor.FromSlice(positives[first:end], end-first, 1))).Sum(1))
+		cosines := anchors.MatMul(candidates.T())
+		right := tensor.FromSlice(c.isRight(first, anchors.Dim(0)), cosines.Shape()...)
+		nearest := tensor.Where(right, cosines, math.Inf(-1)).Max(1).Unsqueeze(1)
+		more, err := tensor.ToSlice[int](cosines.GreaterEqual(nearest).And(right.Not()).And(isFirstCopy).Sum(1).Add(1))
 		ranks = append(ranks, more...)
-	}
+		return err
+	})
 	return ranks, err
 }

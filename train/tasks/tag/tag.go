@@ -7,15 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scree-ml/scree/data"
+	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/image"
+	"github.com/scree-ml/scree/data/table"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/train"
-	"github.com/scree-ml/scree/train/internal/supervised"
+	"github.com/scree-ml/scree/train/tasks"
 )
-
-const name = "tag"
 
 type config struct {
 	Tag struct {
@@ -24,107 +23,130 @@ type config struct {
 }
 
 func init() {
-	train.Register(train.Task[config, example]{Name: name, Prepare: prepare, Head: models.TokenHead})
+	train.Register(train.Definition[config]{Name: "tag", Prepare: prepare, Traits: train.Traits{Unit: "words", Kind: string(models.TokenClassifier)}})
 }
 
-// The target has each word's tag, or nn.Ignore for a word that has no token.
-type example = supervised.Example[[]int]
-
+// The values of an example are its words' tags.
 type task struct {
-	*supervised.Model
-	classes *supervised.Classes
+	*tasks.Base
+	classes *tasks.Classes
+	counts  map[int]int // of each tag, in the training files
 }
 
-func prepare(ctx context.Context, setup train.Setup, c config) (*train.Job[example], error) {
-	if err := supervised.CheckKeys(setup, "tokens", "tags"); err != nil {
-		return nil, err
-	}
-	census, labels, err := chooseLabels(ctx, setup)
-	if err != nil {
-		return nil, err
+func prepare(ctx context.Context, setup train.Setup, c config) (_ train.Task, err error) {
+	census, labels := new(tasks.Census), []string(nil)
+	if setup.Use == train.Training {
+		census, err = tasks.TakeCensus(ctx, setup, models.TokenClassifier, func(files *table.Files) (map[string]int, error) {
+			return tasks.CountLabels(ctx, files, "tags", tagsOf)
+		})
+		if err == nil {
+			labels, err = census.Choose(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	t := new(task)
-	if t.Model, err = supervised.Prepare(ctx, name, setup, models.TokenHead, labels); err != nil {
+	if t.Base, err = tasks.Open(ctx, setup, models.TokenClassifier, labels); err != nil {
 		return nil, err
 	}
-	if t.classes, err = supervised.NewClasses(t.Labels, census, "tag.class_weights", c.Tag.ClassWeights); err != nil {
-		return nil, err
-	}
-	job := supervised.NewJob[[]int](ctx, t.Model, image.Augmentation{})
-	job.Read, job.Score, job.Judge, job.Show, job.Unit = t.read, t.score, t.judge, t.show, "words"
-	job.Predict = func(logits []float32) any { return map[string]any{"tags": t.Tags(logits)} }
-	job.Identity["tag.class_weights"] = t.classes.Weights()
-	return job, nil
+	t.classes, err = tasks.NewClasses(t.Model.Labels, census.Train, "tag.class_weights", c.Tag.ClassWeights)
+	return t, err
 }
 
-// chooseLabels returns those of a new head, or nil.
-func chooseLabels(ctx context.Context, setup train.Setup) (census supervised.Census, labels []string, err error) {
-	if setup.Use != train.Training {
-		return census, nil, nil
-	}
-	census, err = supervised.TakeCensus(setup, func(files *data.Files, see func(string)) error {
-		return files.Rows(ctx, fields, func(row data.Row) error {
-			tags, err := tagsOf(row)
-			for _, tag := range tags {
-				see(tag)
+// targets returns the class of each word, or [nn.Ignore] for a word that has no token.
+func (t *task) targets(e examples.Example) (targets []int) {
+	for _, part := range e.Parts {
+		for _, place := range part.Words {
+			id, _ := t.classes.ID(e.Values[len(targets)]) // the tags have been checked
+			if place < 0 {
+				id = nn.Ignore
 			}
-			return err
-		})
-	})
-	if err == nil {
-		labels, err = supervised.OwnLabels(ctx, setup, models.TokenHead)
+			targets = append(targets, id)
+		}
 	}
-	if err == nil {
-		labels, err = census.Choose(ctx, setup, labels)
-	}
-	return census, labels, err
+	return targets
 }
 
-// score is the cross-entropy on each word's first token.
-func (t *task) score(batch []example) train.Score {
-	logits := t.Forward(supervised.Inputs(batch))
-	targets, start := slices.Repeat([]int{nn.Ignore}, logits.Dim(0)), 0
+// Collate gives the cross-entropy on each word's first token.
+func (t *task) Collate(batch []examples.Example) (train.Scorer, error) {
+	var targets []int
 	for _, e := range batch {
-		for word, place := range e.Words {
-			if place >= 0 {
-				targets[start+place] = e.Target[word]
+		ofWords := t.targets(e)
+		for _, part := range e.Parts {
+			ofTokens := slices.Repeat([]int{nn.Ignore}, part.Len())
+			for word, place := range part.Words {
+				if place >= 0 {
+					ofTokens[place] = ofWords[word]
+				}
+			}
+			targets, ofWords = append(targets, ofTokens...), ofWords[len(part.Words):]
+		}
+	}
+	pass, err := t.Model.Collate(batch, image.Augmentation{})
+	return func() train.Score {
+		logits := pass()
+		return t.classes.Score(logits, slices.Concat(targets, slices.Repeat([]int{nn.Ignore}, logits.Dim(0)-len(targets))))
+	}, err
+}
+
+func (t *task) Summarize(batch []examples.Example) ([][]float32, error) {
+	return tasks.EachOutput(t.Base, batch, func(e examples.Example, logits [][]float32) (summary []float32) {
+		for word, target := range t.targets(e) {
+			if target != nn.Ignore {
+				summary = append(summary, tasks.Summarize(logits[word], target)...)
 			}
 		}
-		start += e.Tokens()
-	}
-	return t.classes.Score(logits, targets)
+		return summary
+	})
 }
 
-// judge gives the F1 of entities, if the tags mark any.
-func (t *task) judge(examples []example, logits [][]float32) (train.Report, error) {
-	var targets []int
+// Judge gives the F1 of entities, if the tags mark any.
+func (t *task) Judge(_ *examples.Set, summaries [][]float32) (train.Report, error) {
+	r, err := t.classes.Judge(summaries)
+	if err != nil || !marksEntities(t.Model.Labels) {
+		return r, err
+	}
 	var counts entityCounts
-	for i, e := range examples {
+	for _, summary := range summaries {
 		var actual, guessed []string
-		for word, guess := range t.Tags(logits[i]) {
-			if tag := e.Target[word]; tag != nn.Ignore {
-				actual, guessed = append(actual, t.Labels[tag]), append(guessed, guess)
-			}
+		for word := range slices.Chunk(summary, tasks.SummarySize) {
+			actual, guessed = append(actual, t.Model.Labels[int(word[0])]), append(guessed, t.Model.Labels[int(word[1])])
 		}
 		counts.add(actual, guessed)
-		targets = append(targets, e.Target...)
 	}
-	r, err := t.classes.Judge(slices.Concat(logits...), targets)
-	if err == nil && marksEntities(t.Labels) {
-		r.Metrics["f1"] = supervised.F1(counts.hits, counts.actual, counts.guessed)
-		r.Metrics["precision"], r.Metrics["recall"] = float64(counts.hits)/float64(max(counts.guessed, 1)), float64(counts.hits)/float64(max(counts.actual, 1))
-	}
-	return r, err
+	r.Metrics["f1"] = tasks.F1(counts.hits, counts.actual, counts.guessed)
+	r.Metrics["precision"] = float64(counts.hits) / float64(max(counts.guessed, 1))
+	r.Metrics["recall"] = float64(counts.hits) / float64(max(counts.actual, 1))
+	return r, nil
 }
 
-// show puts each word's tag after the token that is scored.
-func (t *task) show(e example) string {
+func (t *task) Predict(_ context.Context, some []examples.Example) ([]any, error) {
+	return tasks.EachOutput(t.Base, some, func(_ examples.Example, logits [][]float32) any {
+		return map[string]any{"tags": t.Model.Tags(logits)}
+	})
+}
+
+// Group is the rarest tag that an example has.
+func (t *task) Group(e examples.Example) int {
+	return slices.MinFunc(t.targets(e), func(a, b int) int { return t.counts[a] - t.counts[b] })
+}
+
+// Show puts each word's tag after the token that is scored.
+func (t *task) Show(e examples.Example) string {
 	var text strings.Builder
-	printer := t.Tokenizer.NewPrinter(nil)
-	for place, id := range e.Texts[0].IDs {
-		if text.WriteString(printer.Add(id)); slices.Contains(e.Words, place) {
-			fmt.Fprintf(&text, "%s⟦%s⟧", printer.Flush(), t.Labels[e.Target[slices.Index(e.Words, place)]])
+	printer, part, targets := t.Model.Tokenizer.NewPrinter(nil), e.Parts[0], t.targets(e)
+	for place, id := range part.IDs {
+		text.WriteString(printer.Add(id))
+		if word := slices.Index(part.Words, int32(place)); word >= 0 {
+			fmt.Fprintf(&text, "%s⟦%s⟧", printer.Flush(), t.Model.Labels[targets[word]])
 		}
 	}
 	return text.String() + printer.Flush()
+}
+
+func (t *task) Identity() map[string]string {
+	identity := t.Base.Identity()
+	identity["tag.class_weights"] = fmt.Sprint(t.classes.Weights)
+	return identity
 }

@@ -36,13 +36,9 @@ var functions = map[string]function{
 		fail("%.500s", c.text(c.argument(0, "message", "")))
 		return nil
 	},
-	"strftime_now": func(c call) any {
-		format := as[string](c.argument(0, "format", nil))
-		c.allocate(16 * len(format))
-		return strftime.Format(format, time.Now())
-	},
-	"dict":      func(c call) any { return c.mapping(false) },
-	"namespace": func(c call) any { return c.mapping(true) },
+	"strftime_now": func(c call) any { return Clock(time.Now()).(function)(c) },
+	"dict":         func(c call) any { return c.mapping(false) },
+	"namespace":    func(c call) any { return c.mapping(true) },
 	"range": func(c call) any {
 		const maxRange = 100_000 // as in Jinja's sandbox
 		start, stop, step := 0, as[int](c.argument(0, "", nil)), as[int](c.argument(2, "", 1))
@@ -58,6 +54,15 @@ var functions = map[string]function{
 		}
 		return listFrom(c.budget, numbers, same)
 	},
+}
+
+// Clock returns the function strftime_now for a time that stands still.
+func Clock(now time.Time) any {
+	return function(func(c call) any {
+		format := as[string](c.argument(0, "format", nil))
+		c.allocate(16 * len(format))
+		return strftime.Format(format, now)
+	})
 }
 
 func (c call) mapping(isNamespace bool) *Dict {

@@ -1,0 +1,242 @@
+package examples
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/data/chat"
+	"github.com/scree-ml/scree/data/table"
+)
+
+// An exchange is a conversation or, if that is nil, a pair of texts.
+type exchange struct {
+	chat               *chat.Conversation
+	prompt, completion string
+}
+
+type exchangeReader func(e *Encoder, row table.Row) (exchange, error)
+
+func (x exchange) endsWithAnswer() bool {
+	messages := x.chat.Messages
+	return len(messages) > 0 && messages[len(messages)-1].Role == chat.Assistant
+}
+
+// question returns the ids that come before the last answer.
+func (x exchange) question(e *Encoder) (ids []int32, values []string, err error) {
+	if x.chat == nil {
+		ids, err = e.Prompt(x.prompt)
+		return ids, nil, err
+	}
+	template, err := e.Template()
+	if err != nil {
+		return nil, nil, err
+	}
+	if x.endsWithAnswer() {
+		x.chat.Messages = x.chat.Messages[:len(x.chat.Messages)-1]
+	}
+	ids, err = template.Prompt(*x.chat)
+	return ids, []string{"chat"}, err
+}
+
+var (
+	roleKey = regexp.MustCompile(`(?i)^\[\s*\{[^{]*"(role|from)"\s*:`)
+	// pythonList matches what pandas writes into a cell for a list of messages.
+	pythonList = regexp.MustCompile(`^\s*\[\s*\{\s*'(role|content|from|value)'\s*:`)
+)
+
+// messagesIn returns a field as messages. Text is one message of that role.
+func messagesIn(row table.Row, field, role string) (messages []chat.Message, isList bool, err error) {
+	raw, err := row.JSON(field)
+	if err != nil {
+		return nil, false, err
+	}
+	if raw != nil && raw[0] == '{' {
+		raw = fmt.Appendf(nil, "[%s]", raw)
+	}
+	var listErr error
+	if raw != nil {
+		listErr = json.Unmarshal(raw, &messages)
+	}
+	if raw != nil && listErr == nil {
+		return messages, true, nil
+	}
+	text, err := TextOrEmpty(row, field)
+	switch {
+	case raw != nil && (err != nil || roleKey.Match(raw)): // or else it is text that happens to be JSON
+		return nil, false, fmt.Errorf("%s: %w", field, listErr)
+	case pythonList.MatchString(text):
+		return nil, false, fmt.Errorf("%s is a list as Python prints it, and not JSON; write the column with json.dumps, or save the table as .jsonl", field)
+	}
+	return []chat.Message{{Role: role, Content: text}}, false, err
+}
+
+// conversation adds the row's system message and tools, if it has them.
+func conversation(row table.Row, messages []chat.Message) (x exchange, err error) {
+	for _, media := range []string{"images", "image", "audios", "videos"} {
+		if list, _ := row.JSON(media); row.Has(media) && string(list) != "[]" {
+			return x, fmt.Errorf("the row has %s, and only text is supported", media)
+		}
+	}
+	x.chat = &chat.Conversation{Messages: messages}
+	if row.Has("system") {
+		system, err := row.Text("system")
+		switch hasOwn := len(messages) > 0 && messages[0].Role == chat.System; {
+		case err != nil:
+			return x, err
+		case !hasOwn:
+			x.chat.Messages = slices.Insert(messages, 0, chat.Message{Role: chat.System, Content: system})
+		case messages[0].Content != system:
+			return x, errors.New("the row has a field system, and another system message; keep one, or set data.columns={system: ''}")
+		}
+	}
+	if row.Has("tools") {
+		x.chat.Tools, err = row.JSON("tools")
+		if x.chat.Tools == nil {
+			return x, cmp.Or(err, errors.New("tools is not a list of schemas in JSON"))
+		}
+	}
+	return x, nil
+}
+
+// listed reads a field that is a whole conversation.
+func listed(field string) exchangeReader {
+	return func(_ *Encoder, row table.Row) (exchange, error) {
+		messages, isList, err := messagesIn(row, field, "")
+		if err != nil || !isList {
+			return exchange{}, cmp.Or(err, fmt.Errorf("%s is not a list of messages in JSON", field))
+		}
+		return conversation(row, messages)
+	}
+}
+
+func unscored(messages []chat.Message) []chat.Message {
+	for i := range messages {
+		messages[i].Unscored = true
+	}
+	return messages
+}
+
+// lastAnswer scores only the last message of a conversation.
+func lastAnswer(read exchangeReader) exchangeReader {
+	return func(e *Encoder, row table.Row) (exchange, error) {
+		x, err := read(e, row)
+		if err == nil && x.chat != nil && len(x.chat.Messages) > 0 {
+			unscored(x.chat.Messages[:len(x.chat.Messages)-1])
+		}
+		return x, err
+	}
+}
+
+// pair reads a prompt with the field that answers it, or alone if that is "". It
+// is a conversation if either is a list of messages, or the row has a chat's other fields.
+func pair(promptField, answerField string) exchangeReader {
+	return func(e *Encoder, row table.Row) (exchange, error) {
+		prompt, isChat, err := messagesIn(row, promptField, chat.User)
+		if err != nil {
+			return exchange{}, err
+		}
+		var answer []chat.Message
+		if answerField != "" {
+			var isList bool
+			if answer, isList, err = messagesIn(row, answerField, chat.Assistant); err != nil {
+				return exchange{}, err
+			}
+			isChat = isChat || isList
+		}
+		switch {
+		case !isChat && !e.AsChat && !slices.ContainsFunc(chatExtras, row.Has):
+			return exchange{prompt: prompt[0].Content, completion: append(answer, chat.Message{})[0].Content}, nil
+		case len(answer) > 1 && answer[0].Role != chat.Assistant && answer[0].Role != chat.Tool:
+			return lastAnswer(listed(answerField))(e, row) // it repeats the prompt, as in many sets of preferences
+		}
+		return conversation(row, append(unscored(prompt), answer...))
+	}
+}
+
+// alpaca makes one user turn of the instruction and the input. The field of the answer may be "".
+func alpaca(answerField string) exchangeReader {
+	return func(_ *Encoder, row table.Row) (exchange, error) {
+		var history [][2]string
+		if raw, err := row.JSON("history"); row.Has("history") && (err != nil || json.Unmarshal(raw, &history) != nil) {
+			return exchange{}, errors.New("history is not a list of pairs of an instruction and its output")
+		}
+		var messages []chat.Message
+		for _, turn := range history {
+			messages = append(messages, chat.Message{Role: chat.User, Content: turn[0]}, chat.Message{Role: chat.Assistant, Content: turn[1]})
+		}
+		question, err := TextOrEmpty(row, "instruction")
+		if row.Has("input") && err == nil {
+			var input string
+			input, err = row.Text("input")
+			question += "\n\n" + input
+		}
+		messages = append(messages, chat.Message{Role: chat.User, Content: question})
+		if answerField != "" && err == nil {
+			var answer string
+			answer, err = TextOrEmpty(row, answerField)
+			messages = append(messages, chat.Message{Role: chat.Assistant, Content: answer})
+		}
+		if err != nil {
+			return exchange{}, err
+		}
+		return conversation(row, messages)
+	}
+}
+
+// openAI reads a row of OpenAI's preferences, whose input has the messages and the tools.
+func openAI(answerField string) exchangeReader {
+	return func(_ *Encoder, row table.Row) (exchange, error) {
+		c := new(chat.Conversation)
+		raw, err := row.JSON("input")
+		if err == nil {
+			err = json.Unmarshal(raw, c)
+		}
+		if err != nil || c.Messages == nil {
+			return exchange{}, fmt.Errorf("input is not an object with messages: %w", cmp.Or(err, errors.New("it has none")))
+		}
+		answer, _, err := messagesIn(row, answerField, chat.Assistant)
+		c.Messages = append(unscored(c.Messages), answer...)
+		return exchange{chat: c}, err
+	}
+}
+
+// speaker starts each turn of a transcript in the style of Anthropic's hh-rlhf.
+var speaker = regexp.MustCompile(`(?:^|\n\n)(Human|Assistant): ?`)
+
+// transcript reads a field that has the prompt too: a list of messages, or a transcript.
+// A model with no chat template gets a transcript as the text that it is.
+func transcript(field string) exchangeReader {
+	return lastAnswer(func(e *Encoder, row table.Row) (exchange, error) {
+		messages, isList, err := messagesIn(row, field, "")
+		if err != nil || isList && len(messages) > 1 {
+			x, conversationErr := conversation(row, messages)
+			return x, cmp.Or(err, conversationErr)
+		}
+		text := append(messages, chat.Message{})[0].Content
+		turns := speaker.FindAllStringSubmatchIndex(text, -1)
+		if len(turns) < 2 || strings.TrimSpace(text[:turns[0][0]]) != "" {
+			return exchange{}, fmt.Errorf("the row has no prompt, and %s is not a whole conversation; name the prompt's column with data.columns={prompt: COLUMN}", field)
+		}
+		if _, err := e.Template(); errors.Is(err, chat.ErrNoTemplate) {
+			colon := turns[len(turns)-1][3] + 1
+			return exchange{prompt: text[:colon], completion: text[colon:]}, nil
+		}
+		messages = nil
+		for i, turn := range turns {
+			end, role := len(text), chat.Assistant
+			if i+1 < len(turns) {
+				end = turns[i+1][0]
+			}
+			if text[turn[2]:turn[3]] == "Human" {
+				role = chat.User
+			}
+			messages = append(messages, chat.Message{Role: role, Content: text[turn[1]:end]})
+		}
+		return conversation(row, messages)
+	})
+}

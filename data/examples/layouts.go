@@ -1,0 +1,203 @@
+package examples
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/data/table"
+)
+
+// A Layout is a form that rows may have. Of a list of them, a row gets the first whose fields it has.
+type Layout struct {
+	Fields, Optional []string
+	// Name tells apart, in the cache, layouts that read the same fields in different ways.
+	Name string
+	// Read makes the example, and may be called from several goroutines at once. Large files'
+	// examples are cached, so it must depend only on the Name, the encoder and the row.
+	Read func(e *Encoder, row table.Row) (Example, error)
+	// Partial says that it reads only some of the columns on purpose, so the others are not checked.
+	Partial bool
+}
+
+// A Skip is the error of a Layout for a row that is to be counted and left out. It
+// completes "3 rows …", as in "with nothing to score".
+type Skip string
+
+// Error gives the reason.
+func (s Skip) Error() string { return string(s) }
+
+// With returns the layout for rows that also have a field, of which value makes one more of Values.
+func (l Layout) With(field string, value func(row table.Row) (string, error)) Layout {
+	read := l.Read
+	l.Fields = append(slices.Clip(l.Fields), field)
+	l.Read = func(e *Encoder, row table.Row) (Example, error) {
+		text, err := value(row)
+		if err != nil {
+			return Example{}, err
+		}
+		example, err := read(e, row)
+		example.Values = append(example.Values, text)
+		return example, err
+	}
+	return l
+}
+
+var (
+	chatExtras   = []string{"system", "tools"}
+	alpacaExtras = []string{"input", "system", "history", "tools"}
+)
+
+func fields(names string) []string { return strings.Fields(names) }
+
+// NextToken are the layouts of a language model's training data. Each gives one part, but for
+// documents, which are joined and cut into windows. Plain text and token files are documents too.
+var NextToken = []Layout{
+	{Fields: fields("prompt completion"), Optional: chatExtras, Read: imitated(pair("prompt", "completion"))},
+	{Fields: fields("text")},
+	{Fields: fields("messages"), Optional: chatExtras, Read: imitated(listed("messages"))},
+	{Fields: fields("conversations"), Optional: chatExtras, Read: imitated(listed("conversations"))},
+	{Fields: fields("instruction output"), Optional: alpacaExtras, Read: imitated(alpaca("output"))},
+}
+
+// Answers are the layouts of a prompt and one answer. Each gives one part. As in TRL,
+// all that follows the prompt is scored, with whatever a template puts after the last turn.
+var Answers = []Layout{
+	{Fields: fields("prompt completion"), Optional: chatExtras, Read: afterPrompt(pair("prompt", "completion"))},
+	{Fields: fields("messages"), Optional: chatExtras, Read: afterPrompt(lastAnswer(listed("messages")))},
+	{Fields: fields("conversations"), Optional: chatExtras, Read: afterPrompt(lastAnswer(listed("conversations")))},
+	{Fields: fields("instruction output"), Optional: alpacaExtras, Read: afterPrompt(lastAnswer(alpaca("output")))},
+}
+
+// Preferences are the layouts of a prompt with a chosen and a rejected answer. Each gives those two parts.
+var Preferences = []Layout{
+	{Fields: fields("prompt chosen rejected"), Optional: chatExtras, Read: encoded(pair("prompt", "chosen"), pair("prompt", "rejected"))},
+	{Fields: fields("conversations chosen rejected"), Optional: chatExtras, Read: encoded(pair("conversations", "chosen"), pair("conversations", "rejected"))},
+	{Fields: fields("messages chosen rejected"), Optional: chatExtras, Read: encoded(pair("messages", "chosen"), pair("messages", "rejected"))},
+	{Fields: fields("instruction chosen rejected"), Optional: alpacaExtras, Read: encoded(lastAnswer(alpaca("chosen")), lastAnswer(alpaca("rejected")))},
+	{Fields: fields("input preferred_output non_preferred_output"), Read: encoded(openAI("preferred_output"), openAI("non_preferred_output"))},
+	{Fields: fields("chosen_messages rejected_messages"), Optional: chatExtras, Read: encoded(transcript("chosen_messages"), transcript("rejected_messages"))},
+	{Fields: fields("chosen rejected"), Optional: chatExtras, Read: encoded(transcript("chosen"), transcript("rejected"))},
+}
+
+// Prompts are the layouts of rows to answer, without any last answer that they have. Each
+// gives one part and, if that is a chat, the value "chat".
+var Prompts = []Layout{
+	{Fields: fields("messages"), Optional: chatExtras, Read: asked(listed("messages"))},
+	{Fields: fields("conversations"), Optional: chatExtras, Read: asked(listed("conversations"))},
+	{Fields: fields("instruction"), Optional: append(fields("output"), alpacaExtras...), Read: asked(alpaca(""))},
+	{Fields: fields("prompt"), Optional: append(fields("completion"), chatExtras...), Read: asked(pair("prompt", ""))},
+	{Fields: fields("text"), Read: asked(func(_ *Encoder, row table.Row) (exchange, error) {
+		text, err := TextOrEmpty(row, "text")
+		return exchange{prompt: text}, err
+	})},
+}
+
+// TextOrEmpty is [table.Row.Text] for a field that may be null.
+func TextOrEmpty(row table.Row, field string) (string, error) {
+	if row.HasColumn(field) && !row.Has(field) {
+		return "", nil
+	}
+	return row.Text(field)
+}
+
+// encoded makes a part of each exchange.
+func encoded(readers ...exchangeReader) func(*Encoder, table.Row) (Example, error) {
+	return func(e *Encoder, row table.Row) (example Example, err error) {
+		for _, read := range readers {
+			x, err := read(e, row)
+			if err != nil {
+				return example, err
+			}
+			var part Part
+			if x.chat != nil {
+				part, err = e.Chat(*x.chat)
+			} else {
+				part, err = e.Pair(x.prompt, x.completion)
+			}
+			if err != nil {
+				return example, err
+			}
+			example.Parts = append(example.Parts, part)
+		}
+		return example, nil
+	}
+}
+
+func afterPrompt(read exchangeReader) func(*Encoder, table.Row) (Example, error) {
+	return func(e *Encoder, row table.Row) (Example, error) {
+		x, err := read(e, row)
+		if err != nil {
+			return Example{}, err
+		}
+		var ids []int32
+		var scored []bool
+		if x.chat != nil {
+			ids, scored, err = e.chat(*x.chat)
+		} else {
+			ids, scored, err = e.joined(x.prompt, x.completion)
+		}
+		if err != nil {
+			return Example{}, err
+		}
+		for i := len(scored) - 1; i > 0 && !scored[i] && slices.Contains(scored, true); i-- {
+			scored[i] = true
+		}
+		part, err := e.scoredPart(ids, scored)
+		return Example{Parts: []Part{part}}, err
+	}
+}
+
+// imitated is encoded for a row whose answers are to be learnt, and so must not be meant as bad ones.
+func imitated(read exchangeReader) func(*Encoder, table.Row) (Example, error) {
+	return encoded(func(e *Encoder, row table.Row) (exchange, error) {
+		for _, field := range []string{"label", "kto_tag"} {
+			if !row.Has(field) {
+				continue
+			}
+			if text, _ := row.Text(field); slices.Contains(fields("true false 0 1"), strings.ToLower(text)) {
+				return exchange{}, fmt.Errorf("%s says whether the answer is good, and this task would learn the bad ones too; "+
+					"set task to kto, or data.columns={%[1]s: ''} to learn every answer", field)
+			}
+		}
+		x, err := read(e, row)
+		if err == nil && x.chat != nil && !x.endsWithAnswer() && row.Has("chosen") && row.Has("rejected") {
+			return x, errors.New("the row's answers are in chosen and rejected; set task to preference")
+		}
+		return x, err
+	})
+}
+
+func asked(read exchangeReader) func(*Encoder, table.Row) (Example, error) {
+	return func(e *Encoder, row table.Row) (Example, error) {
+		x, err := read(e, row)
+		if err != nil {
+			return Example{}, err
+		}
+		ids, values, err := x.question(e)
+		if err != nil {
+			return Example{}, explain(err)
+		}
+		if end, ok := e.Tokenizer.EndOfText(); len(ids) == 0 && (ok || len(e.Ends) == 0) { // as a document starts
+			ids = []int32{end}
+		} else if len(ids) == 0 {
+			ids = e.Ends[:1]
+		}
+		if len(ids) > e.limit() {
+			return Example{}, fmt.Errorf("the prompt has %d tokens, and the model takes at most %d", len(ids), e.limit())
+		}
+		return Example{Parts: []Part{{IDs: ids}}, Values: values}, e.checkIDs(ids)
+	}
+}
+
+// document returns the text of a row that has the layout of documents.
+func document(row table.Row, layouts []Layout, renamed bool) (string, error) {
+	for _, other := range layouts {
+		if !renamed && other.Read != nil && !slices.ContainsFunc(other.Fields, func(field string) bool { return !row.Has(field) }) {
+			return "", fmt.Errorf("the row has both text and %[1]s; set data.columns={%[1]s: %[1]s} to learn only the answers, "+
+				"or data.columns={text: text} to learn all of the text", other.Fields[0])
+		}
+	}
+	return row.Text("text")
+}

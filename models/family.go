@@ -1,0 +1,158 @@
+package models
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/tensor"
+)
+
+// A Family is one model_type of Hugging Face: how to build its models, and all that its
+// files do in a way of their own. Only Type and New are required.
+type Family struct {
+	Type string
+	// New returns a model with random weights. It must refuse by name any field that changes the
+	// maths and that it cannot honour. Unless Kinds is set, it is asked only for a LanguageModel,
+	// and the other kinds get that model's body with a new head.
+	New func(config Config, kind Kind) (Model, error)
+	// Kinds are what New builds, if that is not a language model. A folder whose config names no head has the first.
+	Kinds []Kind
+	// Recognizes, if not nil, claims a config that has no model_type.
+	Recognizes func(config Config) bool
+	// Fields are the fields that a user may set even if config.json lacks them.
+	Fields []string
+	// Normalize, if not nil, returns a copy of some fields with each under its one name. It is applied
+	// to config.json and to a user's overrides, so that an override replaces every form of its field.
+	Normalize func(fields Config) Config
+
+	// Rename, if not nil, gives the variable that a stored tensor is for, or "" to skip the tensor.
+	Rename func(stored string) string
+	// Embedding and Head name the variables that tie_word_embeddings makes one.
+	Embedding, Head string
+	// Optional names modules and buffers that a file may have or lack, such as BERT's pooler.
+	Optional []string
+	// OtherHeads names the heads that a file with no prefix may hold beside the body.
+	OtherHeads []string
+	// PretrainedHead names a module of the head that comes with the body, and so stays frozen under LoRA.
+	PretrainedHead string
+	// TokenHead is the name of the layer that a language model gets as a TokenClassifier; "" means score.
+	TokenHead string
+	// PrefixSpace says that tagging needs a space before the first word, whatever the tokenizer's files say.
+	PrefixSpace bool
+
+	// GGUF, if not nil, describes a language model for llama.cpp.
+	GGUF func(ctx context.Context, model Model) (*GGUF, error)
+}
+
+// A GGUF is a model as llama.cpp knows it.
+type GGUF struct {
+	Architecture string
+	// Name, if not empty, is general.name, by which llama.cpp knows some tokenizers' quirks.
+	Name string
+	// Values are stored under the architecture's name.
+	Values map[string]any
+	// Blocks starts the names of the blocks' variables. Modules has llama.cpp's name for each
+	// module, which for a block's is the part after its number.
+	Blocks  string
+	Modules map[string]string
+	// Extra has the tensors that the model does not store.
+	Extra map[string]tensor.Stream
+	// Adjustments change a tensor, given llama.cpp's name for it, to what that computes with.
+	Adjustments []func(name string, s tensor.Stream) tensor.Stream
+}
+
+// Exportable is the condition that llama.cpp computes what a field asks for.
+func Exportable(field string, value any, ok bool) Condition {
+	return Condition{Field: field, Value: value, OK: ok, Want: "something that llama.cpp can compute for this type of model"}
+}
+
+var families = struct {
+	sync.Mutex
+	byType map[string]Family
+}{byType: make(map[string]Family)}
+
+// Register makes a family known to [New], to package pretrained and to the train command.
+func Register(f Family) {
+	families.Lock()
+	defer families.Unlock()
+	families.byType[strings.ToLower(f.Type)] = f
+}
+
+// FamilyOf returns the family of a config, by its model_type.
+func FamilyOf(config Config) (Family, error) {
+	families.Lock()
+	defer families.Unlock()
+	modelType, _ := config["model_type"].(string)
+	types := slices.Sorted(maps.Keys(families.byType))
+	for _, name := range types {
+		if f := families.byType[name]; name == strings.ToLower(modelType) || modelType == "" && f.Recognizes != nil && f.Recognizes(config) {
+			return f, nil
+		}
+	}
+	return Family{}, fmt.Errorf("model type %q is not supported; the known types are %q", modelType, types)
+}
+
+// New returns a model of a registered type with random weights, in training mode.
+// The config's id2label sizes a classifier's head.
+func New(modelType string, config Config, kind Kind) (Model, error) {
+	f, err := FamilyOf(Config{"model_type": modelType})
+	if err != nil {
+		return nil, err
+	}
+	if config, err = f.Override(nil, config); err != nil {
+		return nil, err
+	}
+	return f.Build(config, kind)
+}
+
+var sharedFields = []string{
+	"model_type", "architectures", "vocab_size", "tie_word_embeddings", "use_cache",
+	"bos_token_id", "eos_token_id", "pad_token_id", "id2label", "label2id", "num_labels", "problem_type", "classifier_dropout",
+}
+
+// Override returns a config with some fields replaced. It refuses unknown fields, since a misspelt one would be ignored.
+func (f Family) Override(base, overrides Config) (Config, error) {
+	known := slices.Concat(f.Fields, sharedFields, slices.Collect(maps.Keys(base)))
+	for _, field := range slices.Sorted(maps.Keys(overrides)) {
+		if !slices.Contains(known, field) {
+			return nil, &FieldError{field, suggest.Unknown("field", field, known)}
+		}
+	}
+	merged := make(Config)
+	for _, fields := range []Config{base, overrides} {
+		if f.Normalize != nil {
+			fields = f.Normalize(fields)
+		}
+		maps.Copy(merged, fields)
+	}
+	return merged, nil
+}
+
+// Build is New for any kind, with the checks that all families need.
+func (f Family) Build(config Config, kind Kind) (model Model, err error) {
+	if config["quantization_config"] != nil {
+		return nil, &FieldError{"quantization_config", "quantized weights are not supported; use the model that they were made from, with model.frozen"}
+	}
+	if _, err := config.Labels(); err != nil && kind != LanguageModel {
+		return nil, err
+	}
+	config["model_type"] = f.Type
+	build := f.New
+	switch {
+	case f.Kinds == nil && kind != LanguageModel:
+		build = f.withNewHead
+	case f.Kinds != nil && kind == LanguageModel:
+		return nil, fmt.Errorf("model type %q does not write text; its tasks are classify, tag and embed", f.Type)
+	case f.Kinds != nil && !slices.Contains(f.Kinds, kind):
+		return nil, fmt.Errorf("model type %q can only classify", f.Type)
+	}
+	if misuse := tensor.Catch(func() { model, err = build(config, kind) }); misuse != nil {
+		return nil, misuse
+	}
+	return model, err
+}

@@ -1,0 +1,100 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"go/ast"
+	"go/doc"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/data/table"
+)
+
+// demos make rows on the spot, for the bundled configs.
+var demos = map[string]func(context.Context) ([]map[string]any, error){"example:go-imports": goImports, "example:go-comments": goComments}
+
+// find returns the files of a data key, with their columns renamed, or nil if it names none.
+func (j *job) find(ctx context.Context, patterns []string) (*table.Files, error) {
+	if len(patterns) == 0 {
+		return nil, nil
+	}
+	patterns = slices.Clone(patterns)
+	for i, name := range patterns {
+		if demos[name] == nil {
+			continue
+		}
+		rows, err := demos[name](ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%s needs a Go installation: %w", name, err)
+		}
+		if patterns[i], err = j.writeTemporary(rows); err != nil {
+			return nil, err
+		}
+	}
+	files, err := table.Find(ctx, j.Data.Format, patterns...)
+	if err != nil {
+		return nil, err
+	}
+	return files.Renamed(j.Data.Columns), nil
+}
+
+func (j *job) writeTemporary(rows []map[string]any) (path string, err error) {
+	file, err := os.CreateTemp("", "example-*.json")
+	if err != nil {
+		return "", err
+	}
+	j.temporary = append(j.temporary, file.Name())
+	return file.Name(), errors.Join(json.NewEncoder(file).Encode(rows), file.Close())
+}
+
+// goImports are chats that ask for the import line of each package of Go's standard library.
+func goImports(ctx context.Context) (rows []map[string]any, err error) {
+	list, err := exec.CommandContext(ctx, "go", "list", "std").Output()
+	packages := slices.DeleteFunc(strings.Fields(string(list)), regexp.MustCompile(`internal|vendor/|/v\d`).MatchString)
+	for _, question := range []string{"How do I import the %s package in Go?", "Which import line gives a Go program %s?", "I need Go's %s package."} {
+		for _, p := range packages {
+			rows = append(rows, map[string]any{"messages": []map[string]string{
+				{"role": "user", "content": fmt.Sprintf(question, path.Base(p))}, {"role": "assistant", "content": fmt.Sprintf("import %q", p)},
+			}})
+		}
+	}
+	return rows, err
+}
+
+// goComments are the first sentences of some packages' doc comments, each labelled with its package.
+func goComments(ctx context.Context) (rows []map[string]any, err error) {
+	root, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
+	if err != nil {
+		return nil, err
+	}
+	seen := make(map[string]bool)
+	for _, label := range []string{"crypto/tls", "database/sql", "go/ast", "math/big", "net/http", "os", "reflect", "strings", "testing", "time"} {
+		paths, _ := filepath.Glob(filepath.Join(strings.TrimSpace(string(root)), "src", label, "*.go")) // a bad pattern leaves no rows
+		for _, path := range slices.DeleteFunc(paths, regexp.MustCompile(`(_test|_bundle)\.go$`).MatchString) {
+			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments|parser.SkipObjectResolution)
+			if err != nil {
+				return nil, err
+			}
+			for _, declaration := range file.Decls {
+				function, ok := declaration.(*ast.FuncDecl)
+				if !ok {
+					continue
+				}
+				if text := new(doc.Package).Synopsis(function.Doc.Text()); text != "" && !seen[text] {
+					rows, seen[text] = append(rows, map[string]any{"text": text, "label": label}), true
+				}
+			}
+		}
+	}
+	return rows, nil
+}

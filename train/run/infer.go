@@ -1,0 +1,243 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/data/table"
+	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/pretrained"
+	"github.com/scree-ml/scree/train"
+)
+
+// A Source is a trained model, and how it is to be held.
+type Source struct {
+	// Model is anything that [pretrained.Open] reads. The others are as the config keys tokenizer, train.device and model.frozen.
+	Model, Tokenizer, Device, Frozen string
+}
+
+func (s Source) setup(use train.Use) train.Setup {
+	return train.Setup{Use: use, From: s.Model, Tokenizer: s.Tokenizer, Frozen: frozenFormat(s.Frozen)}
+}
+
+// OpenLanguageModel returns it for inference.
+func (s Source) OpenLanguageModel(ctx context.Context) (*pretrained.Model, error) {
+	setup := s.setup(train.Predicting)
+	tokenizer, err := setup.LoadTokenizer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var model *pretrained.Model
+	err = s.onDevice(ctx, process{}, func() (_ nn.Module, err error) {
+		model, err = pretrained.Open(ctx, s.Model, pretrained.Options{Kind: models.LanguageModel, Tokenizer: tokenizer, Frozen: setup.Frozen})
+		return model, err
+	})
+	return model, err
+}
+
+// onDevice opens the device first, since that is quicker to fail.
+func (s Source) onDevice(ctx context.Context, p process, open func() (nn.Module, error)) error {
+	name := cmp.Or(strings.ToLower(s.Device), "auto")
+	device, err := openDevice(ctx, name, "f32", p.group)
+	if err != nil {
+		return fmt.Errorf("-device: %w", err)
+	}
+	module, err := open()
+	if err == nil && name == "auto" {
+		model, _ := module.(*pretrained.Model)
+		device, err = provenDevice(ctx, device, "f32", model)
+	}
+	if err == nil {
+		nn.Inference(module)
+		nn.ToDevice(module, device)
+	}
+	return err
+}
+
+// An Inference is a model and the rows to run it on. What is left zero is as the model was trained.
+type Inference struct {
+	Source
+	// Task is by default the one for the model's head.
+	Task string
+	// Data is a file, a folder or a glob. The next five are as the config keys of those names.
+	Data      string
+	Format    string
+	Columns   map[string]string
+	AsChat    *bool
+	SeqLen    int
+	Overlong  string
+	BatchSize int
+
+	// Generation and Stop are those of [train.Setup], for Predict.
+	Generation map[string]any
+	Stop       []string
+	// Confusion, if not empty, is a PNG file into which Eval draws the confusion matrix.
+	Confusion string
+}
+
+// A UsageError is an error in an [Inference] itself, and not in its files.
+type UsageError string
+
+// Error gives the cause.
+func (e UsageError) Error() string { return string(e) }
+
+const errNoClasses = UsageError("-confusion is for a model that has classes")
+
+// An Evaluation is a report, and what its Count counts.
+type Evaluation struct {
+	train.Report
+	Unit string
+}
+
+// String is the line that the command eval prints.
+func (e Evaluation) String() string {
+	return fmt.Sprintf("loss %.4f%s, %d %s", e.Loss, listMetrics(e.Report), e.Count, e.Unit)
+}
+
+func listMetrics(report train.Report) (list string) {
+	for _, name := range slices.Sorted(maps.Keys(report.Metrics)) {
+		list += fmt.Sprintf(", %s %.*f", name, map[bool]int{true: 2, false: 4}[name == "perplexity"], report.Metrics[name])
+	}
+	return list
+}
+
+// Eval scores every example of the data. A loss that is a mean over tokens also gives a perplexity.
+func Eval(ctx context.Context, in Inference, options Options) (e Evaluation, err error) {
+	ctx, p := options.start(ctx)
+	b, set, traits, err := in.prepare(ctx, p, train.Evaluating)
+	if err != nil {
+		return e, err
+	}
+	defer func() { _ = set.Close() }() // it was only read
+	e.Unit = traits.Unit
+	if _, judges := b.task.(train.Judge); !judges && in.Confusion != "" {
+		return e, errNoClasses
+	}
+	if e.Report, err = b.measure(ctx, set, cmp.Or(in.BatchSize, usualBatch)); err != nil {
+		return e, err
+	}
+	if e.Unit == "tokens" {
+		e.Metrics["perplexity"] = min(math.Exp(e.Loss), math.MaxFloat64) // JSON has no infinity
+	}
+	switch {
+	case in.Confusion != "" && e.Confusion == nil:
+		err = errNoClasses
+	case in.Confusion != "" && p.leads():
+		err = drawConfusion(in.Confusion, "", e.Confusion)
+	}
+	return e, err
+}
+
+// Predict prints a line of JSON for each row of the data, in order. Only the first process works.
+func Predict(ctx context.Context, in Inference, options Options) error {
+	if options.Processes.Rank() > 0 {
+		return nil
+	}
+	options.Processes = nil
+	ctx, p := options.start(ctx)
+	b, set, _, err := in.prepare(ctx, p, train.Predicting)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = set.Close() }() // it was only read
+	predictor, ok := b.task.(train.Predictor)
+	if !ok {
+		return errors.New("the task makes no predictions")
+	}
+	const sortedBatches = 4 // a task may sort that many by length
+	for some, err := range b.inOrder(ctx, set, sortedBatches*max(in.BatchSize, usualBatch)) {
+		var results []any
+		if err == nil {
+			results, err = predictor.Predict(ctx, some)
+		}
+		for i := 0; i < len(results) && err == nil; i++ {
+			err = p.PrintJSON(results[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const usualBatch = 32
+
+// definition returns the task that is named, or else the one that the model was trained with, or the one for its head.
+func (in Inference) definition(ctx context.Context, trained string) (train.Definition[any], error) {
+	all := train.Definitions()
+	names := slices.Sorted(maps.Keys(all))
+	if named, ok := all[strings.ToLower(in.Task)]; ok {
+		return named, nil
+	} else if in.Task != "" {
+		return named, UsageError("-task: " + suggest.Unknown("task", in.Task, names))
+	}
+	if all[trained].Kind != "" {
+		return all[trained], nil
+	}
+	_, kind, err := pretrained.Inspect(ctx, in.Model, nil)
+	builtIn := map[models.Kind]string{
+		models.LanguageModel: "causal-lm", models.SequenceClassifier: "classify", models.TokenClassifier: "tag", models.Embedder: "embed",
+	}
+	return all[builtIn[kind]], err
+}
+
+// prepare reads every row first, so that an error in one costs no computation.
+func (in Inference) prepare(ctx context.Context, p process, use train.Use) (b *batcher, set *examples.Set, traits train.Traits, err error) {
+	const passTokens = 2048
+	files, err := table.Find(ctx, in.Format, in.Data)
+	if err != nil {
+		return nil, nil, traits, err
+	}
+	b = &batcher{process: p, budget: passTokens}
+	err = p.firstOnEachMachine(func() error {
+		trained, err := readingOf(ctx, in.Model)
+		if err != nil {
+			return err
+		}
+		definition, err := in.definition(ctx, trained.Task)
+		if err != nil {
+			return err
+		}
+		setup := in.setup(use)
+		setup.Train = files.Preferring(trained.Columns)
+		if in.Columns != nil {
+			setup.Train = files.Renamed(in.Columns)
+		}
+		setup.AsChat = *cmp.Or(in.AsChat, new(trained.AsChat && definition.Kind != string(models.Embedder)))
+		setup.SeqLen, setup.Overlong, setup.Generation, setup.Stop = in.SeqLen, in.Overlong, in.Generation, in.Stop
+		setup.BatchSize, setup.StepExamples, setup.Processes = in.BatchSize, cmp.Or(in.BatchSize, usualBatch), p.group
+		setup.Began, setup.Defaults, setup.Logf, traits = time.Now(), train.CurrentDefaults, p.Logf, definition.Traits
+		err = in.onDevice(ctx, p, func() (_ nn.Module, err error) {
+			if b.task, err = definition.Prepare(ctx, setup, definition.Defaults); err != nil {
+				return nil, err
+			}
+			return b.task.Module(), nil
+		})
+		if err == nil {
+			set, err = b.task.Examples(ctx, setup.Train)
+		}
+		return err
+	})
+	if fault, ok := errors.AsType[*train.KeyError](err); ok && fault.Key == "data.seq_len" {
+		err = fmt.Errorf("-seq-len: %w", fault.Err)
+	} else if ok { // there are flags, and no keys
+		err = fault.Err
+	}
+	if err != nil {
+		return nil, nil, traits, err
+	}
+	if set.Len() == 0 {
+		return nil, nil, traits, fmt.Errorf("%v: there are no rows", files)
+	}
+	return b, set, traits, p.group.Agree(map[string]string{"-model": in.Model, "-data": describe(set)})
+}

@@ -1,0 +1,110 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/lockfile"
+	"github.com/scree-ml/scree/train/config"
+)
+
+const (
+	metricsFile       = "metrics.jsonl"
+	modelFolder       = "model"
+	adapterFolder     = "adapter"
+	checkpointsFolder = "checkpoints"
+	samplesFolder     = "samples"
+)
+
+// An output is a run's folder.
+type output string
+
+func (o output) path(name string) string { return filepath.Join(string(o), name) }
+
+// trained names an entry that holds trained weights, or is "".
+func (o output) trained() string {
+	for _, name := range []string{modelFolder, adapterFolder} {
+		if _, err := os.Lstat(o.path(name)); err == nil {
+			return name
+		}
+	}
+	if o.hasCheckpoints() {
+		return checkpointsFolder
+	}
+	return ""
+}
+
+func (o output) hasCheckpoints() bool {
+	entries, _ := os.ReadDir(o.path(checkpointsFolder)) // there is none before the first
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			return true
+		}
+	}
+	return false
+}
+
+func (o output) cannotResume(trained string) error {
+	return fmt.Errorf("%s already holds a run (it has %s, but no usable checkpoint to -resume from); remove it, or choose another folder with -set output=FOLDER", o, trained)
+}
+
+// check refuses to write over a run or, when resuming, over weights that have no checkpoint.
+// It refuses a model's own folder, whose name would go on meaning that model.
+func (o output) check(resume bool) error {
+	for _, name := range []string{"config.json", "adapter_config.json"} {
+		if _, err := os.Stat(o.path(name)); err == nil {
+			return fmt.Errorf("%s is a model's folder, as it has %s; choose another with -set output=FOLDER", o, name)
+		}
+	}
+	metrics, err := os.Stat(o.path(metricsFile))
+	switch trained := o.trained(); {
+	case trained != "" && !o.hasCheckpoints():
+		return o.cannotResume(trained)
+	case !resume && (trained != "" || err == nil && metrics.Size() > 0):
+		return fmt.Errorf("%s already holds a run; continue it with -resume, remove it, or choose another folder with -set output=FOLDER", o)
+	}
+	return nil
+}
+
+// claim holds the folder against other runs.
+func (o output) claim(resume bool) (release func(), err error) {
+	if err := os.MkdirAll(string(o), 0o777); err != nil {
+		return nil, err
+	}
+	release, err = lockfile.Try(o.path(".lock"))
+	if errors.Is(err, lockfile.ErrHeld) {
+		return nil, fmt.Errorf("another run is using %s", o)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := o.check(resume); err != nil { // again, now that nobody else can start one
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+func (o output) removeLeftovers() {
+	for _, folder := range []string{".", checkpointsFolder, samplesFolder} {
+		atomicfile.RemoveLeftovers(o.path(folder))
+	}
+}
+
+func (o output) saveConfig(c *config.Config) error {
+	resolved, err := c.Resolved()
+	if err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(o.path("resolved.yaml"), resolved)
+}
+
+func (o output) saveSample(step int, text string) error {
+	if err := os.MkdirAll(o.path(samplesFolder), 0o777); err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(filepath.Join(o.path(samplesFolder), fmt.Sprintf("step-%d.txt", step)), []byte(text))
+}

@@ -1,0 +1,248 @@
+// Package run does what the train command does: it trains the run that a config
+// describes, and evaluates or predicts with the result, in the same way for every task.
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/train"
+	"github.com/scree-ml/scree/train/config"
+	_ "github.com/scree-ml/scree/train/tasks/causal"     // the default task
+	_ "github.com/scree-ml/scree/train/tasks/classify"   // registers its task
+	_ "github.com/scree-ml/scree/train/tasks/embed"      // registers its task
+	_ "github.com/scree-ml/scree/train/tasks/kto"        // registers its task
+	_ "github.com/scree-ml/scree/train/tasks/preference" // registers its task
+	_ "github.com/scree-ml/scree/train/tasks/tag"        // registers its task
+)
+
+// ErrStopped is the [context.Canceled] of a run that every process has stopped for, and that has saved its work.
+var ErrStopped = fmt.Errorf("%w", context.Canceled)
+
+// Train makes a run, and fills its output folder. If ctx ends, it saves and returns [ErrStopped].
+func Train(ctx context.Context, c *config.Config, options Options) (err error) {
+	ctx, p := options.start(ctx)
+	if p.leads() {
+		if err := output(c.Output).check(options.Resume); err != nil {
+			return c.Blame("output", err)
+		}
+	}
+	j, err := prepare(ctx, p, c, options.Resume)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, j.close()) }()
+	if err := j.fitMemory(); err != nil {
+		return err
+	}
+	if p.leads() {
+		release, err := j.output.claim(options.Resume)
+		if err != nil {
+			return c.Blame("output", err)
+		}
+		defer release()
+	}
+	if err := j.agree(); err != nil {
+		return err
+	}
+	r := &run{job: j, loop: j.newLoop()}
+	r.describe()
+	err = r.begin(ctx)
+	if err == nil && p.leads() {
+		err = r.lead(ctx)
+	} else if err == nil {
+		err = r.loop.Run(ctx)
+	}
+	if errors.Is(err, context.Canceled) {
+		return ErrStopped
+	}
+	return j.adviseOnMemory(err)
+}
+
+// A run connects a job's loop to the console and to the output folder.
+type run struct {
+	*job
+	loop   *train.Loop[batch]
+	sample string // the latest
+}
+
+// begin restores the latest checkpoint or, if there is none, starts.
+func (r *run) begin(ctx context.Context) error {
+	damaged, err := r.resume(r.loop)
+	for _, fault := range damaged {
+		r.Logf("skipping a checkpoint: %v", fault)
+	}
+	switch done, trained := r.loop.Optimizer.Steps(), r.output.trained(); {
+	case err != nil:
+		return err
+	case done > r.steps() && r.Train.Epochs > 0:
+		return r.Blame("train.epochs", fmt.Errorf("the run has made %d steps already, and those are %d", done, r.steps()))
+	case done > r.steps():
+		return r.Blame("train.steps", fmt.Errorf("the run has made %d steps already", done))
+	case done > 0:
+		r.Logf("resuming after step %d", done)
+	case trained != "" && r.leads():
+		return r.Blame("output", r.output.cannotResume(trained))
+	default:
+		return r.start(ctx)
+	}
+	return nil
+}
+
+// start does what comes before the first step. The first step notices a console that has closed.
+func (r *run) start(ctx context.Context) error {
+	if err := r.checkPacking(); err != nil {
+		return err
+	}
+	if task, ok := r.task.(train.Stateful); ok {
+		if err := task.Begin(ctx); err != nil {
+			return err
+		}
+	}
+	if r.validation != nil {
+		report, err := r.loop.Validate(ctx)
+		if err != nil {
+			return err
+		}
+		_ = r.Printf("validation loss before training: %.4f%s\n", report.Loss, listMetrics(report))
+	}
+	if r.leads() {
+		r.takeSample(ctx, 0)
+	}
+	if r.sample != "" {
+		_ = r.Printf("sample before training:\n%s", r.sample)
+	}
+	return nil
+}
+
+// lead runs the loop in the one process that writes.
+func (r *run) lead(ctx context.Context) (err error) {
+	r.output.removeLeftovers()
+	first, start := r.loop.Optimizer.Steps(), time.Now()
+	metrics, err := openMetrics(r.Output, first)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, metrics.close()) }()
+	if err := r.output.saveConfig(r.Config); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	r.loop.Checkpoints.BeforeSave = func() error { return cmp.Or(r.checkModel(), metrics.lines.Sync()) }
+	r.loop.OnStep = func(m train.Metrics) error {
+		line := newRecord(m, r.loop.Optimizer.Schedule.Rate(*r.Optimizer.LR, m.Step))
+		if err := metrics.add(line); err != nil {
+			return err
+		}
+		if m.Validation != nil && m.Validation.Confusion != nil {
+			if err := drawConfusion(r.output.path("confusion.png"), fmt.Sprint("after step ", m.Step), m.Validation.Confusion); err != nil {
+				return err
+			}
+		}
+		r.report(line, m.Validation, time.Since(start)/time.Duration(max(m.Step-first, 1)))
+		if r.Closed() != nil {
+			r.Logf("stopping, since the output cannot be written: %v", r.Closed())
+			stop()
+		}
+		if m.Validation != nil || m.Step == r.steps() {
+			r.takeSample(ctx, m.Step)
+		}
+		return nil
+	}
+	err = r.loop.Run(ctx)
+	// A finished run writes its model again, since it may have been killed just before.
+	if steps := r.loop.Optimizer.Steps(); err == nil || errors.Is(err, context.Canceled) && steps > first {
+		if err := r.finish(ctx, steps > first); err != nil {
+			return err
+		}
+	}
+	if err != nil || r.sample == "" {
+		return cmp.Or(err, r.Closed())
+	}
+	return r.Printf("sample:\n%s", r.sample)
+}
+
+// finish writes the model, which has been checked if its checkpoint was written just now.
+func (r *run) finish(ctx context.Context, checked bool) error {
+	step := r.loop.Optimizer.Steps()
+	if r.loop.OutOfPatience() {
+		r.Logf("stopping early, since %s did not beat the best", english.Plural(r.Train.Patience, "validation", ""))
+	}
+	if r.Train.ModelStep == "best" {
+		best, err := r.loop.RestoreBest()
+		if err != nil {
+			return fmt.Errorf("%w; the run's model is left as it was, and -set train.model_step=last would replace it with step %d", err, step)
+		}
+		if best > 0 && best != step {
+			r.Logf("taking the weights of step %d, which had the least validation loss", best)
+			step = best
+			r.takeSample(ctx, step)
+		}
+	}
+	if !checked {
+		if err := r.checkModel(); err != nil {
+			return err
+		}
+	}
+	written, err := r.save()
+	if err == nil {
+		r.Logf("wrote %s after %d steps", written, step)
+	}
+	return err
+}
+
+// takeSample only logs an error, which is no reason to lose the training. It is not
+// interrupted, since the step's checkpoint follows, and a resumed run would not make it.
+func (r *run) takeSample(ctx context.Context, step int) {
+	sampler, ok := r.task.(train.Sampler)
+	if !ok {
+		return
+	}
+	nn.SetTraining(r.module, false)
+	defer nn.SetTraining(r.module, true)
+	if step > 0 {
+		ctx = context.WithoutCancel(ctx)
+	}
+	text, err := sampler.Sample(ctx, step, cmp.Or(r.validation, r.training))
+	if err == nil && text != "" {
+		err = r.output.saveSample(step, text)
+	}
+	if err != nil && ctx.Err() == nil {
+		r.Logf("no sample: %v", err)
+	}
+	r.sample = text
+}
+
+func (r *run) describe() {
+	size, where := 0, r.device.String()
+	for _, p := range r.trainable() {
+		size += p.Value().Size()
+	}
+	if r.group != nil {
+		where += fmt.Sprintf(", in %d processes of %s", r.group.Size(), english.Plural(runtime.GOMAXPROCS(0), "thread", ""))
+	}
+	examples := humanize.Comma(int64(r.training.Len())) + " examples"
+	if r.Data.SeqLen > 0 {
+		examples += fmt.Sprintf(" of up to %d tokens", r.Data.SeqLen)
+	}
+	r.Logf("training %s parameters on %s, from %s", humanize.Comma(int64(size)), where, examples)
+}
+
+func (r *run) report(m record, validation *train.Report, perStep time.Duration) {
+	steps := r.steps()
+	left := (perStep * time.Duration(steps-m.Step)).Round(time.Second)
+	speed := humanize.FtoaWithDigits(m.TokensPerSec, map[bool]int{true: 2}[m.TokensPerSec < 10])
+	r.Progress(fmt.Sprintf("step %d/%d  loss %.4f  %s %s/s  %v left", m.Step, steps, m.Loss, speed, r.traits.Unit, left), int64(m.Step), int64(steps))
+	if validation != nil {
+		_ = r.Printf("validation loss after step %d: %.4f%s\n", m.Step, validation.Loss, listMetrics(*validation)) // the console remembers that it is closed
+	}
+}

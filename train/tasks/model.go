@@ -1,0 +1,140 @@
+// Package tasks is what the built-in tasks are made of: opening the model that a config names, a language
+// model's log-probabilities and samples, and a classifier's labels. Like the tasks in the
+// folders below it, it uses only scree's public API.
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/pretrained"
+	"github.com/scree-ml/scree/train"
+)
+
+// A Base is a model with the encoder of its examples. A task that embeds it has Module and Show.
+type Base struct {
+	Model   *pretrained.Model
+	Encoder *examples.Encoder
+	Setup   train.Setup
+}
+
+// Open returns the model that a setup names, trained or random. With labels that are not nil, its last layer is new.
+func Open(ctx context.Context, setup train.Setup, kind models.Kind, labels []string) (*Base, error) {
+	isLanguage := kind == models.LanguageModel
+	switch {
+	case setup.From == "" && setup.Type == "":
+		return nil, train.KeyErrorf("model", "needs from, to start from trained weights, or type, to start from random ones")
+	case isLanguage && setup.Use == train.Training && setup.SeqLen == 0:
+		return nil, train.KeyErrorf("data.seq_len", "this key is required")
+	case !isLanguage && setup.AsChat:
+		return nil, train.KeyErrorf("data.as_chat", "it is only for language models")
+	case !isLanguage && setup.ChatTemplate != "":
+		return nil, train.KeyErrorf("data.chat_template", "it is only for language models")
+	}
+	tokenizer, err := setup.LoadTokenizer(ctx)
+	if err != nil {
+		return nil, &train.KeyError{Key: "tokenizer", Err: err}
+	}
+	options := pretrained.Options{
+		Kind: kind, Labels: labels, Config: overrides(setup), Tokenizer: tokenizer, ChatTemplate: setup.ChatTemplate,
+		Trainable: setup.Use == train.Training, Frozen: setup.Frozen,
+	}
+	b := &Base{Setup: setup}
+	if setup.From == "" {
+		b.Model, err = pretrained.New(ctx, setup.Type, options)
+	} else {
+		b.Model, err = pretrained.Open(ctx, setup.From, options)
+	}
+	if err != nil {
+		return nil, blame(setup, err)
+	}
+	if found := fmt.Sprint(b.Model.Info().Config["model_type"]); setup.Type != "" && !strings.EqualFold(found, setup.Type) {
+		return nil, train.KeyErrorf("model.type", "%s is of type %s, not %s", setup.From, found, setup.Type)
+	}
+	if len(b.Model.Fresh) > 0 {
+		setup.Logf("these start from random weights: %s", strings.Join(b.Model.Fresh, ", "))
+	}
+	return b, b.makeEncoder()
+}
+
+func (b *Base) makeEncoder() error {
+	const usualWindow = 1024
+	m, setup, e := b.Model, b.Setup, b.Model.Encoder()
+	e.Overlong, e.AsChat, e.Today = setup.Overlong, setup.AsChat, setup.Began
+	if m.Kind != models.LanguageModel {
+		e.Overlong = cmp.Or(e.Overlong, "truncate")
+	} else if setup.Use == train.Evaluating {
+		e.Limit = min(e.Limit, usualWindow)
+	}
+	e.Limit = cmp.Or(setup.SeqLen, e.Limit)
+	if positions := m.Info().Positions; m.Images == nil && (e.Limit < 1 || e.Limit > positions) {
+		return train.KeyErrorf("data.seq_len", "%d is not between 1 and the model's %d positions", e.Limit, positions)
+	}
+	b.Encoder, m.Limit = e, max(m.Limit, e.Limit)
+	return nil
+}
+
+func overrides(setup train.Setup) models.Config {
+	if setup.Type == "" {
+		return setup.Config
+	}
+	return models.Config(setup.Config).With(models.Config{"model_type": setup.Type})
+}
+
+// blame points at the key that is wrong, or else at the one that chose the model.
+func blame(setup train.Setup, err error) error {
+	if option, ok := errors.AsType[*pretrained.OptionError](err); ok {
+		return &train.KeyError{Key: map[string]string{"Tokenizer": "tokenizer", "ChatTemplate": "data.chat_template"}[option.Option], Err: err}
+	}
+	if field, ok := errors.AsType[*models.FieldError](err); ok {
+		if _, set := setup.Config[field.Field]; set || setup.From == "" {
+			return train.KeyErrorf("model.config."+field.Field, "%s", field.Reason)
+		}
+	}
+	if setup.From == "" {
+		return &train.KeyError{Key: "model.type", Err: err}
+	}
+	return &train.KeyError{Key: "model.from", Err: err}
+}
+
+// Module implements [train.Task].
+func (b *Base) Module() nn.Module { return b.Model }
+
+// Identity implements [train.Identifier].
+func (b *Base) Identity() map[string]string {
+	return map[string]string{"data.seq_len": fmt.Sprint(b.Encoder.Limit)}
+}
+
+// Show implements [train.Shower], with a line for each part.
+func (b *Base) Show(e examples.Example) string {
+	if images := b.Model.Images; images != nil {
+		return fmt.Sprintf("%s, as %d×%d", e.Image.Name, images.Size.X, images.Size.Y)
+	}
+	var lines []string
+	for _, part := range e.Parts {
+		lines = append(lines, part.Show(b.Model.Tokenizer))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// EachOutput runs a model that classifies, tags or embeds, a batch at a time. It returns what
+// convert makes of each example and its rows of [pretrained.Model.Outputs].
+func EachOutput[T any](b *Base, some []examples.Example, convert func(e examples.Example, rows [][]float32) T) (results []T, err error) {
+	for batch := range slices.Chunk(some, cmp.Or(b.Setup.BatchSize, 32)) {
+		outputs, err := b.Model.Outputs(batch)
+		if err != nil {
+			return nil, err
+		}
+		for i, rows := range outputs {
+			results = append(results, convert(batch[i], rows))
+		}
+	}
+	return results, nil
+}
