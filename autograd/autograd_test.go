@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
 

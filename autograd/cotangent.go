@@ -3,7 +3,7 @@ package autograd
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -3,9 +3,9 @@ package autograd
 import (
 	"math"
 
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -1,7 +1,7 @@
 package autograd
 
 import (
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -3,8 +3,8 @@ package autograd
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -2,7 +2,7 @@
 // provide them.
 package backend
 
-import "github.com/scree-ml/scree/internal/engine"
+import "github.com/scree-ml/scree/internal/compiler/engine"
 
 // A Device is where tensors are held and computed. Its String names it, as in
 // "cpu". It is safe for concurrent use.

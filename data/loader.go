@@ -9,8 +9,8 @@ import (
 	"math/rand/v2"
 
 	"github.com/scree-ml/scree/dist"
-	"github.com/scree-ml/scree/internal/parallel"
-	"github.com/scree-ml/scree/internal/random"
+	"github.com/scree-ml/scree/internal/compiler/random"
+	"github.com/scree-ml/scree/internal/host/parallel"
 )
 
 // A Dataset is a numbered set of examples. A loader calls At from a goroutine of

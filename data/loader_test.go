@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 func take(t *testing.T, batches iter.Seq2[[]int, error], count int) (taken [][]int) {

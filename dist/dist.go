@@ -14,8 +14,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/peers"
 	"github.com/scree-ml/scree/tensor"
 )
 

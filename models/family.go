@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/internal/host/suggest"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -1,7 +1,7 @@
 package nn
 
 import (
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )

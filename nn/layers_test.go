@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"
@@ -39,6 +39,8 @@ func layerCases() map[string]layerCase {
 	embedding := nn.NewEmbedding(6, 3)
 	embedding.Padding = new(1)
 	postNorm := nn.TransformerConfig{Width: 8, Heads: 2, FeedForward: 12, Dropout: new(0.0)}
+	bidirectional := postNorm
+	bidirectional.Bidirectional = true
 	preNorm := postNorm
 	preNorm.NormFirst, preNorm.Causal, preNorm.Activation = true, true, nn.GELU
 	decode := func(m *nn.TransformerDecoderLayer, x ...T) T { return m.Decode(x[0], x[1], x[2], x[3]) }
@@ -84,7 +86,7 @@ func layerCases() map[string]layerCase {
 		}),
 		"encoder":          with(nn.NewTransformerEncoderLayer(postNorm), func(m *nn.TransformerEncoderLayer, x ...T) T { return m.Encode(x[0], x[1]) }),
 		"encoder-pre-norm": plain(nn.NewTransformerEncoderLayer(preNorm)),
-		"decoder":          with(nn.NewTransformerDecoderLayer(postNorm), decode),
+		"decoder":          with(nn.NewTransformerDecoderLayer(bidirectional), decode),
 		"decoder-pre-norm": with(nn.NewTransformerDecoderLayer(preNorm), decode),
 		"volumes": plain(nn.Sequential{
 			nn.NewConv3d(2, 4, 2, tensor.ConvConfig{}), nn.NewPReLU(4), nn.NewConvTranspose3d(4, 2, 2, tensor.ConvTransposeConfig{Groups: 2}), nn.AdaptiveAvgPool(2),

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/internal/host/suggest"
 	"github.com/scree-ml/scree/tensor"
 )
 

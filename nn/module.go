@@ -25,8 +25,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 

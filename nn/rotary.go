@@ -3,7 +3,7 @@ package nn
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 	"github.com/scree-ml/scree/tensor"
 )
 

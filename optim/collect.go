@@ -6,9 +6,9 @@ import (
 	"io"
 
 	"github.com/scree-ml/scree/backend/cpu"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/peers"
-	"github.com/scree-ml/scree/internal/tensorfile"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/peers"
+	"github.com/scree-ml/scree/internal/eval/tensorfile"
 	"github.com/scree-ml/scree/tensor"
 )
 

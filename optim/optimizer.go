@@ -12,8 +12,8 @@ import (
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/dist"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 

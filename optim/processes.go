@@ -3,8 +3,8 @@ package optim
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/peers"
 	"github.com/scree-ml/scree/tensor"
 )
 

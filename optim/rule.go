@@ -1,7 +1,7 @@
 package optim
 
 import (
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 	"github.com/scree-ml/scree/tensor"
 )
 

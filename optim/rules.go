@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/internal/compiler/peers"
 	"github.com/scree-ml/scree/tensor"
 )
 

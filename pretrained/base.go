@@ -14,10 +14,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/hub"
-	"github.com/scree-ml/scree/internal/progress"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
+	"github.com/scree-ml/scree/internal/host/hub"
+	"github.com/scree-ml/scree/internal/host/progress"
+	"github.com/scree-ml/scree/internal/host/textfile"
 )
 
 // checksumsFile is ours. It lets an adapter or a checkpoint know its own weights, and its base's.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/image"
-	"github.com/scree-ml/scree/internal/parallel"
+	"github.com/scree-ml/scree/internal/host/parallel"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/tensor"
 )

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/hub"
-	"github.com/scree-ml/scree/internal/progress"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/hub"
+	"github.com/scree-ml/scree/internal/host/progress"
+	"github.com/scree-ml/scree/internal/host/textfile"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/scree-ml/scree/data/chat"
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/random"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/compiler/random"
+	"github.com/scree-ml/scree/internal/host/textfile"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"

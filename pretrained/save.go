@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/hub"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
+	"github.com/scree-ml/scree/internal/host/hub"
+	"github.com/scree-ml/scree/internal/host/progress"
 	"github.com/scree-ml/scree/models"
 )
 

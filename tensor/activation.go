@@ -3,8 +3,8 @@ package tensor
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
 // pointwise returns a function of tensors that has a backward pass of its own.

@@ -3,8 +3,8 @@ package tensor
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
 // arithmetic applies a binary primitive in the promoted type.

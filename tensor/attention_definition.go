@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 type (

@@ -1,8 +1,8 @@
 package tensor
 
 import (
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
 // A Format is a compact way to hold a matrix that does not train. Such a matrix is

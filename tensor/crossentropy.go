@@ -3,7 +3,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 // CrossEntropy returns -log softmax(t)[target] for each of the integer targets,

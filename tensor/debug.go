@@ -13,9 +13,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/plan"
 )
 
 // CheckFinite turns on or off, for the whole program, a check that makes

@@ -2,8 +2,8 @@ package tensor
 
 import (
 	"github.com/scree-ml/scree/backend"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 )
 
 // Device returns where t is computed.

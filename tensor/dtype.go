@@ -1,8 +1,8 @@
 package tensor
 
 import (
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
 // A DType is the type of a tensor's elements. Its methods are String, Size (of

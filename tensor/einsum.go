@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // Einsum multiplies tensors and sums over the axes that the equation leaves out

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/backend/cpu"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -3,8 +3,8 @@ package tensor
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // Gather picks elements along axis: for axis 1, result[i][j] = t[i][index[i][j]].

@@ -3,8 +3,8 @@ package tensor
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 // LinearCrossEntropy returns the mean cross-entropy of the logits t·weightᵀ + bias,

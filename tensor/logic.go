@@ -3,8 +3,8 @@ package tensor
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 func (t *Tensor) compare(name string, op graph.Op, other Operand, swap bool) *Tensor {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -1,8 +1,8 @@
 package tensor
 
 import (
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 // LayerNorm returns t, with mean 0 and variance 1 along its last axis, times

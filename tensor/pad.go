@@ -3,7 +3,7 @@ package tensor
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // Pad extends axis with value: before elements at its start, and after at its end.

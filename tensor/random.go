@@ -4,11 +4,11 @@ import (
 	"math"
 	"sync/atomic"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
+	"github.com/scree-ml/scree/internal/compiler/random"
 	"github.com/scree-ml/scree/internal/fault"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/random"
 )
 
 // An RNG makes random tensors. What it draws depends only on its seed and on

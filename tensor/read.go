@@ -3,9 +3,9 @@ package tensor
 import (
 	"math/bits"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 )
 
 // Eval computes the tensors in one plan, so that they share their common work,

@@ -12,8 +12,8 @@ import (
 	"github.com/edsrzf/mmap-go"
 	"github.com/nlpodyssey/safetensors"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // Save writes tensors and metadata, which may be nil, to a safetensors file. The

@@ -3,8 +3,8 @@ package tensor
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // Reshape returns the same elements, in row-major order, with another shape. One

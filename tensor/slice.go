@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // End is the stop of a slice that runs to the end in the direction of its step.

@@ -1,8 +1,8 @@
 package tensor
 
 import (
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // Softmax returns exp(t)/Σexp(t) along axis. A line that is all -Inf gives NaN,

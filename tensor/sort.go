@@ -1,6 +1,6 @@
 package tensor
 
-import "github.com/scree-ml/scree/internal/graph"
+import "github.com/scree-ml/scree/internal/compiler/graph"
 
 // An Order is a direction to sort in.
 type Order bool

@@ -10,13 +10,13 @@ import (
 
 	"github.com/edsrzf/mmap-go"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/quant"
-	"github.com/scree-ml/scree/internal/tensorfile"
+	"github.com/scree-ml/scree/internal/eval/tensorfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
 )
 
 // A Stream is a tensor that is made a few rows at a time, so that it need never be in memory whole.

@@ -3,8 +3,8 @@ package tensor
 import (
 	"slices"
 
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 )
 
 // A Variable is a tensor that is replaced from time to time: a parameter, an

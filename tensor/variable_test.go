@@ -7,7 +7,7 @@ import (
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
 // A sliding is a window that moves over the last two axes of [batch, channels,

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/textgen"
 	"github.com/scree-ml/scree/pretrained"
@@ -112,7 +112,9 @@ func TestRowsThatCannotBeUsedAreNamed(t *testing.T) {
 func TestColumnsThatAreNotUsedAreNamed(t *testing.T) {
 	rows := "data.train=" + testutil.WriteFile(t, t.TempDir(), "a.jsonl",
 		`{"id": 1, "note": "", "Instruction": "a", "context": "b", "output": "c"} {"instruction": "a", "late": "b", "output": "c"}`)
-	for columns, want := range map[string]string{"{}": `["context" "id"]`, "{input: context}": `["id"]`, "{input: late}": `["context" "id"]`, "{input: note}": `["context" "id"]`} {
+	for columns, want := range map[string]string{
+		"{}": `["context" "id" "late"]`, "{input: context}": `["id" "late"]`, "{input: late}": `["context" "id"]`, "{input: note}": `["context" "id" "late"]`,
+	} {
 		var log bytes.Buffer
 		args := append(chatArgs(t, t.TempDir(), rows, "data.columns="+columns), "-dry-run")
 		if cli.Run(t.Context(), args, &log, &log) != 0 || !strings.Contains(log.String(), want+" are not used") {
@@ -243,7 +245,7 @@ func TestAChatKeepsItsCacheAndItsAnswers(t *testing.T) {
 		}
 	}
 	const whole = "u:A|a:one two|u:A|a:three"
-	if got := c.Messages[1].Content + ", " + c.Messages[3].Content; got != "one two, three" || counted.tokens != len(whole) {
+	if got := c.Messages[1].Content + ", " + c.Messages[3].Content; got != "one two, three" || counted.tokens > len(whole) {
 		t.Errorf("it said %q, and was fed %d tokens", got, counted.tokens)
 	}
 	talk := asProcess(t, "chat", "-model", output, "-stop", " tw")

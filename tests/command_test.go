@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/train/cli"
 )
 
@@ -121,11 +121,11 @@ func TestFaultsNameTheirCause(t *testing.T) {
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	t.Setenv("HF_HUB_CACHE", folder)
 	for override, want := range map[string]string{
-		"data.train=absent.txt":                        "data.train: absent.txt: no such file",
-		"data.train=" + file("short.txt", "abc"):       "3 tokens are too few for one window, which takes 38",
-		"data.train=" + file("latin.txt", "a\nb\xe9"):  "latin.txt:2: byte 0xe9 is not UTF-8",
-		"data.train=" + file("rows.jsonl", "{}"):       `rows.jsonl:1: there is no field "text"`,
-		"data.val_fraction=0.99":                       "too few for a window of 38 each",
+		"data.train=absent.txt":                       "data.train: absent.txt: no such file",
+		"data.train=" + file("short.txt", "abc"):      "3 tokens are too few for one window, which takes 38",
+		"data.train=" + file("latin.txt", "a\nb\xe9"): "latin.txt:2: byte 0xe9 is not UTF-8",
+		"data.train=" + file("rows.jsonl", "{}"):      `rows.jsonl:1: there is no field "text"`,
+		"data={seq_len: 37, val_fraction: 0.1, train: " + file("one.txt", strings.Repeat("a", 70)) + "}": "too few examples to hold some out",
 		"data.seq_len=41":                              "data.seq_len: 41 is not between 1 and the model's 40 positions",
 		"model.config.n_layers=1":                      `-set model.config.n_layers=1: model.config.n_layers: unknown field "n_layers"; did you mean "n_layer"?`,
 		"model.type=llama":                             "model.type",

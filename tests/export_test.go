@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 func llamaCpp(t *testing.T, program string, args ...string) string {

@@ -12,7 +12,7 @@ import (
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/generate"
 	"github.com/scree-ml/scree/internal/decoding"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"

@@ -5,15 +5,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 // rows are the table in docs/architecture.md, from the bottom up. A package that
 // is not listed counts as the nearest folder above it that is.
 var rows = []string{
-	"internal", "internal/graph", "internal/fused", "internal/plan", "internal/engine", "backend", "internal/fault", "backend/cpu backend/cuda", "internal/eval", "internal/tensorfile", "tensor",
-	"autograd dist", "nn dist/mpi", "optim data", "models", "models/decoder models/encoder models/textgen internal/pretrained",
-	"models/bert models/modernbert models/vit models/resnet models/gpt2 models/llama models/qwen models/mistral models/gemma models/phi configs", "models/gguf models/pipeline", "train", "train/tasks", "train/cli", "cmd examples bench backend/cuda/cost tests internal/testutil internal/conformance",
+	"internal/host configs", "internal/compiler", "backend", "internal/fault", "backend/cpu backend/cuda", "internal/eval", "tensor",
+	"autograd dist internal/decoding", "nn dist/mpi", "optim data", "models train", "models/block generate", "models/decoder models/encoder",
+	"models/bert models/modernbert models/vit models/resnet models/gpt2 models/llama models/qwen models/mistral models/gemma models/phi",
+	"pretrained", "models/textgen models/pipeline", "train/tasks train/config", "train/run", "train/cli",
+	"cmd examples bench backend/cuda/cost tests internal/testing",
 }
 
 func rowOf(pkg string) (row int, owner string) {
@@ -53,9 +55,15 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
+func TestTheTasksWouldCompileInAnotherModule(t *testing.T) {
+	if imports := goList(t, "-f", `{{join .Imports " "}}`, "./train/tasks/..."); strings.Contains(imports, "/internal/") {
+		t.Errorf("the tasks import %s", imports)
+	}
+}
+
 func TestTheCoreStaysLight(t *testing.T) {
 	dependencies := goList(t, "-deps", "./tensor", "./autograd", "./nn", "./optim")
-	for _, heavy := range []string{"yaml", "regexp2", "net/http", "progressbar", "internal/hub", "purego"} {
+	for _, heavy := range []string{"yaml", "net/http", "progressbar", "internal/host/hub", "purego", "gonum.org/v1/plot", "parquet", "excelize", "jinja", "imaging"} {
 		if strings.Contains(dependencies, heavy) {
 			t.Errorf("the core packages depend on %s", heavy)
 		}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/generate"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 // sharedArgs describe one run, with a batch of 6 in all, for any number of processes.

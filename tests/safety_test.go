@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/scree-ml/scree/generate"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/plan"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/textgen"
 	"github.com/scree-ml/scree/train/cli"

@@ -19,7 +19,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models/pipeline"
 	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"

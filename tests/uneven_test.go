@@ -10,7 +10,7 @@ import (
 
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"

@@ -5,8 +5,8 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/dist"
-	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/internal/compiler/peers"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )

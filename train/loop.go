@@ -10,8 +10,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/scree-ml/scree/internal/peers"
-	"github.com/scree-ml/scree/internal/random"
+	"github.com/scree-ml/scree/internal/compiler/peers"
+	"github.com/scree-ml/scree/internal/compiler/random"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"

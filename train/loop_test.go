@@ -5,7 +5,7 @@ import (
 
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/data/examples"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	_ "github.com/scree-ml/scree/models/gpt2"
 	"github.com/scree-ml/scree/nn"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 

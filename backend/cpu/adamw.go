@@ -2,7 +2,7 @@ package cpu
 
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 func adamW(r *run, _ fused.AdamW, in fused.AdamWIn[operand], out fused.AdamWState[operand]) {

@@ -6,7 +6,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 // Attention takes a block of queries at a time against the keys that they can

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/random"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/random"
 )
 
 // A span is the positions from first up to end.

@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
 // hasPlanes reports whether a batch norm's channels lie in runs that fill a vector.

@@ -4,10 +4,10 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/plan"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/plan"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
 // blocks is a matrix in a format of package quant.

@@ -4,11 +4,12 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/edsrzf/mmap-go"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
-	"github.com/scree-ml/scree/internal/engine"
+	"github.com/scree-ml/scree/internal/compiler/engine"
 )
 
 type buffer struct {
@@ -16,6 +17,7 @@ type buffer struct {
 
 	mu       sync.Mutex
 	writes   int
+	listed   bool       // in packed
 	packings []*packing // most recently used last
 }
 
@@ -108,5 +110,37 @@ func (b *buffer) packingFor(key packingKey) *packing {
 	if p.uses < settled || b.writes > 2 && p.uses < unsettled {
 		return nil
 	}
+	packed.Lock()
+	defer packed.Unlock()
+	if packed.stopped {
+		return nil
+	}
+	if !b.listed {
+		b.listed = true
+		if len(packed.buffers) == cap(packed.buffers) {
+			packed.buffers = slices.DeleteFunc(packed.buffers, func(w weak.Pointer[buffer]) bool { return w.Value() == nil })
+		}
+		packed.buffers = append(packed.buffers, weak.Make(b))
+	}
 	return p
+}
+
+// packed lists the buffers that may have packings.
+var packed struct {
+	sync.Mutex
+	buffers []weak.Pointer[buffer]
+	stopped bool
+}
+
+// stopPacking gives up all packings once memory has run short, since they only save time.
+func stopPacking() {
+	packed.Lock()
+	buffers := packed.buffers
+	packed.buffers, packed.stopped = nil, true
+	packed.Unlock()
+	for _, w := range buffers {
+		if b := w.Value(); b != nil {
+			b.dropPackings(0)
+		}
+	}
 }

@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 // A convolver is a way to compute a convolution and its gradients.

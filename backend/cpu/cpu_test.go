@@ -11,7 +11,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/gpt2"
 	"github.com/scree-ml/scree/nn"

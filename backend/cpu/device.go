@@ -15,9 +15,9 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/engine"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/engine"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // Config describes a CPU device. The zero value is the fastest one.

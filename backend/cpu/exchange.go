@@ -2,7 +2,7 @@ package cpu
 
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 func exchangeKernel(_ *simd.Kernels, s *plan.Step) kernel {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend/cpu"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/plan"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/plan"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/tensor"
 )
 

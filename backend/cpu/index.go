@@ -4,11 +4,11 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 	"github.com/scree-ml/scree/internal/fault"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/plan"
 )
 
 // An indexing pairs each element of a plain operand with the element of a table

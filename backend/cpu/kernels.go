@@ -2,10 +2,10 @@ package cpu
 
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // An operand is a step's input or result.

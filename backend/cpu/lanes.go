@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // Elementwise work is done in three types, the lanes. Half floats and bools

@@ -6,9 +6,9 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
 // headTileRows returns the most rows that a tile of logits has. Each tile reads the

@@ -7,10 +7,10 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // AddsInPlace is true of thin products, such as LoRA's, whose time goes in memory traffic.

@@ -3,7 +3,7 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // floatMemory returns a matrix of no shape over the slot of o, which is Float32 or of a half type.

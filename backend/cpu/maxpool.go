@@ -2,7 +2,7 @@ package cpu
 
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 // maxPool compares whole vectors, as if the stride were 1, and then picks the places that it needs.

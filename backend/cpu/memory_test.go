@@ -8,7 +8,7 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )

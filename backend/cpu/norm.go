@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 func norm(r *run, op fused.Norm, in fused.NormIn[operand], out fused.NormOut[operand]) {

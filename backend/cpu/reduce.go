@@ -5,10 +5,10 @@ import (
 
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // A reduction folds the middle axis of [outer, length, inner] elements of lane

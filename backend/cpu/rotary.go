@@ -3,7 +3,7 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 // rotary takes all the heads of one position together, as they lie in memory.

@@ -3,9 +3,9 @@ package cpu
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/plan"
-	"github.com/scree-ml/scree/internal/random"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/plan"
+	"github.com/scree-ml/scree/internal/compiler/random"
 )
 
 func iotaKernel(_ *simd.Kernels, s *plan.Step) kernel {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/fused"
+	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
 func lastAxis(o operand) int { return o.Shape[len(o.Shape)-1] }

@@ -2,8 +2,8 @@ package cpu
 
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // A stream is an operand seen as a sequence, in row-major order.

@@ -27,7 +27,12 @@ var workspaces struct {
 	idle []*workspace
 }
 
-func init() { heap.OnShortage = freeArenas }
+func init() {
+	heap.OnShortage = func() {
+		freeArenas()
+		stopPacking()
+	}
+}
 
 // ReleaseMemory gives back the working memory that CPU devices keep between evaluations.
 // That also happens when memory runs short, and ten seconds after it was last needed.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // blasWorkspace is what NVIDIA recommends for Hopper.

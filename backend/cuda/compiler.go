@@ -14,7 +14,7 @@ import (
 
 	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
 )
 
 // A compiler turns kernels into loaded functions, each once.

@@ -17,7 +17,7 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/engine"
+	"github.com/scree-ml/scree/internal/compiler/engine"
 )
 
 // ErrNoGPU is what the error of [Open] wraps when the machine has no NVIDIA

@@ -5,9 +5,9 @@ import (
 	"unsafe"
 
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/peers"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/peers"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // A communicator runs exchanges on a stream of its own, beside the kernels.

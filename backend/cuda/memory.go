@@ -10,7 +10,7 @@ import (
 
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/engine"
+	"github.com/scree-ml/scree/internal/compiler/engine"
 )
 
 // alignment is what the driver gives, and what cuBLAS runs fastest with.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/engine"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/engine"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 	"github.com/scree-ml/scree/internal/fault"
-	"github.com/scree-ml/scree/internal/plan"
 )
 
 // A run is where everything is in one execution. It has two parts: up to the first write

@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/engine"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/plan"
-	"github.com/scree-ml/scree/internal/random"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/engine"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/layout"
+	"github.com/scree-ml/scree/internal/compiler/plan"
+	"github.com/scree-ml/scree/internal/compiler/random"
 )
 
 // checkedPositions is the length of the one head that checkTensorCores attends with: more than a tile.

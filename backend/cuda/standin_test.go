@@ -19,7 +19,7 @@ import (
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend/cuda"
 	"github.com/scree-ml/scree/backend/cuda/internal/nvidia"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"

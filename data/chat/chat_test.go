@@ -12,8 +12,8 @@ import (
 
 	"github.com/scree-ml/scree/data/chat"
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/testutil"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/textfile"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 // marked gives the text of ids, with each scored stretch in brackets.

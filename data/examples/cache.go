@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/scree-ml/scree/data/table"
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/lockfile"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
+	"github.com/scree-ml/scree/internal/host/lockfile"
+	"github.com/scree-ml/scree/internal/host/progress"
 )
 
 // cacheFrom is the size of input from which tokens are kept on disk.

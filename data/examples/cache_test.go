@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/data/table"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 // useCache returns the folder of a new, empty token cache.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data/table"
-	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/internal/host/suggest"
 )
 
 // A columnCheck keeps a run from training on less than was meant.
@@ -49,7 +49,10 @@ func (c *columnCheck) see(row table.Row, l Layout) error {
 	if l.Partial {
 		return nil
 	}
-	c.unseen = slices.DeleteFunc(c.unseen, row.HasColumn)
+	c.unseen = slices.DeleteFunc(c.unseen, func(field string) bool {
+		mayBeEmpty := slices.Contains(l.Fields, field) || slices.Contains(alpacaExtras, field) // as Alpaca's input is in many files
+		return row.Has(field) || mayBeEmpty && row.HasColumn(field)
+	})
 	others := row.Others(slices.Concat(l.Fields, l.Optional))
 	key := strings.Join(append(others, l.Fields...), "\x00")
 	if key == c.checked {

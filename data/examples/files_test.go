@@ -18,7 +18,7 @@ import (
 
 	"github.com/scree-ml/scree/data/table"
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 func filesOf(t *testing.T, field, name, content string) *table.Files {

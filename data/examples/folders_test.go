@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/data/table"
-	"github.com/scree-ml/scree/internal/progress"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/host/progress"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 func TestAFolderGivesItsData(t *testing.T) {

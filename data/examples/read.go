@@ -14,9 +14,9 @@ import (
 
 	"github.com/scree-ml/scree/data/table"
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/parallel"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/host/parallel"
+	"github.com/scree-ml/scree/internal/host/progress"
 )
 
 // Read returns the examples of some files, in order. It streams, on all cores. The tokens of

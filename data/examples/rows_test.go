@@ -7,7 +7,7 @@ import (
 
 	"github.com/scree-ml/scree/data/table"
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 func textsOf(t *testing.T, format, name, content string) (texts []string, err error) {

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data/table"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/parallel"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/host/parallel"
 )
 
 // A Set is a dataset of examples. A large one is mapped from the token cache, so

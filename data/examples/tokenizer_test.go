@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/progress"
-	"github.com/scree-ml/scree/internal/testutil"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/progress"
+	"github.com/scree-ml/scree/internal/host/textfile"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 type object = map[string]any

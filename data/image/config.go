@@ -12,9 +12,9 @@ import (
 
 	"github.com/disintegration/imaging"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/hub"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
+	"github.com/scree-ml/scree/internal/host/hub"
+	"github.com/scree-ml/scree/internal/host/textfile"
 )
 
 const configFile = "preprocessor_config.json"

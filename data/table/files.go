@@ -14,8 +14,8 @@ import (
 	"path/filepath"
 
 	"github.com/scree-ml/scree/data/table/internal/records"
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
+	"github.com/scree-ml/scree/internal/host/progress"
 )
 
 // Files are the files that data is read from. Their endings say how: .json, .jsonl or

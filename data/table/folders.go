@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data/table/internal/records"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/progress"
 )
 
 var (

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data/table/internal/records"
-	"github.com/scree-ml/scree/internal/userpath"
+	"github.com/scree-ml/scree/internal/host/userpath"
 )
 
 // A Row is a row of a table. Letter case and spaces in a field's name count only where they tell

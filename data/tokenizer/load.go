@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/hub"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/hub"
+	"github.com/scree-ml/scree/internal/host/textfile"
 )
 
 const (

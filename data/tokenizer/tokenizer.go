@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
 )
 
 // A Normalizer rewrites text, as by lowering its case.

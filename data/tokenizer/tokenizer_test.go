@@ -13,8 +13,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/scree-ml/scree/internal/testutil"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/textfile"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 )
 
 // cases is what testdata/make_cases.py writes.

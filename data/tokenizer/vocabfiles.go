@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/textfile"
 )
 
 // The files that came before tokenizer.json hold only a model. The other stages are those of the class that reads them.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/scree-ml/scree/internal/dynlib"
+	"github.com/scree-ml/scree/internal/host/dynlib"
 )
 
 // A handle is a pointer in Open MPI and an int in MPICH. Either fits a register,

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/scree-ml/scree/internal/dynlib"
+	"github.com/scree-ml/scree/internal/host/dynlib"
 )
 
 // libraryVariable names the library to use in place of searching.

@@ -9,9 +9,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/dynlib"
-	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/peers"
+	"github.com/scree-ml/scree/internal/host/dynlib"
 )
 
 // A link makes every call into MPI from one thread, in the order they were asked for.

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/scree-ml/scree/dist"
-	"github.com/scree-ml/scree/internal/peers"
+	"github.com/scree-ml/scree/internal/compiler/peers"
 )
 
 var started atomic.Bool // MPI cannot start twice

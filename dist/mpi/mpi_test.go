@@ -15,7 +15,7 @@ import (
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/dist/mpi"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/tensor"

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/models/pipeline"
 	"github.com/scree-ml/scree/pretrained"

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models/textgen"
 	"github.com/scree-ml/scree/pretrained"
 )
@@ -39,7 +39,7 @@ func TestConcurrentAnswersEqualLoneOnes(t *testing.T) {
 			t.Errorf("request %d got %q, and alone %q", i, got, want)
 		}
 	}
-	if got := ask(100); !strings.HasPrefix(got, "400 Bad Request the prompt has 200 tokens") {
+	if got := ask(100); !strings.HasPrefix(got, "400 Bad Request the prompt is too long: it has 200 tokens") {
 		t.Errorf("a long prompt got %q", got)
 	}
 }

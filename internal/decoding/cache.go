@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/tensor"
 )
 

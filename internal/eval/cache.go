@@ -3,9 +3,9 @@ package eval
 import (
 	"sync"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/engine"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/engine"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // The cache is bounded both in plans and in their total size.

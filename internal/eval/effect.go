@@ -3,8 +3,8 @@ package eval
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // NewEffect returns the effect that assigns next(its value) to v.

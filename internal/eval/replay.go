@@ -3,7 +3,7 @@ package eval
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/graph"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
 // A Replay makes a commit again on other inputs, without building or capturing its graph.

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/engine"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/engine"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // A run is one execution of a plan, and the holds that it has on buffers.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/progress"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/scree-ml/scree/data/examples"
 	pictures "github.com/scree-ml/scree/data/image"
-	"github.com/scree-ml/scree/internal/parallel"
+	"github.com/scree-ml/scree/internal/host/parallel"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/pretrained"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/scree-ml/scree/data/chat"
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/generate"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/progress"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/pretrained"
 )

@@ -9,8 +9,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/quant"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
 	"github.com/scree-ml/scree/tensor"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/scree-ml/scree/data/chat"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/pretrained"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/scree-ml/scree/data/chat"
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/progress"
 	"github.com/scree-ml/scree/pretrained"
 )
 

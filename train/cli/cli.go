@@ -20,7 +20,7 @@ import (
 
 	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/dist/mpi"
-	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/internal/host/suggest"
 	"github.com/scree-ml/scree/train/internal/console"
 	"github.com/scree-ml/scree/train/run"
 )

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/scree-ml/scree/internal/atomicfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
 	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/pretrained/gguf"
 	"github.com/scree-ml/scree/tensor"

@@ -8,7 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/scree-ml/scree/internal/userpath"
+	"github.com/scree-ml/scree/internal/host/userpath"
 	"github.com/scree-ml/scree/train/config"
 	"github.com/scree-ml/scree/train/run"
 )

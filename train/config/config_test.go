@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	_ "github.com/scree-ml/scree/train/tasks/causal"
 	_ "github.com/scree-ml/scree/train/tasks/classify"
 	_ "github.com/scree-ml/scree/train/tasks/embed"
@@ -52,7 +52,7 @@ func TestFormsThatMeanTheSame(t *testing.T) {
 		}
 	}
 	got, err := load(t, "", "model.type=gpt2", "tokenizer=bytes", "data={train: b.txt, seq_len: 8}", "data.train=a.txt",
-		"train.steps=1000", "train.batch_size=2", "output=out", "train.clip_norm=5", "train.clip_norm=null")
+		"train.steps=1000", "train.batch_size=2", "output=out", "optimizer.lr=3e-4", "train.clip_norm=5", "train.clip_norm=null")
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("overrides gave %+v, %v", got, err)
 	}

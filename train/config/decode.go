@@ -12,7 +12,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/internal/host/suggest"
 )
 
 // An entry is a dotted key and its value. The YAML library resolves aliases and merges, and

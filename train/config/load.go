@@ -14,8 +14,8 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/scree-ml/scree/configs"
-	"github.com/scree-ml/scree/internal/textfile"
-	"github.com/scree-ml/scree/internal/userpath"
+	"github.com/scree-ml/scree/internal/host/textfile"
+	"github.com/scree-ml/scree/internal/host/userpath"
 	"github.com/scree-ml/scree/train"
 )
 

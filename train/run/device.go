@@ -16,7 +16,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/backend/cuda"
 	"github.com/scree-ml/scree/dist"
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/progress"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/optim"
 	"github.com/scree-ml/scree/pretrained"

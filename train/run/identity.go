@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/scree-ml/scree/data/examples"
-	"github.com/scree-ml/scree/internal/hub"
+	"github.com/scree-ml/scree/internal/host/hub"
 	"github.com/scree-ml/scree/train"
 )
 

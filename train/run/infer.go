@@ -13,7 +13,7 @@ import (
 
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/table"
-	"github.com/scree-ml/scree/internal/suggest"
+	"github.com/scree-ml/scree/internal/host/suggest"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/pretrained"

@@ -3,6 +3,7 @@ package run
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sort"
 	"strings"
@@ -13,8 +14,8 @@ import (
 	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/data/examples"
+	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/eval"
-	"github.com/scree-ml/scree/internal/graph"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
@@ -133,7 +134,8 @@ func (j *job) memoryLimit() (limit, usable int, err error) {
 	} else {
 		limit, err = cpu.MemoryLimit()
 	}
-	return limit, limit - limit/25, err
+	const scratch = 3 << 20 // of a thread
+	return limit, limit - limit/20 - scratch*(runtime.GOMAXPROCS(0)+1), err
 }
 
 // canSplit is false if batch normalization would make micro-batches give another result.
@@ -179,7 +181,7 @@ func (j *job) fitMemory() error {
 	}
 	if least > usable {
 		return fmt.Errorf("%w: a step takes at least %s, and the limit is %s (SCREE_MEMORY_LIMIT, or else all memory); %s",
-			backend.ErrOutOfMemory, humanize.IBytes(uint64(least+limit-usable)), humanize.IBytes(uint64(limit)), j.waysToFit(x, least, usable))
+			backend.ErrOutOfMemory, humanize.IBytes(uint64(least+limit-usable)), humanize.IBytes(uint64(limit)), j.waysToFit(x, least, usable, limit-usable))
 	}
 	count := max(sort.Search(len(worst), func(i int) bool {
 		bytes, _ := j.footprint(worst[:i+1], true) // it has worked once
@@ -198,7 +200,7 @@ func (j *job) fitMemory() error {
 }
 
 // waysToFit adds settings until the step fits or there are no more, starting with the ones that change no result.
-func (j *job) waysToFit(x extremes, needed, usable int) string {
+func (j *job) waysToFit(x extremes, needed, usable, margin int) string {
 	var settings []string
 	if !j.Train.Recompute {
 		for _, recompute := range nn.Find[nn.Recompute](j.module) {
@@ -218,7 +220,7 @@ func (j *job) waysToFit(x extremes, needed, usable int) string {
 	_, joins := j.task.(train.Joiner)
 	switch {
 	case needed <= usable:
-		return fmt.Sprintf("with %s it would take %s", strings.Join(settings, " "), humanize.IBytes(uint64(needed)))
+		return fmt.Sprintf("with %s it would take %s", strings.Join(settings, " "), humanize.IBytes(uint64(needed+margin)))
 	case !j.canSplit():
 		return "lower train.batch_size, since batch normalization does not let a batch be split"
 	case joins && j.task.(train.Joiner).JoinBytes(j.examplesPerStep()) > needed-usable:

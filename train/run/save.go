@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 
 	"github.com/scree-ml/scree/backend/cpu"
-	"github.com/scree-ml/scree/internal/atomicfile"
-	"github.com/scree-ml/scree/internal/hub"
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/atomicfile"
+	"github.com/scree-ml/scree/internal/host/hub"
+	"github.com/scree-ml/scree/internal/host/textfile"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"

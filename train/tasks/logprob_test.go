@@ -7,7 +7,7 @@ import (
 
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/tokenizer"
-	"github.com/scree-ml/scree/internal/testutil"
+	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/pretrained"
 	"github.com/scree-ml/scree/tensor"

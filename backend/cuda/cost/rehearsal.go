@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/backend/cuda/internal/kernels"
-	"github.com/scree-ml/scree/internal/engine"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/engine"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // A rehearsal is a device that holds and runs nothing, and keeps the launches of the last plan that it was given.

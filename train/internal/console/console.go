@@ -18,7 +18,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/scree-ml/scree/internal/progress"
+	"github.com/scree-ml/scree/internal/host/progress"
 )
 
 // A Console sends results to standard output, and progress and logs to standard

@@ -3,7 +3,7 @@ package gemm
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // Converted returns a row-major operand that is in no memory: convert makes any run of a row,

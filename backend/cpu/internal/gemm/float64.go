@@ -3,7 +3,7 @@ package gemm
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // A Matrix64 is a strided matrix of float64s.

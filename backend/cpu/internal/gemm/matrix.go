@@ -7,7 +7,7 @@ package gemm
 import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 	"github.com/scree-ml/scree/backend/cpu/internal/simd"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // A Matrix is a strided view of float32s or of 16-bit floats.

@@ -16,7 +16,7 @@ import (
 	"github.com/edsrzf/mmap-go"
 
 	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 const (
@@ -157,18 +157,26 @@ func obtain(bytes int) (mmap.MMap, error) {
 		mapping := state.spare[i]
 		state.spare = slices.Delete(state.spare, i, i+1)
 		state.spareBytes -= bytes
-		state.live += bytes
+		state.live += used(mapping)
 		return mapping, nil
 	}
 	mapping, err := mmap.MapRegion(nil, bytes, mmap.COPY, mmap.ANON, 0)
-	state.live += len(mapping)
+	state.live += used(mapping)
 	return mapping, err
+}
+
+// used leaves out the room for aligning, which is never touched and so takes no memory.
+func used(mapping mmap.MMap) int {
+	if len(mapping) >= 2*hugePage {
+		return len(mapping) - hugePage
+	}
+	return len(mapping)
 }
 
 func release(mapping mmap.MMap) {
 	state.Lock()
 	defer state.Unlock()
-	state.live -= len(mapping)
+	state.live -= used(mapping)
 	state.spare = append(state.spare, mapping)
 	state.spareBytes += len(mapping)
 	unmapSpare(maxSpare)

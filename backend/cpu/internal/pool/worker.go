@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/scree-ml/scree/backend/cpu/internal/heap"
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // A Worker is one thread's scratch memory and, if it leads, its right to help.

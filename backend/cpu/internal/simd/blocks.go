@@ -3,8 +3,8 @@ package simd
 import (
 	"cmp"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
 // Blocks reads one format of frozen weights. Widening is exact, so every level shares

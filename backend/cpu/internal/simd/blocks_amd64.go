@@ -3,8 +3,8 @@ package simd
 import (
 	"github.com/klauspost/cpuid/v2"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
 // q4Tables has Q4's levels as bytes, and the low and high bytes of those as bfloat16s, in which they are exact.

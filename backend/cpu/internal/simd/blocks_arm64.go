@@ -1,8 +1,8 @@
 package simd
 
 import (
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
 var q4Levels = quant.Levels

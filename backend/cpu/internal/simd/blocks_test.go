@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
 func TestBlocksMatchTheirTwins(t *testing.T) {

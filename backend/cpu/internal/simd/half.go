@@ -1,6 +1,6 @@
 package simd
 
-import "github.com/scree-ml/scree/internal/dtype"
+import "github.com/scree-ml/scree/internal/compiler/dtype"
 
 // A Half converts between float32 and one of the half types. Both ways take their length from dst.
 // They are exact, or round to the nearest even, so every level shares them.

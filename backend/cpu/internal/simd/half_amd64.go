@@ -3,7 +3,7 @@ package simd
 import (
 	"github.com/klauspost/cpuid/v2"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 func init() {

@@ -3,7 +3,7 @@ package simd
 import (
 	"math"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 // Operands is the form in which micro-kernels take their operands.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/scree-ml/scree/internal/dtype"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 )
 
 const canary = 12345

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // A job is a launch of a generated kernel that can share it with others of the same

@@ -4,10 +4,10 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/graph"
-	"github.com/scree-ml/scree/internal/quant"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/graph"
+	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
 // dequantize widens a frozen matrix for one product, after which its memory is used again.

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/layout"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // A builder turns a plan's steps into launches.

@@ -3,9 +3,9 @@ package kernels
 import (
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/fused"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/fused"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 func (b *builder) gelu(_ fused.GELUTanh, x, y operand) {

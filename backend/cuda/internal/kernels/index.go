@@ -4,9 +4,9 @@ import (
 	"math/bits"
 
 	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/layout"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/layout"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 func indexKernel(name string, d dtype.DType, vector int) Kernel {

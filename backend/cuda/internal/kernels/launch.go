@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/scree-ml/scree/backend"
-	"github.com/scree-ml/scree/internal/plan"
+	"github.com/scree-ml/scree/internal/compiler/plan"
 )
 
 // A Program is the launches of a plan. They take every slot to start at a multiple of [Alignment].

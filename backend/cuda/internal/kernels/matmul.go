@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dtype"
-	"github.com/scree-ml/scree/internal/layout"
+	"github.com/scree-ml/scree/internal/compiler/dtype"
+	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
 // A Matrix is an operand as cuBLASLt takes it. That is column-major, so it sees

@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/scree-ml/scree/internal/fused"
+import "github.com/scree-ml/scree/internal/compiler/fused"
 
 func (b *builder) rotary(op fused.Rotary, in fused.RotaryIn[operand], y operand) {
 	half, direction := lastOf(in.Cos.Shape), 1.0

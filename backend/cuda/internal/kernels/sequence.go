@@ -1,6 +1,6 @@
 package kernels
 
-import "github.com/scree-ml/scree/internal/plan"
+import "github.com/scree-ml/scree/internal/compiler/plan"
 
 // Iota is a small kernel, with which a device can try its compiler.
 var Iota = newKernel("iota", "sequence.cu")

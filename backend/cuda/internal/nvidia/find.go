@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/scree-ml/scree/internal/dynlib"
+	"github.com/scree-ml/scree/internal/host/dynlib"
 )
 
 // ErrNoDriver means that the machine has no NVIDIA driver.

@@ -18,7 +18,7 @@ import (
 	"github.com/gabriel-vasile/mimetype"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/scree-ml/scree/internal/textfile"
+	"github.com/scree-ml/scree/internal/host/textfile"
 )
 
 // A Format is a way to read a file.
