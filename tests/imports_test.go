@@ -55,9 +55,9 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
-func TestTheTasksWouldCompileInAnotherModule(t *testing.T) {
-	if imports := goList(t, "-f", `{{join .Imports " "}}`, "./train/tasks/..."); strings.Contains(imports, "/internal/") {
-		t.Errorf("the tasks import %s", imports)
+func TestTheTasksAndExamplesWouldCompileInAnotherModule(t *testing.T) {
+	if imports := goList(t, "-f", `{{join .Imports " "}}`, "./train/tasks/...", "./examples/..."); strings.Contains(imports, "/internal/") {
+		t.Errorf("the tasks and examples import %s", imports)
 	}
 }
 

@@ -27,6 +27,7 @@ type Setup struct {
 	// Train and Val are data.train and data.val, with their columns renamed. The files of eval and predict are in Train.
 	Train, Val   *table.Files
 	SeqLen       int    // data.seq_len
+	Shuffle      bool   // data.shuffle
 	AsChat       bool   // data.as_chat
 	ChatTemplate string // data.chat_template
 	Overlong     string // data.overlong

@@ -23,12 +23,13 @@ type stepper[B any] struct {
 // A mark is the state, beside the variables, that a failed step must be rolled back to.
 type mark struct {
 	steps, position int
-	seed, draws     uint64
+	own, shared     [2]uint64 // the seeds and the draws of the generators
 }
 
 func (l *Loop[B]) mark() (m mark) {
 	m.steps = l.Optimizer.Steps()
-	m.seed, m.draws = l.RNG.State()
+	m.own[0], m.own[1] = l.RNG.State()
+	m.shared[0], m.shared[1] = tensor.SharedRNG().State()
 	if l.Checkpoints != nil && l.Checkpoints.Position != nil {
 		m.position = *l.Checkpoints.Position
 	}
@@ -37,7 +38,8 @@ func (l *Loop[B]) mark() (m mark) {
 
 func (s *stepper[B]) rollBack() {
 	s.Optimizer.Rewind(s.done.steps)
-	s.RNG.SetState(s.done.seed, s.done.draws)
+	s.RNG.SetState(s.done.own[0], s.done.own[1])
+	tensor.SharedRNG().SetState(s.done.shared[0], s.done.shared[1])
 	if s.Checkpoints != nil && s.Checkpoints.Position != nil {
 		*s.Checkpoints.Position = s.done.position
 	}

@@ -34,6 +34,10 @@ func provenDevice(ctx context.Context, device backend.Device, precision string, 
 	if model != nil {
 		headWidth = cmp.Or(model.Info().HeadWidth, headWidth)
 	}
+	return prove(ctx, device, precision, headWidth)
+}
+
+func prove(ctx context.Context, device backend.Device, precision string, headWidth int) (backend.Device, error) {
 	tolerance := map[bool]float64{true: 1e-3, false: 5e-2}[precision == "f32"]
 	got, err := smallStep(device, headWidth)
 	want, cpuErr := smallStep(cpu.Default(), headWidth)

@@ -78,6 +78,10 @@ func (j *job) peakMemory() (int, error) {
 	if joiner, ok := j.task.(train.Joiner); ok && j.validation != nil {
 		bytes += joiner.JoinBytes(j.validation.Len()) / 2 // it has no gradients
 	}
+	if _, ok := j.task.(train.Judge); ok && j.validation != nil {
+		const summary, plot = 150, 12 << 20
+		bytes += summary*j.validation.Len() + plot
+	}
 	runtime.GC()
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)

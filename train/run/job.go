@@ -61,7 +61,7 @@ func prepare(ctx context.Context, p process, c *config.Config, resume bool) (*jo
 func (j *job) load(ctx context.Context) (err error) {
 	j.setup = train.Setup{
 		From: j.Model.From, Type: j.Model.Type, Config: j.Model.Config, Frozen: frozenFormat(j.Model.Frozen), Tokenizer: j.Tokenizer,
-		SeqLen: j.Data.SeqLen, AsChat: j.Data.AsChat, ChatTemplate: j.Data.ChatTemplate, Overlong: j.Data.Overlong,
+		SeqLen: j.Data.SeqLen, Shuffle: j.Data.Shuffle, AsChat: j.Data.AsChat, ChatTemplate: j.Data.ChatTemplate, Overlong: j.Data.Overlong,
 		Seed: uint64(j.Train.Seed), BatchSize: j.Train.BatchSize, StepExamples: j.examplesPerStep(), Processes: j.group,
 		Began: time.Now(), Defaults: train.CurrentDefaults, Logf: j.Logf,
 	}

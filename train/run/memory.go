@@ -124,6 +124,14 @@ func (j *job) footprint(some []examples.Example, accumulates bool) (bytes int, e
 		bytes += joiner.JoinBytes(j.examplesPerStep())
 	}
 	grads = slices.DeleteFunc(grads, func(grad *tensor.Tensor) bool { return grad == nil })
+	// As in the real plan, the gradients are in working memory, and are all held until their norm has been checked.
+	norm := tensor.Scalar(1.0).To(j.device)
+	for _, grad := range grads {
+		norm = norm.Add(grad.FullPrecision().Square().Sum())
+	}
+	for i, grad := range grads {
+		grads[i] = grad.FullPrecision().Mul(norm).Sum()
+	}
 	return bytes + int(eval.Footprint(nil, graph.Recast[graph.Node](grads))), nil
 }
 

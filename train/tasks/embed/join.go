@@ -66,8 +66,8 @@ func (t *task) Join(batches [][]examples.Example, split func([]examples.Example)
 
 // JoinBytes counts the copies of the vectors and of their gradients, and a chunk of cosines with its own.
 func (t *task) JoinBytes(rows int) int {
-	const copies, textsInARow = 10, 2
-	return 4 * (copies*rows*textsInARow*t.Model.Dimensions() + 4*min(rows*rows, maxCosines))
+	const copies, textsInARow = 12, 2
+	return 4 * (copies*rows*textsInARow*t.Model.Dimensions() + 3*min(rows*rows, maxCosines))
 }
 
 func (t *task) matrix(vectors []float32) *tensor.Tensor {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,11 +81,14 @@ func (t task) Examples(ctx context.Context, files *table.Files) (*examples.Set, 
 	return set, err
 }
 
-// withMismatch adds a part: the example's prompt, with the answer of the row before it in its batch of the file.
+// withMismatch adds a part: the example's prompt with another row's answer. That row is drawn
+// by the seed or, if the rows are not shuffled, is the one before it in its batch.
 func (t task) withMismatch(e examples.Example) (examples.Example, error) {
 	set, size := t.SetOf(e.Index), t.Setup.BatchSize
 	place := e.Index - set.First
-	if place%size == 0 {
+	if t.Setup.Shuffle {
+		place = (place+1+rand.New(rand.NewPCG(t.Setup.Seed, uint64(place))).IntN(max(set.Len()-1, 1)))%set.Len() + 1
+	} else if place%size == 0 {
 		place = min(place+size, set.Len())
 	}
 	other, err := set.At(place - 1)
