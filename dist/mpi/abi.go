@@ -15,6 +15,7 @@ type handle = uintptr
 type functions struct {
 	Init     func(argc, argv unsafe.Pointer, required int32, provided *int32) int32 `c:"MPI_Init_thread"`
 	Finalize func() int32                                                           `c:"MPI_Finalize"`
+	Abort    func(comm handle, status int32) int32                                  `c:"MPI_Abort"`
 	Rank     func(comm handle, rank *int32) int32                                   `c:"MPI_Comm_rank"`
 	Size     func(comm handle, size *int32) int32                                   `c:"MPI_Comm_size"`
 

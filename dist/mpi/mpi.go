@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/scree-ml/scree/dist"
 	"github.com/scree-ml/scree/internal/compiler/peers"
@@ -22,7 +23,7 @@ var started atomic.Bool // MPI cannot start twice
 // Under a launcher it can be called once, and it is an error if no library works.
 //
 // If f succeeds, Run returns when it has in all the processes. After an error the
-// program must exit with a status other than 0, and the launcher then ends the rest.
+// program should report it, call [Abort], and exit with a status other than 0.
 //
 // Unless GOMAXPROCS is set, processes that have the same cores divide them.
 func Run(f func(processes *dist.Group) error) error {
@@ -42,12 +43,25 @@ func Run(f func(processes *dist.Group) error) error {
 		return err
 	}
 	if err := f((*dist.Group)(group)); err != nil {
+		failed.Store(l)
 		return err
 	}
 	if err := group.Sum([]float64{0}); err != nil { // MPI_Finalize need not wait
 		return err
 	}
 	return l.close()
+}
+
+var failed atomic.Pointer[link]
+
+// Abort ends every process of the job, if Run has failed in this one. A launcher
+// such as srun would otherwise leave the rest waiting. Without a launcher it does nothing.
+func Abort(status int) {
+	if l := failed.Load(); l != nil {
+		time.Sleep(200 * time.Millisecond) // for the launcher to pass on what has been printed
+		l.work <- func() { l.call.Abort(l.world, int32(status)) }
+		time.Sleep(2 * time.Second) // the thread may be stuck in an exchange
+	}
 }
 
 // settle finds this process's neighbours on its machine.

@@ -69,7 +69,9 @@ func Main() {
 	signal.Ignore(syscall.SIGPIPE) // so that the write fails, and a checkpoint can follow
 	ctx, stop := signal.NotifyContext(context.Background(), stopping...)
 	context.AfterFunc(ctx, stop)
-	os.Exit(Run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	status := Run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	mpi.Abort(status)
+	os.Exit(status)
 }
 
 // Run runs a command line, without the program's name, and returns the exit status:

@@ -230,6 +230,9 @@ func (r *run) describe() {
 	if r.group != nil {
 		where += fmt.Sprintf(", in %d processes of %s", r.group.Size(), english.Plural(runtime.GOMAXPROCS(0), "thread", ""))
 	}
+	if r.group != nil && runtime.NumCPU() == 1 {
+		r.Logf("each process may use only one core; if the machine has more, give mpirun --bind-to none, or srun --cpus-per-task")
+	}
 	examples := humanize.Comma(int64(r.training.Len())) + " examples"
 	if r.Data.SeqLen > 0 {
 		examples += fmt.Sprintf(" of up to %d tokens", r.Data.SeqLen)
