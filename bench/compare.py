@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from sides import NO_DROPOUT, Bench, Result, Run
 
@@ -30,6 +31,7 @@ FAMILIES = {"llama": {}, "smollm3": {}, "qwen2": {}, "qwen3": {}, "mistral": WIN
 TOKENIZERS = {"bpe": "openai-community/gpt2", "wordpiece": "google-bert/bert-base-uncased", "unigram": "FacebookAI/xlm-roberta-base"}
 LORA = {"rank": 16, "alpha": 32, "targets": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]}
 GPT2_BYTES = 4 * (12 * 12 * 768 * 768 + 50257 * 768)  # that one token multiplies
+HAS_BFLOAT16 = Path("/proc/cpuinfo").exists() and "_bf16" in Path("/proc/cpuinfo").read_text()
 EAGER: dict[str, list[str]] = {"eager": []}
 ONE_THREAD = {"GOMAXPROCS": "1", "OMP_NUM_THREADS": "1"}
 ONLY_AVX2 = {"SCREE_CPU": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "OPENBLAS_CORETYPE": "Haswell"}
@@ -51,6 +53,7 @@ class Row:
     against: str
     peers: dict[str, Side]
     frugal: Side | None = None  # a slower peer that may need less memory, which is run once
+    float32: Side | None = None  # ours in that precision, if ours is in the default
 
 
 def new_gpt2(layers: int, width: int, positions: int, vocabulary: int = 256, heads: int = 4) -> dict[str, object]:
@@ -78,12 +81,22 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
     def references(run: Run, ways: dict[str, list[str]]) -> dict[str, Side]:
         return {f"{build}/{way}": partial(bench.reference, run, flags, python=python) for build, python in builds.items() for way, flags in ways.items()}
 
+    def by_default(run: Run, against: str, ways: dict[str, list[str]], frugal: Side | None = None) -> Row:
+        """Ours in its default precision and in float32, against the peer in each precision that the CPU has instructions for."""
+        peers = references(run, ways)
+        if HAS_BFLOAT16:
+            peers |= {f"{name}/bf16": peer for name, peer in references(replace(run, precision="bf16"), ways).items()}
+        return Row(partial(bench.train, replace(run, precision="auto")), against, peers, frugal, partial(bench.train, run))
+
     def training(run: Run) -> Row:
-        return Row(partial(bench.train, run), "PyTorch", references(run, modes), partial(bench.reference, replace(run, steps=2), [], tuned=False))
+        return by_default(run, "PyTorch", modes, partial(bench.reference, replace(run, steps=2), [], tuned=False))
+
+    def in_int16(row: Row, args: list[str]) -> Row:
+        return replace(row, ours=partial(bench.work, ["-precision", "int16", *args]), float32=row.ours)
 
     def uneven(against: str, layout: str) -> Row:
         run, flags = Run(SMOLLM2 | {"lora": LORA}, 8, 512, 6, pairs=True), ["-pairs", layout]
-        return Row(partial(bench.train, run), against, references(run, {layout: flags}), partial(bench.reference, run, flags, tuned=False))
+        return by_default(run, against, {layout: flags}, partial(bench.reference, run, flags, tuned=False))
 
     def on_gpu(run: Run, against: str, ways: dict[str, list[str]]) -> Row:
         run = replace(run, device="cuda", precision="bf16")
@@ -101,13 +114,14 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
     def tokenizing(name: str) -> Row:
         return Row(partial(bench.tokenize, name, True), "tokenizers", {"tokenizers": partial(bench.tokenize, name, False)})
 
-    def chats(task: str, count: int, against: str, *ways: list[str]) -> Row:
-        ours = partial(bench.chats, SMOLLM2 | {"lora": LORA, "save_merged": False}, task, count)
-        return Row(ours, against, {" ".join(["trl", *flags]): partial(ours, flags) for flags in ways})
+    def chats(task: str, count: int, against: str, *ways: list[str], shared: bool = False) -> Row:
+        side = partial(bench.chats, SMOLLM2 | {"lora": LORA, "save_merged": False}, task, count, shared)
+        return Row(partial(side, "auto"), against, {" ".join(["trl", *flags]): partial(side, "f32", flags) for flags in ways}, None, partial(side, "f32"))
 
-    def from_blocks(kind: str) -> Row:
+    def from_blocks(kind: str, job: str = "generate") -> Row:
         name = str(SMOLLM2["from"])
-        return Row(partial(bench.work, ["generate", name, kind]), "llama.cpp", {"llama.cpp": partial(bench.llama_cpp, name, kind)})
+        row = Row(partial(bench.work, [job, name, kind]), "llama.cpp", {"llama.cpp": partial(bench.llama_cpp, name, kind, job == "prompt")})
+        return in_int16(row, [job, name, kind])
 
     def frozen(kind: str) -> Row:
         held = {form: partial(bench.train, Run(SMOLLM2 | {"lora": LORA, "frozen": form, "save_merged": False}, 1, 512, 5)) for form in (kind, "f32")}
@@ -115,15 +129,12 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
 
     def classifier(name: str, kind: str, batch: int, steps: int, ways: dict[str, list[str]]) -> Row:
         run = Run({"from": name}, batch, 512, steps, rows=kind)
-        return Row(
-            partial(bench.train, run),
-            "transformers",
-            references(run, {f"{mode}{way}": flags + more for mode, flags in modes.items() for way, more in ways.items()}),
-        )
+        return by_default(run, "transformers", {f"{mode}{way}": flags + more for mode, flags in modes.items() for way, more in ways.items()})
 
     def embedding(name: str) -> Row:
         sizes = {f"{mode}/{size}": [*flags, "-batch", size] for mode, flags in modes.items() for size in ("32", "128")}
-        return replace(work(["embed", name, bench.sentence_file(2000)], None, sizes), against="sentence-transformers")
+        args = ["embed", name, bench.sentence_file(2000)]
+        return in_int16(replace(work(args, None, sizes), against="sentence-transformers"), args)
 
     def peak(products: list[str]) -> Row:
         flops = sum(2 * math.prod(map(int, product[3:].split("x"))) for product in products)
@@ -144,6 +155,7 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         "uneven-scored": uneven("the same, scored logits only", "alone-scored"),
         "sft-default": chats("causal-lm", 200, "TRL as it comes", []),
         "sft-best": chats("causal-lm", 200, "TRL at its best", ["-best"]),
+        "sft-shared": chats("causal-lm", 64, "TRL at its best", ["-best"], shared=True),
         "sft-ways": chats("causal-lm", 40, "TRL, three ways", ["-best"], ["-best", "-padding-free"], ["-best", "-compile"]),
         "dpo-best": chats("preference", 40, "TRL at its best", ["-best"]),
         "distilbert": classifier("distilbert/distilbert-base-uncased", "sentences", 32, 7, {"": []}),
@@ -153,6 +165,8 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         "step-q4": frozen("q4"),
         "generate-q8": from_blocks("q8"),
         "generate-q4": from_blocks("q4"),
+        "prompt-q8": from_blocks("q8", "prompt"),
+        "prompt-q4": from_blocks("q4", "prompt"),
         "small-12x64": training(Run(new_gpt2(4, 128, 64), 12, 64, 100)),
         "mlp": work(["mlp"]),
         "conv": work(["conv"]),
@@ -170,7 +184,7 @@ def rows(bench: Bench, modes: dict[str, list[str]], builds: dict[str, str]) -> d
         "matmul-avx2": matmul(PRODUCTS["NN"] + PRODUCTS["NT"] + PRODUCTS["TN"], ONLY_AVX2),
         "matmul-float64": replace(work(["-float64", "matmul", *PRODUCTS["NN"], *PRODUCTS["NT"], *PRODUCTS["TN"]], None, EAGER), against="its BLAS"),
         "bf16": Row(partial(bench.train, replace(step, precision="bf16")), "float32", {"f32": partial(bench.train, step)}),
-        "bf16-autocast": training(replace(step, precision="bf16")),
+        "bf16-autocast": Row(partial(bench.train, replace(step, precision="bf16")), "PyTorch", references(replace(step, precision="bf16"), modes)),
         "batch-x10": scaling(bench, batch=20),
         "length-x10": scaling(bench, length=2560),
         "depth-x10": scaling(bench, layers=20),
@@ -187,16 +201,17 @@ def spread(values: list[float]) -> str:
 
 
 def measure(name: str, row: Row, rounds: int) -> str:
-    ours, theirs, sizes = [], [], [row.frugal().peak_mib] if row.frugal else []
+    ours, plain, theirs, sizes = [], [], [], [row.frugal().peak_mib] if row.frugal else []
     for _ in range(rounds):
         ours.append(row.ours())
+        plain.append(row.float32() if row.float32 else ours[-1])
         results = {mode: peer() for mode, peer in row.peers.items()}
         theirs.append(min(result.ms for result in results.values()))
         sizes += [result.peak_mib for result in results.values()]
-        print(name, *(f"{side} {r.ms:.2f} ms {r.peak_mib:.0f} MiB" for side, r in ({"scree": ours[-1]} | results).items()), sep="  ", file=sys.stderr)
-    ratios = [other / own.ms for own, other in zip(ours, theirs, strict=True)]
+        print(name, *(f"{side} {r.ms:.2f} ms {r.peak_mib:.0f} MiB" for side, r in ({"scree": ours[-1], "float32": plain[-1]} | results).items()), sep="  ", file=sys.stderr)
+    ratios = [spread([other / own.ms for own, other in zip(side, theirs, strict=True)]) for side in (ours, plain)]
     memory = f"{max(r.peak_mib for r in ours):.0f} / {min(sizes):.0f}" if min(sizes) else ""
-    return f"| {name} | {spread([r.ms for r in ours])} | {row.against} | {spread(theirs)} | {spread(ratios)} | {memory} |"
+    return f"| {name} | {spread([r.ms for r in ours])} | {row.against} | {spread(theirs)} | {ratios[0]} | {ratios[1]} | {memory} |"
 
 
 def main() -> None:
@@ -212,7 +227,7 @@ def main() -> None:
         known = rows(bench, EAGER if args.eager else EAGER | {"compiled": ["-compile"]}, builds)
         if unknown := set(args.rows) - set(known):
             parser.error(f"unknown rows {sorted(unknown)}; there are {', '.join(known)}")
-        print("| Work | scree, ms | Against | Its ms | Speed-up | MiB, ours / its |\n|---|---|---|---|---|---|")
+        print("| Work | scree, ms | Against | Its ms | Speed-up | In float32 | MiB, ours / its |\n|---|---|---|---|---|---|---|")
         for name in args.rows or [name for name in known if not name.startswith(("cuda", "processes"))]:
             print(measure(name, known[name], args.rounds), flush=True)
 

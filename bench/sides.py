@@ -19,6 +19,7 @@ from typing import Self
 ROOT = Path(__file__).resolve().parent.parent
 NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
 WARM_UP = 1
+WORDS = "the of and to in is that it for on with as was by at from this be or are not have one all".split()  # of one token each
 # With these, glibc keeps freed memory, in huge pages, which spares PyTorch the page faults of every step.
 FAST_TORCH = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40), "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
@@ -98,13 +99,15 @@ class Bench:
             peak_mib = watch_host(subprocess.Popen([command, "tokenize", "-tokenizer", name, text], env=environment_with(cache), stdout=quiet, stderr=quiet))
             return Result((time.time() - started) * 1e3, peak_mib or sys.exit(f"tokenizing with {name} failed"))
 
-    def chats(self, model: Mapping[str, object], task: str, count: int, trl_flags: list[str] | None = None) -> Result:
-        """Times one epoch of uneven chats from launch to saved adapter: ours or, with its flags, TRL's."""
+    def chats(self, model: Mapping[str, object], task: str, count: int, shared: bool, precision: str, trl_flags: list[str] | None = None) -> Result:
+        """Times one epoch of uneven chats, or of chats with a shared system prompt, from launch to saved adapter: ours or, with its flags, TRL's."""
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             rows = uneven_pairs(folder / "chats.jsonl", count)
             rows.write_text("".join(json.dumps(as_chat(json.loads(line), task)) + "\n" for line in rows.read_text().splitlines()))
-            config = {"task": task, "model": model, "data": {"train": str(rows), "seq_len": 1024}, "train": {"epochs": 1, "batch_size": 8}}
+            if shared:
+                rows.write_text("".join(json.dumps(chat) + "\n" for chat in with_system_prompt(count)))
+            config = {"task": task, "model": model, "data": {"train": str(rows), "seq_len": 1024}, "train": {"epochs": 1, "batch_size": 8, "precision": precision}}
             (folder / "run.yaml").write_text(json.dumps(config | {"output": str(folder / "run")}))
             command = [self.program("cmd/train")] if trl_flags is None else [sys.executable, str(ROOT / "bench" / "trl_run.py"), *trl_flags]
             with (folder / "log").open("w") as log:
@@ -112,11 +115,11 @@ class Bench:
                 peak_mib = watch_host(subprocess.Popen([*command, "-config", folder / "run.yaml"], env=environment, stdout=log, stderr=log))
             return Result((time.time() - started) * 1e3, peak_mib or sys.exit((folder / "log").read_text()))
 
-    def llama_cpp(self, name: str, kind: str) -> Result:
-        """Times 64 tokens of our export in the llama-bench on PATH, which should be built for this CPU."""
+    def llama_cpp(self, name: str, kind: str, prompt: bool) -> Result:
+        """Times 64 new tokens, or a prompt of 512, of our export in the llama-bench on PATH, which should be built for this CPU."""
         file = Path(self.folder.name) / "model.gguf"
         subprocess.run([self.program("cmd/train"), "export", "-model", name, "-type", kind, "-out", file], check=True, capture_output=True)
-        command = ["llama-bench", "-m", str(file), "-p", "0", "-n", "64", "-t", str(os.cpu_count()), "-o", "json"]
+        command = ["llama-bench", "-m", str(file), *(["-p", "512", "-n", "0"] if prompt else ["-p", "0", "-n", "64"]), "-t", str(os.cpu_count()), "-o", "json"]
         return Result(statistics.median(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)[0]["samples_ns"]) / 1e6)
 
     def limit(self, name: str, amount: int) -> Result:
@@ -139,8 +142,7 @@ def printed(command: list[str], extra: Mapping[str, str]) -> float:
 
 def uneven_pairs(path: Path, count: int, in_bytes: bool = False) -> Path:
     """Writes pairs of 45 to 440 tokens, 155 on average, of which a fifth are scored. Each word, or each byte, is one token."""
-    rng, words = random.Random(0), "the of and to in is that it for on with as was by at from this be or are not have one all".split()
-    words = [word[0] if in_bytes else " " + word for word in words]
+    rng, words = random.Random(0), [word[0] if in_bytes else " " + word for word in WORDS]
     lengths = [round(math.exp(statistics.NormalDist(4.9, 0.54).inv_cdf((i + 0.5) / count))) for i in range(count)]
     rng.shuffle(lengths)
     with path.open("w") as file:
@@ -179,6 +181,17 @@ def as_chat(pair: Mapping[str, str], task: str) -> dict[str, object]:
     if task == "preference":
         return {"prompt": prompt, "chosen": turn("assistant", answer), "rejected": turn("assistant", answer[::-1])}
     return {"prompt": prompt, "completion": turn("assistant", answer)}
+
+
+def with_system_prompt(count: int) -> list[dict[str, object]]:
+    """Returns chats that share about 400 tokens, and have about 80 of their own."""
+    rng = random.Random(0)
+
+    def turn(role: str, words: int) -> dict[str, str]:
+        return {"role": role, "content": " ".join(rng.choices(WORDS, k=words))}
+
+    system = turn("system", 392)
+    return [{"prompt": [system, turn("user", 56)], "completion": [turn("assistant", 16)]} for _ in range(count)]
 
 
 def watch_host(process: subprocess.Popen[bytes]) -> float | None:

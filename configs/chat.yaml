@@ -10,7 +10,6 @@ data:
 train:
   epochs: 3
   batch_size: 8
-  precision: auto
 optimizer: {lr: 1e-3}
 schedule: {name: cosine, warmup_fraction: 0.05}
 sample:

@@ -10,7 +10,6 @@ data:
 train:
   epochs: 6
   batch_size: 16
-  precision: auto
 optimizer: {lr: 2e-3, body_lr: 1e-4}
 schedule: {name: linear, warmup_fraction: 0.1}
 output: runs/classify

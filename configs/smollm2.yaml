@@ -12,7 +12,6 @@ data:
 train:
   steps: 60
   batch_size: 4
-  precision: auto
   eval_batches: 4
 optimizer: {lr: 2e-4}
 schedule: {name: cosine, warmup_steps: 6, min_lr: 2e-5}

@@ -27,10 +27,10 @@ type Inputs struct {
 	Segments *tensor.Tensor
 	// Types, if not nil, has the shape of IDs. It is 1 in the second text of a pair.
 	Types *tensor.Tensor
-	// Mask, if not nil, is a Bool [batch, positions, positions] that is false where a position may
-	// not see another. A model gets one only within its [Info.MaskLimit].
-	Mask *tensor.Tensor
-	// Cache, if not nil, holds the positions before these. It does not go with Segments or Mask.
+	// SharesPrefixes says that a segment whose first position is p also has the first p tokens of the
+	// sequence before it, which are not repeated. A model gets that only within its [Info.ShareLimit].
+	SharesPrefixes bool
+	// Cache, if not nil, holds the positions before these. It does not go with Segments.
 	// A model that keeps nothing in it is given the whole text for each token.
 	Cache *nn.Cache
 	// Pixels are images, [batch, channels, height, width].
@@ -104,8 +104,8 @@ type Info struct {
 
 	// Width is that of the hidden states, and HeadWidth that of attention's heads, or 0.
 	Width, HeadWidth int
-	// MaskLimit is the longest sequence that accepts a custom mask; at most the sliding window.
-	MaskLimit int
+	// ShareLimit is the longest sequence that may share a prefix with another, or 0 if the model cannot honour that.
+	ShareLimit int
 	// Recache, if not 0, is a length past which positions are encoded otherwise, so that
 	// what was cached of a shorter text must be computed again.
 	Recache int

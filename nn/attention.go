@@ -86,6 +86,8 @@ type AttentionInputs struct {
 	Positions *tensor.Tensor
 	// Segments, [batch, positions], packs several sequences into a row; see [tensor.AttentionConfig].
 	Segments *tensor.Tensor
+	// SharesPrefixes says that Positions are the Depths of [tensor.AttentionConfig].
+	SharesPrefixes bool
 	// Mask, a Bool [batch, positions, keys], is false where a position may not see a key.
 	Mask *tensor.Tensor
 }
@@ -152,6 +154,9 @@ func (a *MultiHeadAttention) Attend(x *tensor.Tensor, in AttentionInputs) *tenso
 	}
 	options := tensor.AttentionConfig{
 		Dropout: a.Dropout.Rate(), RNG: a.Dropout.RNG(), Mask: in.mask(), Segments: in.Segments, Scale: c.Scale, Window: c.Window, SoftCap: c.SoftCap,
+	}
+	if in.SharesPrefixes {
+		options.Depths = in.Positions
 	}
 	if c.Causal {
 		return a.Out.Forward(MergeHeads(in.Cache.Attend(a, q, k, v, options)))

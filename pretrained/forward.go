@@ -6,17 +6,27 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/image"
 	"github.com/scree-ml/scree/internal/host/parallel"
 	"github.com/scree-ml/scree/models"
+	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/tensor"
 )
 
 // InputsOf returns what a model takes of a batch.
 func InputsOf(b examples.Batch) models.Inputs {
-	return models.Inputs{IDs: b.IDs, Positions: b.Positions, Segments: b.Segments, Types: b.Types}
+	return models.Inputs{IDs: b.IDs, Positions: b.Positions, Segments: b.Segments, Types: b.Types, SharesPrefixes: b.SharesPrefixes}
+}
+
+// Pack lays out parts for a language model. On a CPU, those that begin alike compute that beginning once.
+func (m *Model) Pack(parts []examples.Part) examples.Batch {
+	if m.Info().ShareLimit == 0 || !strings.HasPrefix(nn.Params(m.Head())[0].Value().Device().String(), "cpu") { // no other device has the kernel
+		return examples.Pack(parts)
+	}
+	return examples.PackShared(parts, m.Info().ShareLimit)
 }
 
 // A Pass builds the graph of a model that classifies, tags or embeds. It gives a row of logits, or an

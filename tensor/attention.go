@@ -30,6 +30,10 @@ type AttentionConfig struct {
 	// [..., positions], the batch axes without the heads. Each run of equal numbers
 	// is a sequence that sees only itself. It is for self-attention with no Offset.
 	Segments *Tensor
+	// Depths, if not nil, takes the place of Segments for causal sequences that share their beginnings. It holds each
+	// position's place in its sequence. A sequence that starts at place p has the first p positions of the one before it.
+	// So the row is a tree in depth-first order, and each position sees its own path. Only the CPU has a kernel for it.
+	Depths *Tensor
 	// SoftCap, if not 0, turns each scaled score s into SoftCap·tanh(s/SoftCap).
 	SoftCap float64
 	// Scale multiplies the scores; 0 means 1/√width.
@@ -75,9 +79,15 @@ func Attention(q, k, v *Tensor, config AttentionConfig) *Tensor {
 	default:
 		in.Bias = mask.Cast(dtype.Accumulator(d)).expand("attention", scores).fourAxes()
 	}
-	if config.Segments != nil && q.Size() > 0 {
-		positions := slices.Concat(q.shape()[:max(rank-3, 0)], []int{q.Dim(-2)})
-		in.Segments = numberRuns(config.Segments.asIndex(u).expand("attention", positions).Reshape(-1, q.Dim(-2)))
+	perPosition := func(t *Tensor) *Tensor {
+		return t.asIndex(u).expand("attention", slices.Concat(q.shape()[:max(rank-3, 0)], []int{q.Dim(-2)})).Reshape(-1, q.Dim(-2))
+	}
+	switch {
+	case q.Size() == 0:
+	case config.Depths != nil:
+		in.Depths = perPosition(config.Depths)
+	case config.Segments != nil:
+		in.Segments = numberRuns(perPosition(config.Segments))
 	}
 	return call(attention, op, in).Y.reshape(result)
 }
@@ -109,7 +119,9 @@ func (c AttentionConfig) check(u opCheck, q, k, v *Tensor) {
 		u.fail("the mask must be bool or a float type, not %v", c.Mask.DType())
 	case c.Window < 0 || !(c.SoftCap >= 0) || math.IsInf(c.SoftCap, 1):
 		u.fail("window %d and soft cap %v must be finite and not negative", c.Window, c.SoftCap)
-	case c.Segments != nil && (q.Dim(-2) != k.Dim(-2) || c.Offset != 0 || c.DynamicOffset != nil):
+	case c.Depths != nil && (!c.Causal || c.Mask != nil):
+		u.fail("depths are for causal attention with no mask")
+	case cmp.Or(c.Segments, c.Depths) != nil && (q.Dim(-2) != k.Dim(-2) || c.Offset != 0 || c.DynamicOffset != nil):
 		u.fail("segments need as many queries as keys, and no offset")
 	}
 }

@@ -76,6 +76,11 @@ func (a plainAttention) masked(scores *Tensor) *Tensor {
 	if a.Causal {
 		keepOnly(ahead.LessEqual(0))
 	}
+	if a.Depths != nil { // a key is off the path once a later position is no deeper than it
+		deeper := a.Depths.Unsqueeze(1).Sub(a.Depths.Unsqueeze(2)).Unsqueeze(1)
+		keepOnly(ahead.Less(0).And(deeper.GreaterEqual(0)).Cast(Int64).CumSum(2).Equal(0))
+		ahead = deeper
+	}
 	if a.Window > 0 {
 		keepOnly(ahead.Abs().Less(a.Window))
 	}

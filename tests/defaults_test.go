@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/internal/testing/testutil"
 	"github.com/scree-ml/scree/pretrained"
 )
@@ -59,7 +60,8 @@ func TestValidationRowsAreDrawnByTheSeed(t *testing.T) {
 	for _, seed := range []string{"1", "2", "3", "1"} {
 		got, err := dryRun(t, strings.Join(rows, "\n"), "data.val_fraction=0.5", "train.seed="+seed)
 		testutil.Must(t, err)
-		firsts[got[:strings.Index(got, "memory")]] = true
+		shown, _, _ := strings.Cut(got, "memory")
+		firsts[shown] = true
 	}
 	if len(firsts) != 3 {
 		t.Errorf("three seeds gave %q", slices.Collect(maps.Keys(firsts)))
@@ -158,4 +160,22 @@ func TestALongLineDoesNotEndAChat(t *testing.T) {
 	if got, err := talk.Output(); err != nil || string(got) != loadChatGolden(t).Answers[4]+"\n" {
 		t.Errorf("it said %q, %v", got, err)
 	}
+}
+
+func TestARunKeepsThePrecisionThatItBeganWith(t *testing.T) {
+	wide := []string{"model={type: gpt2, config: {n_layer: 1, n_embd: 64, n_head: 2}}", "schedule=null"}
+	losses := make(map[string][]float64)
+	for _, precision := range []string{"f32", "int16"} {
+		overrides := append(slices.Clip(wide), "train.precision="+precision)
+		whole, output := train(t, append(overrides, "train.steps=4")...), train(t, append(overrides, "train.steps=2")...)
+		command(t, append(trainArgs(parityConfig, output, append(overrides, "train.steps=4", "train.precision=null")...), "-resume")...)
+		checkSeries(t, precision, metrics(t, output)["loss"], metrics(t, whole)["loss"], 0)
+		losses[precision] = metrics(t, whole)["loss"]
+	}
+	if slices.Equal(losses["f32"], losses["int16"]) {
+		t.Error("int16 rounded nothing")
+	}
+	checkSeries(t, "int16", losses["int16"], losses["f32"], 1e-4)
+	byDefault := metrics(t, train(t, append(wide, "train.steps=4", "train.precision=null")...))["loss"]
+	checkSeries(t, "auto", byDefault, losses[map[bool]string{true: "int16", false: "f32"}[cpu.HasInt16()]], 0)
 }

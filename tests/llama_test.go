@@ -77,7 +77,7 @@ func TestALoRARunWritesAnAdapterAndItsMerge(t *testing.T) {
 func TestEveryOptimizerAndPrecisionLearns(t *testing.T) {
 	for _, override := range []string{
 		"optimizer={name: SGD, lr: 0.3, momentum: 0.9, nesterov: true}", "optimizer={name: adam, lr: 0.003}", "optimizer.name=rmsprop",
-		"optimizer={name: adafactor, lr: 0.03}", "optimizer.name=lion", "optimizer={name: muon, lr: 0.003}", "train.precision=bf16",
+		"optimizer={name: adafactor, lr: 0.03}", "optimizer.name=lion", "optimizer={name: muon, lr: 0.003}", "train.precision=bf16", "train.precision=int16",
 	} {
 		if loss := metrics(t, train(t, override))["loss"]; loss[19] > loss[0]-0.5 {
 			t.Errorf("with %s the loss went %v", override, loss)

@@ -105,7 +105,7 @@ func TestEveryFormatResumes(t *testing.T) {
 		output := t.TempDir()
 		testutil.Must(t, os.CopyFS(output, os.DirFS(fixture+"stopped")))
 		var log bytes.Buffer
-		if status := cli.Run(t.Context(), append(trainArgs(fixture+"run.yaml", output), "-resume"), &log, &log); status != 0 || !strings.Contains(log.String(), "resuming after step 2") {
+		if status := cli.Run(t.Context(), append(trainArgs(fixture+"run.yaml", output, "train.precision=null"), "-resume"), &log, &log); status != 0 || !strings.Contains(log.String(), "resuming after step 2") {
 			t.Fatalf("%s gives status %d and %q", fixture, status, &log)
 		}
 		checkSeries(t, fixture, metrics(t, output)["loss"], metrics(t, fixture+"unbroken")["loss"], 1e-5)

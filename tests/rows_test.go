@@ -75,7 +75,7 @@ func TestARowThatWouldBeMisreadIsRefusedWithTheRemedy(t *testing.T) {
 	for row, want := range map[string][]string{
 		call:                                  {"tool calls", "set data.chat_template to chatml"},
 		`{"text": "A B", ` + chat + `}`:       {"both text and messages", "data.columns={messages: messages}"},
-		`{"sytem": "S", ` + chat + `}`:        {`"sytem" is nearly the field system`},
+		`{"systemm": "S", ` + chat + `}`:      {`"systemm" is nearly the field system`},
 		`{"label": false, ` + chat + `}`:      {"set task to kto"},
 		`{"images": ["a.png"], ` + chat + `}`: {"only text is supported"},
 		``:                                    {"there are no examples"},
@@ -86,7 +86,7 @@ func TestARowThatWouldBeMisreadIsRefusedWithTheRemedy(t *testing.T) {
 	if got, err := dryRun(t, call, "data.chat_template=chatml", "data.seq_len=64", "data.overlong=truncate"); !strings.Contains(got, `"arguments": {"city`) {
 		t.Errorf("with chatml it gave %q, %v", got, err)
 	}
-	if got, err := dryRun(t, `{"text": "A B", "sytem": "S", `+chat+`}`, "data.columns={messages: messages, system: ''}"); !strings.Contains(got, "\nu:A<|end|>a:⟦B") {
+	if got, err := dryRun(t, `{"text": "A B", "systemm": "S", `+chat+`}`, "data.columns={messages: messages, system: ''}"); !strings.Contains(got, "\nu:A<|end|>a:⟦B") {
 		t.Errorf("with the remedies it gave %q, %v", got, err)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/scree-ml/scree/internal/testing/testutil"
@@ -37,7 +39,11 @@ func command(t *testing.T, args ...string) string {
 	return stdout
 }
 
+// trainArgs asks for float32, which the goldens are in, unless an override names a precision.
 func trainArgs(config, output string, overrides ...string) []string {
+	if !strings.Contains(strings.Join(overrides, " "), "precision") {
+		overrides = append(slices.Clip(overrides), "train.precision=f32")
+	}
 	args := []string{"-config", config, "-set", "output='" + output + "'"}
 	for _, override := range overrides {
 		args = append(args, "-set", override)

@@ -99,7 +99,7 @@ func attentionForward(r *run, op fused.Attention, in fused.AttentionIn[operand],
 			head := s.batch*a.heads + i/parts%a.heads
 			switch {
 			case part*a.block >= s.queries.len():
-			case s.queries.len() == 1:
+			case s.queries.len() == 1 && s.prefix == nil:
 				a.forwardOne(w, s, head)
 			default:
 				a.forward(w, s, head, part, parts)
@@ -144,8 +144,8 @@ func (a *attention) forward(w *pool.Worker, s *sequence, head, part, parts int) 
 	k, count := a.products, s.keys.len()
 	keySize, valueSize, stride := gemm.PanelsSize(k, a.width, count), gemm.PanelsSize(k, count, a.valueWidth), a.scoreStride(count)
 	scratch := newScratchArea(w, keySize, valueSize, a.block*stride, count, a.block*a.valueWidth)
-	keysT := gemm.PackRight(k, w, scratch.take(keySize), a.rows(a.in.K, head/a.group, s.keys).T())
-	values := gemm.PackRight(k, w, scratch.take(valueSize), a.rows(a.in.V, head/a.group, s.keys))
+	keysT := gemm.PackRight(k, w, scratch.take(keySize), a.keyRows(w, a.in.K, head/a.group, s, s.keys).T())
+	values := gemm.PackRight(k, w, scratch.take(valueSize), a.keyRows(w, a.in.V, head/a.group, s, s.keys))
 	scores, spare := gemm.Dense(scratch.take(a.block*stride), a.block, stride), scratch.take(count)
 	spareY := scratch.take(a.block * a.valueWidth)
 

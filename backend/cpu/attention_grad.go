@@ -15,10 +15,11 @@ type attentionGrad struct {
 // A gradTask is part of the gradients for the heads of one sequence that share their keys.
 type gradTask struct {
 	*sequence
-	keyHead     int  // counted across the batch
-	ownKeys     span // those of the sequence that it takes
-	part, parts int  // it takes the blocks of queries part, part+parts, and so on
-	forQ, forKV bool // which gradients it makes; the bias's goes with Q's
+	keyHead     int         // counted across the batch
+	ownKeys     span        // those of the sequence that it takes
+	part, parts int         // it takes the blocks of queries part, part+parts, and so on
+	forQ, forKV bool        // which gradients it makes; the bias's goes with Q's
+	shared      gemm.Matrix // the gradients of its prefix's keys and values, side by side
 }
 
 // tasks gives a task all that uses one head's keys, so that no two add to one
@@ -49,16 +50,18 @@ func (a attentionGrad) tasks() (tasks []gradTask) {
 func attentionBackward(r *run, op fused.AttentionGrad, in fused.AttentionGradIn[operand], out fused.AttentionGradOut[operand]) {
 	a := attentionGrad{newAttention(r, fused.Attention(op), in.AttentionIn, in.AttentionOut), in.DY, out}
 	clear(r.floats(out.DBias))
-	if in.Segments.Absent() && a.sequences[0].keys.len() < a.keys { // some keys belong to no task
+	if in.Segments.Absent() && in.Depths.Absent() && a.sequences[0].keys.len() < a.keys { // some keys belong to no task
 		clearRows(r, out.DK)
 		clearRows(r, out.DV)
 	}
 	tasks := a.tasks()
+	a.makeRoomForPrefixes(tasks)
 	r.Ranges(len(tasks), a.group*a.multiplyAdds(), func(w *pool.Worker, lo, hi int) {
 		for _, task := range tasks[lo:hi] {
 			a.backward(w, task)
 		}
 	})
+	a.addToPrefixes(tasks)
 }
 
 // clearRows zeros heads that may share their slot with others.
@@ -78,9 +81,9 @@ func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
 	blockSize := gemm.PanelsSize(k, a.block, widest)
 	scratch := newScratchArea(w, transposedSize, transposedSize, plainSize, count*a.width, count*a.valueWidth, blockSize, a.block*stride, a.block*stride, count, count, a.block*a.width, widest, widest)
 
-	keysT := gemm.PackRight(k, w, scratch.take(transposedSize), a.rows(a.in.K, t.keyHead, t.ownKeys).T())
-	valuesT := gemm.PackRight(k, w, scratch.take(transposedSize), a.rows(a.in.V, t.keyHead, t.ownKeys).T())
-	keys := gemm.PackRight(k, w, scratch.take(plainSize), a.rows(a.in.K, t.keyHead, t.ownKeys))
+	valuesT := gemm.PackRight(k, w, scratch.take(transposedSize), a.keyRows(w, a.in.V, t.keyHead, t.sequence, t.ownKeys).T())
+	ownKeys := a.keyRows(w, a.in.K, t.keyHead, t.sequence, t.ownKeys)
+	keysT, keys := gemm.PackRight(k, w, scratch.take(transposedSize), ownKeys.T()), gemm.PackRight(k, w, scratch.take(plainSize), ownKeys)
 	dKeys, dValues := gemm.Dense(scratch.take(count*a.width), count, a.width), gemm.Dense(scratch.take(count*a.valueWidth), count, a.valueWidth)
 	clear(dKeys.Data)
 	clear(dValues.Data)
@@ -126,6 +129,11 @@ func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
 	if t.forKV {
 		dk, dv := a.rows(a.grads.DK, t.keyHead, t.ownKeys), a.rows(a.grads.DV, t.keyHead, t.ownKeys)
 		for row := range count {
+			if at := t.ownKeys.first + row - t.keys.first; at < len(t.prefix) {
+				copy(t.shared.Row(at), dKeys.Row(row))
+				copy(t.shared.Row(at)[a.width:], dValues.Row(row))
+				continue
+			}
 			dk.Store(row, dKeys.Row(row))
 			dv.Store(row, dValues.Row(row))
 		}

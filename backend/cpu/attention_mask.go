@@ -28,13 +28,20 @@ func (s span) within(bounds span) span {
 type sequence struct {
 	batch         int
 	queries, keys span
+	// prefix has the positions of the first keys, if those are shared with earlier sequences. They
+	// are numbered as if they came just before the queries, so that causality and windows need no other case.
+	prefix []int
 }
 
 func (a *attention) findSequences() (sequences []sequence) {
 	add := func(batch int, queries, keys span) {
-		sequences = append(sequences, sequence{batch, queries, a.visible(queries, keys)})
+		sequences = append(sequences, sequence{batch: batch, queries: queries, keys: a.visible(queries, keys)})
 	}
 	for batch := range a.in.Q.Shape[0] {
+		if !a.in.Depths.Absent() {
+			sequences = a.appendBranches(sequences, batch)
+			continue
+		}
 		if a.in.Segments.Absent() {
 			add(batch, span{0, a.queries}, span{0, a.keys})
 			continue
@@ -159,11 +166,18 @@ func (a *attention) adjustScores(dots, tanhs, spare []float32, head, query int, 
 
 // dropoutFactors fills dst with what dropout multiplies a query's weights for some keys by.
 func (a *attention) dropoutFactors(dst []float32, head, query int, keys span) []float32 {
-	first, p, dropoutScale := (head*a.queries+query)*a.keys+keys.first, float32(a.Dropout), math.Float32bits(float32(1/(1-a.Dropout)))
+	row, p, dropoutScale := (head*a.queries+query)*a.keys, float32(a.Dropout), math.Float32bits(float32(1/(1-a.Dropout)))
 	dst = dst[:keys.len()]
-	for i := range dst {
-		dropped := int32(math.Float32bits(random.Float32(a.seed, first+i)-p)) >> 31
-		dst[i] = math.Float32frombits(dropoutScale &^ uint32(dropped))
+	factor := func(key int) float32 {
+		dropped := int32(math.Float32bits(random.Float32(a.seed, row+key)-p)) >> 31
+		return math.Float32frombits(dropoutScale &^ uint32(dropped))
+	}
+	shared := a.sharedKeys(head/a.heads, query, keys)
+	for i, key := range shared {
+		dst[i] = factor(key)
+	}
+	for i := len(shared); i < len(dst); i++ {
+		dst[i] = factor(keys.first + i)
 	}
 	return dst
 }

@@ -67,8 +67,16 @@ type packing struct {
 	block *heap.Block
 }
 
+type packedForm uint8
+
+const (
+	floatRight packedForm = iota
+	floatLeft
+	int16Right
+)
+
 type packingKey struct {
-	left                                     bool
+	form                                     packedForm
 	offset, rows, cols, rowStride, colStride int
 }
 

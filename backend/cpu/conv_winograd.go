@@ -157,7 +157,7 @@ func (c *winograd) transformFilters(weight []float32, backward bool) (products [
 			k.WinogradFilter(to(0), to(1), to(2), to(3), halfway.Row(3*i), halfway.Row(3*i+1), halfway.Row(3*i+2))
 		}
 	})
-	size := gemm.PanelsSize(k, c.channels, c.filters)
+	size := c.packedSize(c.channels, c.filters)
 	packed := pool.Scratch[float32](c.Worker, pool.Shared, points*size)
 	c.Ranges(points, size, func(w *pool.Worker, lo, hi int) {
 		for point := lo; point < hi; point++ {
@@ -165,7 +165,7 @@ func (c *winograd) transformFilters(weight []float32, backward bool) (products [
 			if !backward {
 				p.Right = p.Right.T()
 			}
-			gemm.PackWholeRight(k, w, p.PackedRight, p.Right)
+			c.packWhole(w, p.PackedRight, p.Right)
 			products[point] = p
 		}
 	})
@@ -179,7 +179,7 @@ func (c *winograd) convolve(y, x []float32, products [points]gemm.Product) {
 		c.transformInputs(w, r, x, p)
 		for point, product := range products {
 			product.Out, product.Left = r.results.at(point), r.inputs.at(point)
-			product.Run(c.simd, w)
+			c.multiply(w, &product)
 		}
 		r.eachColumn(c.simd.WinogradOutput)
 		for image := p.images.first; image < p.images.end; image++ {
@@ -216,7 +216,7 @@ func (c *winograd) weightGrad(dweight, x, dy []float32) {
 		r.eachColumn(k.WinogradOutputGrad)
 		for point := range points {
 			product := gemm.Product{Out: sum.at(point), Left: r.results.at(point).T(), Right: r.inputs.at(point), Accumulate: !first}
-			product.Run(k, w)
+			c.multiply(w, &product)
 		}
 	})
 	c.eachChunk(c.filters*c.channels, func(w *pool.Worker, first int, taps, halfway gemm.Matrix) {

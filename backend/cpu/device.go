@@ -6,6 +6,7 @@
 package cpu
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -31,6 +32,9 @@ type Config struct {
 	// them in it, as PyTorch's autocast does. Sums, weights and the results that are
 	// read stay Float32. It is faster only if [HasBFloat16].
 	BFloat16 bool
+	// Int16 makes the large Float32 products of linear layers and convolutions in 16-bit integers, with a scale for each
+	// block of 256. All that is stored stays Float32. It is more accurate than BFloat16, and faster only if [HasInt16].
+	Int16 bool
 }
 
 // Levels returns the instruction sets that this machine can run, fastest first:
@@ -46,6 +50,9 @@ func Levels() []string {
 // HasBFloat16 reports whether the fastest level has instructions that multiply
 // bfloat16s: AMX on Linux, or AVX512-BF16.
 func HasBFloat16() bool { return simd.Levels()[0].BFloat16()[0].Operands == simd.Pairs }
+
+// HasInt16 reports whether there is assembly for products of 16-bit integers, as there is on x86 with AVX2.
+func HasInt16() bool { return len(simd.Levels()[0].Int16()) > 1 }
 
 // New returns a device of its own, which lives as long as the program.
 func New(config Config) (backend.Device, error) {
@@ -66,8 +73,14 @@ func newDevice(config Config) (*device, error) {
 		}
 		d.kernels = simd.Levels()[i]
 	}
-	if d.products = d.kernels; config.BFloat16 {
+	d.products = d.kernels
+	switch {
+	case config.BFloat16 && config.Int16:
+		return d, errors.New("a device multiplies in BFloat16 or in Int16, and not both")
+	case config.BFloat16:
 		d.products = d.kernels.BFloat16()[0]
+	case config.Int16:
+		d.int16 = d.kernels.Int16()[0]
 	}
 	return d, nil
 }
@@ -91,6 +104,7 @@ type device struct {
 	kernels  *simd.Kernels
 	pool     *pool.Pool
 	products *simd.Kernels // the variant of kernels that multiplies in the device's precision
+	int16    *simd.Int16   // or nil
 	err      error         // why it cannot run anything
 }
 

@@ -48,17 +48,26 @@ func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 			k = r.simd
 		}
 		var left, right []float32
-		if p := product(0); !p.IsVector() {
-			var blocks [2]*heap.Block
-			left, blocks[0] = r.packed(k, s.In[0], true, batches*p.Out.Cols)
-			right, blocks[1] = r.packed(k, s.In[1], false, batches*p.Out.Rows)
-			defer runtime.KeepAlive(blocks)
+		var blocks [2]*heap.Block
+		defer runtime.KeepAlive(&blocks)
+		first := product(0)
+		inInt16 := r.device.int16 != nil && first.GainsFromInt16()
+		switch {
+		case inInt16:
+			right, blocks[1] = r.packed(k, s.In[1], int16Right, batches*first.Out.Rows)
+		case !first.IsVector():
+			left, blocks[0] = r.packed(k, s.In[0], floatLeft, batches*first.Out.Cols)
+			right, blocks[1] = r.packed(k, s.In[1], floatRight, batches*first.Out.Rows)
 		}
 		multiply := func(w *pool.Worker, lo, hi int) {
 			for i := lo; i < hi; i++ {
 				p := product(i)
 				p.PackedLeft, p.PackedRight = left, right
-				p.Run(k, w)
+				if inInt16 {
+					p.RunInt16(r.device.int16, w)
+				} else {
+					p.Run(k, w)
+				}
 			}
 		}
 		r.eachProduct(batches, work, multiply)
@@ -75,7 +84,29 @@ func (r *run) eachProduct(batches, work int, multiply func(w *pool.Worker, lo, h
 }
 
 // multiply computes a product in the device's precision.
-func (r *run) multiply(w *pool.Worker, p *gemm.Product) { p.Run(r.device.products, w) }
+func (r *run) multiply(w *pool.Worker, p *gemm.Product) {
+	if r.device.int16 != nil && p.GainsFromInt16() {
+		p.RunInt16(r.device.int16, w)
+	} else {
+		p.Run(r.device.products, w)
+	}
+}
+
+// packedSize and packWhole prepare a right operand that multiply will take several times, with left operands that are not transposed.
+func (r *run) packedSize(rows, cols int) int {
+	if q := r.device.int16; q != nil && gemm.SuitsInt16(rows, cols) {
+		return gemm.Int16RightSize(q, rows, cols)
+	}
+	return gemm.PanelsSize(r.device.products, rows, cols)
+}
+
+func (r *run) packWhole(w *pool.Worker, dst []float32, right gemm.Matrix) {
+	if q := r.device.int16; q != nil && gemm.SuitsInt16(right.Rows, right.Cols) {
+		gemm.PackInt16Right(q, w, dst, right)
+	} else {
+		gemm.PackWholeRight(r.device.products, w, dst, right)
+	}
+}
 
 // multipliedBothWays marks the bindings that a plan multiplies both as they are and
 // transposed, as a backward pass does. Keeping those packed would triple their memory.
@@ -96,7 +127,7 @@ func multipliedBothWays(p *plan.Plan) []bool {
 // packed returns an operand that is one unchanging matrix in packed form, and
 // the block that holds it; or nil if it should be packed as it is used. With many
 // uses of each element, packing is too small a share to be worth the memory.
-func (r *run) packed(k *simd.Kernels, o operand, left bool, uses int) ([]float32, *heap.Block) {
+func (r *run) packed(k *simd.Kernels, o operand, form packedForm, uses int) ([]float32, *heap.Block) {
 	const worthwhile, manyUses = 1 << 10, 256 // elements, and rows or columns
 	slot := r.slots[o.Slot]
 	if uses >= manyUses || slot.Place != plan.Bound || r.bothWays[slot.Index] || !o.Leading(len(o.Shape)-2).IsUniform() {
@@ -106,18 +137,22 @@ func (r *run) packed(k *simd.Kernels, o operand, left bool, uses int) ([]float32
 	if m.Rows*m.Cols < worthwhile {
 		return nil, nil
 	}
-	key := packingKey{left, binding.Offset + m.Offset*o.DType.Size(), m.Rows, m.Cols, m.RowStride, m.ColStride}
+	key := packingKey{form, binding.Offset + m.Offset*o.DType.Size(), m.Rows, m.Cols, m.RowStride, m.ColStride}
 	p := binding.Buffer.(*buffer).packingFor(key)
 	if p == nil {
 		return nil, nil
 	}
 	p.once.Do(func() {
-		size, pack := gemm.PanelsSize, gemm.PackWholeRight
-		if left {
-			size, pack = gemm.LeftSize, gemm.PackWholeLeft
+		size, pack := gemm.PanelsSize(k, m.Rows, m.Cols), gemm.PackWholeRight
+		switch q := r.device.int16; form {
+		case floatLeft:
+			size, pack = gemm.LeftSize(k, m.Rows, m.Cols), gemm.PackWholeLeft
+		case int16Right:
+			size = gemm.Int16RightSize(q, m.Rows, m.Cols)
+			pack = func(_ *simd.Kernels, w *pool.Worker, dst []float32, m gemm.Matrix) { gemm.PackInt16Right(q, w, dst, m) }
 		}
 		// Without the memory, it is packed piecemeal like any other.
-		if block, err := heap.Alloc(4 * size(k, m.Rows, m.Cols)); err == nil {
+		if block, err := heap.Alloc(4 * size); err == nil {
 			pack(k, r.Worker, dtype.View[float32](block.Bytes), m)
 			p.block = block
 		}

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/examples/diffusion/unet"
 	"github.com/scree-ml/scree/generate"
@@ -23,15 +26,26 @@ import (
 )
 
 var (
-	batch   = flag.Int("batch", 4, "rows in a language model's batch")
-	length  = flag.Int("length", 256, "tokens in a row")
-	layers  = flag.Int("layers", 0, "its blocks; 0 means the real model's")
-	small   = flag.Bool("small", false, "give GPT-2 4 layers of width 128, and 256 tokens")
-	lora    = flag.Bool("lora", false, "train only adapters of GPT-2's attention")
-	bf16    = flag.Bool("bf16", false, "give a language model a device that multiplies in bfloat16")
-	double  = flag.Bool("float64", false, "give matmul operands of that type")
-	dropout = flag.Float64("dropout", 0, "every dropout of GPT-2")
+	batch     = flag.Int("batch", 4, "rows in a language model's batch")
+	length    = flag.Int("length", 256, "tokens in a row")
+	layers    = flag.Int("layers", 0, "its blocks; 0 means the real model's")
+	small     = flag.Bool("small", false, "give GPT-2 4 layers of width 128, and 256 tokens")
+	lora      = flag.Bool("lora", false, "train only adapters of GPT-2's attention")
+	precision = flag.String("precision", "f32", "that of a pretrained or language model's products, or of matmul: f32, bf16 or int16")
+	double    = flag.Bool("float64", false, "give matmul operands of that type")
+	dropout   = flag.Float64("dropout", 0, "every dropout of GPT-2")
 )
+
+var device = sync.OnceValue(func() backend.Device {
+	if *precision == "f32" {
+		return cpu.Default()
+	}
+	d, err := cpu.New(cpu.Config{Level: os.Getenv("SCREE_CPU"), BFloat16: *precision == "bf16", Int16: *precision == "int16"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	return d
+})
 
 // classify returns a step of AdamW that also reads the loss, as a loop would.
 func classify(model nn.Module, clipNorm float64, loss func() *tensor.Tensor) func() error {
@@ -135,32 +149,36 @@ func languageStep(family string, config models.Config, layersField string) (func
 	if err != nil {
 		return nil, err
 	}
-	if *bf16 {
-		device, err := cpu.New(cpu.Config{BFloat16: true})
-		if err != nil {
-			return nil, err
-		}
-		nn.ToDevice(model, device)
-	}
+	nn.ToDevice(model, device())
 	return classify(model, 1, func() *tensor.Tensor {
 		text := tensor.SharedRNG().Integers(0, int64(model.Info().Vocabulary), *batch, *length+1)
 		return nn.CrossEntropy(model.Head().Forward(model.Forward(models.Inputs{IDs: text.Narrow(1, 0, *length)}).Hidden), text.Narrow(1, 1, *length))
 	}), nil
 }
 
-// generateTokens adds 64 tokens to a prompt of 16.
+// generateTokens adds 64 tokens to a prompt of 16 or, as llama-bench has it, of one.
 func generateTokens(args []string) (func() error, error) {
-	name, format, promptLength := "openai-community/gpt2", "", 16
 	if len(args) == 2 {
-		name, format, promptLength = args[0], args[1], 1 // as llama-bench has it
+		return continuing(args[0], args[1], 1, 64)
 	}
-	model, err := pretrained.Open(context.Background(), name, pretrained.Options{Config: models.Config{"eos_token_id": nil}, Frozen: tensor.Format(format)})
+	return continuing("openai-community/gpt2", "", 16, 64)
+}
+
+func readPrompt(args []string) (func() error, error) {
+	if len(args) != 2 {
+		return nil, errors.New("prompt takes a model and a format")
+	}
+	return continuing(args[0], args[1], 512, 1)
+}
+
+func continuing(name, format string, promptLength, tokens int) (func() error, error) {
+	model, err := pretrained.Open(context.Background(), name, pretrained.Options{Config: models.Config{"eos_token_id": nil}, Frozen: tensor.Format(format), Device: device()})
 	if err != nil {
 		return nil, err
 	}
 	prompt, err := tensor.ToSlice[int32](tensor.Arange(promptLength).Add(1000))
 	return func() error {
-		for _, err := range generate.Tokens(context.Background(), model, generate.Request{Prompt: prompt, Sampling: generate.Sampling{MaxTokens: 64}}) {
+		for _, err := range generate.Tokens(context.Background(), model, generate.Request{Prompt: prompt, Sampling: generate.Sampling{MaxTokens: tokens}}) {
 			if err != nil {
 				return err
 			}
@@ -173,10 +191,10 @@ func embed(args []string) (func() error, error) {
 	if len(args) != 2 {
 		return nil, errors.New("embed takes a model, and a file with a sentence on each line")
 	}
-	model, err := pipeline.Load(context.Background(), args[0])
+	model, err := pretrained.Open(context.Background(), args[0], pretrained.Options{Device: device()})
 	lines, readErr := os.ReadFile(args[1])
 	return func() error {
-		_, err := model.Embed(context.Background(), strings.Split(string(lines), "\n")...)
+		_, err := pipeline.New(model).Embed(context.Background(), strings.Split(string(lines), "\n")...)
 		return err
 	}, errors.Join(err, readErr)
 }
@@ -197,7 +215,7 @@ func matmul(products []string) (func() error, error) {
 		if _, err := fmt.Sscanf(product, "%c%c:%dx%dx%d", &leftForm, &rightForm, &rows, &cols, &depth); err != nil {
 			return nil, fmt.Errorf("%q: %w", product, err)
 		}
-		left, right, out := operand(rows, depth, leftForm), operand(depth, cols, rightForm), tensor.NewState(tensor.Full(operandType(), 0, rows, cols))
+		left, right, out := operand(rows, depth, leftForm), operand(depth, cols, rightForm), tensor.NewState(tensor.Full(operandType(), 0, rows, cols).To(device()))
 		runs = append(runs, func() error { return out.Set(left.MatMul(right)) })
 	}
 	return func() (err error) {
@@ -218,7 +236,7 @@ func operandType() tensor.DType {
 // learning returns a parameter whose gradient has been asked for, which is
 // expected to change, and so is packed anew for each product.
 func learning(shape ...int) *tensor.Tensor {
-	value := tensor.NewVariable(tensor.SharedRNG().Normal(shape...).Cast(operandType())).Value()
+	value := tensor.NewVariable(tensor.SharedRNG().Normal(shape...).Cast(operandType()).To(device())).Value()
 	autograd.Grad(value.Sum(), value)
 	return value
 }

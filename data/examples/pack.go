@@ -19,6 +19,10 @@ type Batch struct {
 	// is not scored. Scored is how many are.
 	Targets *tensor.Tensor
 	Scored  int
+	// SharesPrefixes says that a part whose first position is p has its first p tokens in common with the part before it in the row.
+	SharesPrefixes bool
+	// Places has the place of each scored target among all the tokens, with its value and its part's number.
+	Places, Values, Owners []int32
 }
 
 // Pack lays parts of any lengths end to end in one row, so that almost no arithmetic goes on
@@ -32,47 +36,82 @@ func Pack(parts []Part) Batch {
 		return PackRow(parts)
 	}
 	var c columns
-	for _, p := range parts {
-		c.add(p)
+	for i, p := range parts {
+		c.add(p, i, 0)
 	}
-	c.positions, c.segments = nil, nil
-	return c.batch(len(parts), parts[0])
+	b := c.batch(len(parts), parts[0])
+	b.Positions, b.Segments = nil, nil
+	return b
 }
 
 // PackRow is Pack that always makes one row.
 func PackRow(parts []Part) Batch {
 	var c columns
+	for i, p := range parts {
+		c.add(p, i, 0)
+	}
+	return c.row(parts)
+}
+
+// PackShared is Pack for a causal model. Parts of up to limit tokens that begin alike,
+// as chats with one system prompt do, have that beginning only once, up to its first scored token.
+func PackShared(parts []Part, limit int) Batch {
+	const leastShare = 50 // one token in so many, since a batch that shares needs plans of its own
+	order := make([]int, len(parts))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(parts[a].IDs, parts[b].IDs) })
+	var c columns
+	var before Part
+	saved := 0
+	for _, i := range order {
+		p, shared := parts[i], 0
+		for max(p.Len(), before.Len()) <= limit && shared < min(p.Len()-1, before.Len()) && p.IDs[shared] == before.IDs[shared] && !p.Scored[shared+1] {
+			shared++
+		}
+		c.add(p, i, shared)
+		before, saved = p, saved+shared
+	}
+	if saved*leastShare < len(c.ids) {
+		return Pack(parts)
+	}
+	b := c.row(parts)
+	b.SharesPrefixes = true
+	return b
+}
+
+// row adds filler, which is no longer than the parts, so that it stays within any model's positions.
+func (c *columns) row(parts []Part) Batch {
 	longest := 1
 	for _, p := range parts {
-		c.add(p)
 		longest = max(longest, p.Len())
 	}
-	// The filler is no longer than the parts, so that it stays within any model's positions.
-	for size := roundLength(len(c.ids), len(parts)); len(c.ids) < size; {
-		c.add(Part{IDs: make([]int32, min(size-len(c.ids), longest))})
+	for size, number := roundLength(len(c.ids), len(parts)), len(parts); len(c.ids) < size; number++ {
+		c.add(Part{IDs: make([]int32, min(size-len(c.ids), longest))}, number, 0)
 	}
 	return c.batch(1, parts[0])
 }
 
 type columns struct {
 	ids, positions, segments, types, targets []int32
-	parts, scored                            int
+	places, values, owners                   []int32
 }
 
-func (c *columns) add(p Part) {
-	for i, id := range p.IDs[:p.Len()] {
+// add appends a part from its token first on.
+func (c *columns) add(p Part, number, first int) {
+	for i := first; i < p.Len(); i++ {
 		target, kind := int32(nn.Ignore), int32(0)
 		if p.Scored != nil && p.Scored[i+1] {
 			target = p.IDs[i+1]
-			c.scored++
+			c.places, c.values, c.owners = append(c.places, int32(len(c.ids))), append(c.values, target), append(c.owners, int32(number))
 		}
 		if p.Types != nil {
 			kind = p.Types[i]
 		}
-		c.ids, c.targets, c.types = append(c.ids, id), append(c.targets, target), append(c.types, kind)
-		c.positions, c.segments = append(c.positions, int32(i)), append(c.segments, int32(c.parts))
+		c.ids, c.targets, c.types = append(c.ids, p.IDs[i]), append(c.targets, target), append(c.types, kind)
+		c.positions, c.segments = append(c.positions, int32(i)), append(c.segments, int32(number))
 	}
-	c.parts++
 }
 
 func (c *columns) batch(rows int, like Part) Batch {
@@ -83,8 +122,9 @@ func (c *columns) batch(rows int, like Part) Batch {
 		return tensor.FromSlice(values, rows, len(values)/rows)
 	}
 	return Batch{
-		IDs: grid(c.ids, true), Positions: grid(c.positions, c.positions != nil), Segments: grid(c.segments, c.segments != nil),
-		Types: grid(c.types, like.Types != nil), Targets: grid(c.targets, like.Scored != nil), Scored: c.scored,
+		IDs: grid(c.ids, true), Positions: grid(c.positions, true), Segments: grid(c.segments, true),
+		Types: grid(c.types, like.Types != nil), Targets: grid(c.targets, like.Scored != nil), Scored: len(c.places),
+		Places: c.places, Values: c.values, Owners: c.owners,
 	}
 }
 

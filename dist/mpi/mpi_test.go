@@ -99,7 +99,8 @@ func TestGradientsLeaveDuringTheBackwardPassTogether(t *testing.T) {
 	opt := optim.NewSGD(nn.Params(model), optim.SGDConfig{LR: 0.1})
 	opt.Processes, opt.ClipNorm = world, 1
 	loss := func() *tensor.Tensor { return model.Forward(tensor.Ones(2, width)).Square().Mean() }
-	testutil.Must(t, tensor.Eval(loss()))
+	testutil.Must(t, opt.Minimize(loss())) // the first update also shares the parameters
+	defer tensor.SharedRNG().SetPart(0)
 	steps := testutil.Steps(func() {
 		testutil.Must(t, opt.Accumulate(loss(), 1))
 		testutil.Must(t, opt.StepWith(loss(), 1))

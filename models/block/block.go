@@ -20,7 +20,7 @@ type Attention struct{ *nn.MultiHeadAttention }
 
 // Mix implements [Mixer].
 func (a Attention) Mix(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
-	return a.Attend(x, nn.AttentionInputs{Cache: in.Cache, Positions: in.Positions, Segments: in.Segments, Mask: in.Mask})
+	return a.Attend(x, nn.AttentionInputs{Cache: in.Cache, Positions: in.Positions, Segments: in.Segments, SharesPrefixes: in.SharesPrefixes})
 }
 
 // A Block adds the results of its mixer and its feed-forward network to the residual stream.

@@ -18,7 +18,7 @@ func (c *Config) build() *Model {
 		m.info.Recache = s.OriginalPositions
 	}
 	if n := c.Positions; c.Reshape == nil { // past n, dynamic rotary positions depend on the length, as LongRoPE's do past Recache
-		m.info.MaskLimit = min(n, cmp.Or(c.Window, n), cmp.Or(m.info.Recache, n))
+		m.info.ShareLimit = min(n, cmp.Or(m.info.Recache, n))
 	}
 	full := c.rotary()
 	sliding := full

@@ -65,8 +65,8 @@ func (a *Attention) Apply(x *tensor.Tensor, in models.Inputs) *tensor.Tensor {
 	qkv := a.QKV.Forward(x).Chunk(-1, 3)
 	q, k, v := nn.SplitHeads(qkv[0], a.Heads), nn.SplitHeads(qkv[1], a.Heads), nn.SplitHeads(qkv[2], a.Heads)
 	options := tensor.AttentionConfig{Scale: a.Scale, Dropout: a.WeightDropout.Rate(), RNG: a.WeightDropout.RNG(), Segments: in.Segments}
-	if in.Mask != nil {
-		options.Mask = in.Mask.Unsqueeze(1)
+	if in.SharesPrefixes {
+		options.Depths = in.Positions
 	}
 	mixed := in.Cache.Attend(a, q, k, v, options)
 	return a.Dropout.Forward(a.Out.Forward(nn.MergeHeads(mixed)))

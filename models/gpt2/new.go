@@ -30,7 +30,7 @@ func New(c Config) (*Model, error) {
 	identity := models.Config{"model_type": "gpt2", "architectures": []string{"GPT2LMHeadModel"}}
 	m.info = models.Info{
 		Config: identity.With(c), Vocabulary: c.Vocabulary, Positions: c.Positions,
-		Width: c.Width, HeadWidth: c.Width / c.Heads, MaskLimit: c.Positions,
+		Width: c.Width, HeadWidth: c.Width / c.Heads, ShareLimit: c.Positions,
 	}
 	return m, nil
 }

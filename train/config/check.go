@@ -11,6 +11,9 @@ import (
 // FrozenFormats are the values of model.frozen.
 var FrozenFormats = []string{"f32", "bf16", "q8", "q4"}
 
+// Precisions are the values of train.precision.
+var Precisions = []string{"auto", "f32", "bf16", "int16", "tf32"}
+
 // A checker keeps the first error.
 type checker struct {
 	*Config
@@ -95,7 +98,7 @@ func (c *Config) check() error {
 	k.require(c.Train.GradAccum == 1 || c.Train.GradAccum <= maxExamples/max(c.Train.BatchSize, 1), "train.grad_accum", "one update takes at most %d examples", maxExamples)
 	k.require(c.Train.ClipNorm >= 0, "train.clip_norm", "%v must not be negative", c.Train.ClipNorm)
 	k.choice("train.device", &c.Train.Device, "auto", "cpu", "cuda")
-	k.choice("train.precision", &c.Train.Precision, "f32", "tf32", "bf16", "auto")
+	k.choice("train.precision", &c.Train.Precision, Precisions...)
 	k.count("train.eval_every", c.Train.EvalEvery, 0)
 	k.count("train.eval_batches", c.Train.EvalBatches, 0)
 	k.count("train.save_every", c.Train.SaveEvery, 0)

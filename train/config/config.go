@@ -90,7 +90,7 @@ func defaults(file string, task train.Definition[any]) *Config {
 	c.Model.LoRA.Rank, c.Model.LoRA.Alpha = 8, 16
 	c.Model.Frozen, c.Model.SaveDType, c.Model.SaveMerged = "f32", "f32", true
 	c.Data.Shuffle, c.Train.KeepCheckpoints, c.Train.SaveMinutes = true, 2, 5
-	c.Train.GradAccum, c.Train.ClipNorm, c.Train.Device, c.Train.Precision = 1, 1, "auto", "f32"
+	c.Train.GradAccum, c.Train.ClipNorm, c.Train.Device, c.Train.Precision = 1, 1, "auto", "auto"
 	c.Optimizer.Name, c.Optimizer.Betas = "adamw", []float64{0.9, 0.999}
 	c.Optimizer.Eps, c.Optimizer.WeightDecay = 1e-8, 0.01
 	c.Schedule.Name, c.Data.Overlong, c.Train.ModelStep = "constant", "error", "last"

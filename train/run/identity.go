@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/scree-ml/scree/backend/cpu"
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/internal/host/hub"
 	"github.com/scree-ml/scree/train"
@@ -15,24 +17,31 @@ import (
 
 // Keys of a run's identity that are no keys of its config.
 const (
-	defaultsKey = "set of defaults"
-	beganKey    = "first day"
-	revisionKey = "revision of model.from"
-	baseKey     = "checksum of model.from"
-	batchKey    = "number of examples in a step"
+	defaultsKey  = "set of defaults"
+	beganKey     = "first day"
+	revisionKey  = "revision of model.from"
+	baseKey      = "checksum of model.from"
+	precisionKey = "precision"
+	batchKey     = "number of examples in a step"
 )
 
 func describe(set *examples.Set) string {
 	return fmt.Sprintf("%d examples from %s", set.Len(), set.Source)
 }
 
-// continueSetup gives a resumed run the defaults, the date and the revision on the hub that it began with.
+// continueSetup gives a resumed run the defaults, the precision, the date and the revision on the hub that it began with.
 func (j *job) continueSetup() {
 	if j.saved == nil {
 		return
 	}
 	j.setup.Defaults, _ = strconv.Atoi(j.saved[defaultsKey])
 	j.setup.Defaults = max(j.setup.Defaults, 1)
+	if j.Train.Precision == "auto" {
+		j.Train.Precision = cmp.Or(j.saved[precisionKey], "f32")
+		if j.saved[precisionKey] == "" && j.Has("train.precision") && cpu.HasBFloat16() { // what auto meant before int16
+			j.Train.Precision = "bf16"
+		}
+	}
 	if began, err := time.Parse(time.DateOnly, j.saved[beganKey]); err == nil {
 		j.setup.Began = began
 	}
@@ -54,6 +63,7 @@ func (j *job) identify() error {
 		"model.lora":        j.Model.LoRA.String(),
 		"model.frozen":      j.Model.Frozen,
 		"model.freeze_body": fmt.Sprint(j.Model.FreezeBody),
+		precisionKey:        j.precision,
 		batchKey:            fmt.Sprint(j.examplesPerStep()),
 		defaultsKey:         fmt.Sprint(j.setup.Defaults),
 		beganKey:            j.setup.Began.Format(time.DateOnly),
@@ -87,7 +97,8 @@ func (j *job) resume(loop *train.Loop[batch]) (damaged []error, err error) {
 	if saved[baseKey] != "" && saved[baseKey] == now[baseKey] { // it may have moved
 		now["model.from"], now[revisionKey] = saved["model.from"], saved[revisionKey]
 	}
-	now[baseKey] = saved[baseKey] // the loop checks the weights that the checkpoint lacks
+	now[precisionKey] = saved[precisionKey] // another has been asked for by name
+	now[baseKey] = saved[baseKey]           // the loop checks the weights that the checkpoint lacks
 	if saved != nil && saved[defaultsKey] == "" {
 		asFirstStored(now, saved, j.validation)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/scree-ml/scree/models"
 	"github.com/scree-ml/scree/nn"
 	"github.com/scree-ml/scree/pretrained"
+	"github.com/scree-ml/scree/tensor"
 	"github.com/scree-ml/scree/train"
 )
 
@@ -24,6 +25,8 @@ import (
 type Source struct {
 	// Model is anything that [pretrained.Open] reads. The others are as the config keys tokenizer, train.device and model.frozen.
 	Model, Tokenizer, Device, Frozen string
+	// Precision is as train.precision. By default it is f32, or auto for weights in q8 or q4.
+	Precision string
 }
 
 func (s Source) setup(use train.Use) train.Setup {
@@ -47,19 +50,22 @@ func (s Source) OpenLanguageModel(ctx context.Context) (*pretrained.Model, error
 
 // onDevice opens the device first, since that is quicker to fail.
 func (s Source) onDevice(ctx context.Context, p process, open func() (nn.Module, error)) error {
-	name := cmp.Or(strings.ToLower(s.Device), "auto")
-	device, err := openDevice(ctx, name, "f32", p.group)
+	precision := "f32"
+	if format := frozenFormat(s.Frozen); format == tensor.Q8 || format == tensor.Q4 {
+		precision = "auto"
+	}
+	place, err := openDevice(ctx, cmp.Or(strings.ToLower(s.Device), "auto"), cmp.Or(s.Precision, precision), p.group)
 	if err != nil {
 		return fmt.Errorf("-device: %w", err)
 	}
 	module, err := open()
-	if err == nil && name == "auto" {
+	if err == nil {
 		model, _ := module.(*pretrained.Model)
-		device, err = provenDevice(ctx, device, "f32", model)
+		place, err = place.proven(ctx, model)
 	}
 	if err == nil {
 		nn.Inference(module)
-		nn.ToDevice(module, device)
+		nn.ToDevice(module, place.device)
 	}
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/scree-ml/scree/backend"
 	"github.com/scree-ml/scree/data"
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/table"
@@ -26,7 +25,7 @@ type job struct {
 	output output
 	traits train.Traits
 	setup  train.Setup
-	device backend.Device
+	placement
 
 	module nn.Module
 	model  *pretrained.Model // the module, if it is one
@@ -75,7 +74,7 @@ func (j *job) load(ctx context.Context) (err error) {
 	if j.setup.Val, err = j.find(ctx, j.Data.Val); err != nil {
 		return j.Blame("data.val", err)
 	}
-	if j.device, err = openDevice(ctx, j.Train.Device, j.Train.Precision, j.group); err != nil {
+	if j.placement, err = openDevice(ctx, j.Train.Device, j.Train.Precision, j.group); err != nil {
 		return j.Blame("train.device", err)
 	}
 	tensor.Seed(j.setup.Seed)
@@ -85,11 +84,10 @@ func (j *job) load(ctx context.Context) (err error) {
 	}
 	j.traits, j.module = definition.Traits, j.task.Module()
 	j.model, _ = j.module.(*pretrained.Model)
-	if j.Train.Device == "auto" {
-		if j.device, err = provenDevice(ctx, j.device, j.Train.Precision, j.model); err != nil {
-			return err
-		}
+	if j.placement, err = j.proven(ctx, j.model); err != nil {
+		return err
 	}
+	j.Train.Precision = j.precision
 	nn.ToDevice(j.module, j.device)
 	for _, step := range []func() error{j.adapt, j.freezeBody, j.freeze, func() error { return j.read(ctx) }, j.identify} {
 		if err := step(); err != nil {
@@ -160,7 +158,7 @@ func (j *job) newLoop() *train.Loop[batch] {
 	position := new(int)
 	loop := &train.Loop[batch]{
 		Model: j.module, Score: batch.score, Split: batch.split, StepMetrics: j.traits.StepMetrics, Optimizer: j.optimizer(), RNG: tensor.SharedRNG(),
-		Steps: j.steps(), GradAccum: j.Train.GradAccum, EvalEvery: j.Train.EvalEvery, Patience: j.Train.Patience, Overlap: isGPU(j.device),
+		Steps: j.steps(), GradAccum: j.Train.GradAccum, EvalEvery: j.Train.EvalEvery, Patience: j.Train.Patience, Overlap: j.isGPU(),
 		Checkpoints: &train.Checkpoints{
 			Folder: j.output.path(checkpointsFolder), Every: j.Train.SaveEvery, Keep: j.Train.KeepCheckpoints, Best: j.Train.ModelStep == "best",
 			Interval: cmp.Or(time.Duration(min(j.Train.SaveMinutes, 1e6)*float64(time.Minute)), -1), Position: position, Identity: j.identity,

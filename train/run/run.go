@@ -223,7 +223,7 @@ func (r *run) takeSample(ctx context.Context, step int) {
 }
 
 func (r *run) describe() {
-	size, where := 0, r.device.String()
+	size, where := 0, fmt.Sprintf("%v in %s", r.device, r.precision)
 	for _, p := range r.trainable() {
 		size += p.Value().Size()
 	}

@@ -25,8 +25,8 @@ func TestADeviceThatDisagreesWithTheCPUIsNotTaken(t *testing.T) {
 	}{{portable, "f32", true}, {rounding, "bf16", true}, {rounding, "f32", false}} {
 		notes := ""
 		ctx := progress.WithNotes(t.Context(), func(format string, args ...any) { notes += fmt.Sprintf(format, args...) })
-		got, err := prove(ctx, c.device, c.precision, 128)
-		if err != nil || got == c.device != c.agrees || strings.Contains(notes, "using the CPU, because") == c.agrees {
+		got, err := placement{device: c.device, precision: c.precision, asked: c.precision}.prove(ctx, 128)
+		if err != nil || got.device == c.device != c.agrees || strings.Contains(notes, "using the CPU, because") == c.agrees {
 			t.Errorf("%v for %s gave %v, %v, and said %q", c.device, c.precision, got, err, notes)
 		}
 	}

@@ -23,6 +23,7 @@ type AttentionIn[T any] struct {
 	Mask     T // Bool [batch, heads, queries, keys]: true where a query may see a key
 	Bias     T // of that shape
 	Segments T // Int64 [batch, positions], never decreasing: a query sees only the keys of its own number
+	Depths   T // Int64 [batch, positions], in place of Segments: each position's depth in a tree, of which it sees its own path
 }
 
 // AttentionOut is the result, and the log-sum-exp of each query's scores.

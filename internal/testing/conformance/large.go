@@ -38,6 +38,17 @@ func unevenRuns() T {
 	return tensor.FromSlice(ids, 1, len(ids))
 }
 
+// branches are sequences that share more and less of the one before, or nothing.
+func branches() T {
+	var depths []int32
+	for _, s := range [][2]int32{{0, 110}, {100, 101}, {70, 140}, {130, 150}, {3, 40}, {0, 30}, {29, 61}} {
+		for depth := s[0]; depth < s[1]; depth++ {
+			depths = append(depths, depth)
+		}
+	}
+	return tensor.FromSlice(depths, 1, len(depths))
+}
+
 // patchyMask hides whole tiles, the first keys among them, and a pattern in the rest.
 func patchyMask() T {
 	var visible []bool
@@ -96,6 +107,10 @@ var large = []largeCase{
 	{"attention-window-offset", attention(tensor.AttentionConfig{Causal: true, Window: 100, Offset: 230}), [][]int{{1, 2, 70, 8}, {1, 1, 300, 8}, {1, 1, 300, 8}}},
 	{"attention-segments", attention(tensor.AttentionConfig{Causal: true, Segments: unevenRuns()}), long},
 	{"attention-segments-both-ways", attention(tensor.AttentionConfig{Segments: unevenRuns(), Window: 90}), long},
+	{"attention-tree", attention(tensor.AttentionConfig{Causal: true, Depths: branches()}), long},
+	{"attention-tree-window-dropout", func(x ...T) T {
+		return attention(tensor.AttentionConfig{Causal: true, Window: 50, Depths: branches(), Dropout: 0.3, RNG: tensor.NewRNG(1)})(x...)
+	}, long},
 	{"attention-mask", attention(tensor.AttentionConfig{Mask: patchyMask()}), long},
 	{"attention-mask-by-batch", attention(tensor.AttentionConfig{Mask: patchyMask().Reshape(2, 1, 150, 300)}), [][]int{{2, 2, 150, 8}, {2, 2, 300, 8}, {2, 2, 300, 8}}},
 	{"attention-mask-added", attention(tensor.AttentionConfig{Mask: tensor.Zeros(300, 300).MaskFill(patchyMask().Not(), math.Inf(-1))}), long},

@@ -38,7 +38,7 @@ func (t task) Examples(ctx context.Context, files *table.Files) (*examples.Set, 
 }
 
 func (t task) Collate(batch []examples.Example) (train.Scorer, error) {
-	packed := examples.Pack(examples.PartsOf(batch))
+	packed := t.Model.Pack(examples.PartsOf(batch))
 	return func() train.Score { return Score(t.Model, packed) }, nil
 }
 

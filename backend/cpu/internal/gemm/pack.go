@@ -44,24 +44,29 @@ func PackRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) Panels 
 
 // packRight takes an operand that is in k's form, as do all the unexported functions.
 func packRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) Panels {
-	const pieceRows = 16
 	packed := Panels{dst[:b.Rows*roundUp(b.Cols, k.TileCols)], b.Rows * k.TileCols}
 	if b.Cols%k.Lanes != 0 {
 		clear(packed.Data[b.Cols/k.TileCols*packed.Stride:])
 	}
+	packed.pack(k, w, b)
+	return packed
+}
+
+// pack is fill for a matrix that may be converted.
+func (p Panels) pack(k *simd.Kernels, w *pool.Worker, b Matrix) {
+	const pieceRows = 16
 	switch {
 	case b.convert == nil:
-		packed.fill(k, b)
+		p.fill(k, b)
 	case b.ColStride == 1:
 		for row := 0; row < b.Rows; row += pieceRows {
-			Panels{packed.Data[row*k.TileCols:], packed.Stride}.fill(k, b.Part(row, 0, pieceRows, b.Cols).inMemory(w))
+			Panels{p.Data[row*k.TileCols:], p.Stride}.fill(k, b.Part(row, 0, pieceRows, b.Cols).inMemory(w))
 		}
 	default:
 		for col := 0; col < b.Cols; col += k.TileCols {
-			packed.FromCol(k, col).fill(k, b.Part(0, col, b.Rows, k.TileCols).inMemory(w))
+			p.FromCol(k, col).fill(k, b.Part(0, col, b.Rows, k.TileCols).inMemory(w))
 		}
 	}
-	return packed
 }
 
 // fill copies b to the start of the panels.

@@ -707,3 +707,83 @@ func amxTile16(t *Tile, config *[64]byte)
 func amxTile32(t *Tile, config *[64]byte)
 
 var avx512PairTiles = []func(*Tile){nil, avx512PairTile1, avx512PairTile2, avx512PairTile3, avx512PairTile4, avx512PairTile5, avx512PairTile6, avx512PairTile7, avx512PairTile8, avx512PairTile9, avx512PairTile10, avx512PairTile11, avx512PairTile12}
+
+//go:noescape
+func avx2Quantize(dst, src []float32, pairs, stride int)
+
+//go:noescape
+func avx2Int16Tile1(t *Int16Tile)
+
+//go:noescape
+func avx2Int16Tile2(t *Int16Tile)
+
+//go:noescape
+func avx2Int16Tile3(t *Int16Tile)
+
+//go:noescape
+func avx2Int16Tile4(t *Int16Tile)
+
+//go:noescape
+func avx2Int16Tile5(t *Int16Tile)
+
+//go:noescape
+func avx2Int16Tile6(t *Int16Tile)
+
+//go:noescape
+func avx2VNNIInt16Tile1(t *Int16Tile)
+
+//go:noescape
+func avx2VNNIInt16Tile2(t *Int16Tile)
+
+//go:noescape
+func avx2VNNIInt16Tile3(t *Int16Tile)
+
+//go:noescape
+func avx2VNNIInt16Tile4(t *Int16Tile)
+
+//go:noescape
+func avx2VNNIInt16Tile5(t *Int16Tile)
+
+//go:noescape
+func avx2VNNIInt16Tile6(t *Int16Tile)
+
+//go:noescape
+func avx512Int16Tile1(t *Int16Tile)
+
+//go:noescape
+func avx512Int16Tile2(t *Int16Tile)
+
+//go:noescape
+func avx512Int16Tile3(t *Int16Tile)
+
+//go:noescape
+func avx512Int16Tile4(t *Int16Tile)
+
+//go:noescape
+func avx512Int16Tile5(t *Int16Tile)
+
+//go:noescape
+func avx512Int16Tile6(t *Int16Tile)
+
+//go:noescape
+func avx512VNNIInt16Tile1(t *Int16Tile)
+
+//go:noescape
+func avx512VNNIInt16Tile2(t *Int16Tile)
+
+//go:noescape
+func avx512VNNIInt16Tile3(t *Int16Tile)
+
+//go:noescape
+func avx512VNNIInt16Tile4(t *Int16Tile)
+
+//go:noescape
+func avx512VNNIInt16Tile5(t *Int16Tile)
+
+//go:noescape
+func avx512VNNIInt16Tile6(t *Int16Tile)
+
+var avx2Int16Tiles = []func(*Int16Tile){nil, avx2Int16Tile1, avx2Int16Tile2, avx2Int16Tile3, avx2Int16Tile4, avx2Int16Tile5, avx2Int16Tile6}
+var avx2VNNIInt16Tiles = []func(*Int16Tile){nil, avx2VNNIInt16Tile1, avx2VNNIInt16Tile2, avx2VNNIInt16Tile3, avx2VNNIInt16Tile4, avx2VNNIInt16Tile5, avx2VNNIInt16Tile6}
+var avx512Int16Tiles = []func(*Int16Tile){nil, avx512Int16Tile1, avx512Int16Tile2, avx512Int16Tile3, avx512Int16Tile4, avx512Int16Tile5, avx512Int16Tile6}
+var avx512VNNIInt16Tiles = []func(*Int16Tile){nil, avx512VNNIInt16Tile1, avx512VNNIInt16Tile2, avx512VNNIInt16Tile3, avx512VNNIInt16Tile4, avx512VNNIInt16Tile5, avx512VNNIInt16Tile6}

@@ -36,7 +36,7 @@ func filled(cells []string) (count int) {
 
 func (g *grid) add(line int, cells []string) error {
 	switch {
-	case filled(cells) == 0 && !(g.quotesEmpty && len(g.header) == 1 && slices.Equal(cells, []string{""})):
+	case filled(cells) == 0 && (!g.quotesEmpty || len(g.header) != 1 || !slices.Equal(cells, []string{""})):
 		return nil
 	case g.header == nil:
 		return g.seekHeader(line, cells)

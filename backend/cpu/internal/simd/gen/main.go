@@ -51,7 +51,7 @@ type instructionSet interface {
 }
 
 func main() {
-	writeDeclarations("amd64", emit("amd64", "avx2", avx2())+emit("amd64", "avx512", avx512())+emitHalves()+emitBFloat16())
+	writeDeclarations("amd64", emit("amd64", "avx2", avx2())+emit("amd64", "avx512", avx512())+emitHalves()+emitBFloat16()+emitInt16())
 	writeDeclarations("arm64", emit("arm64", "neon", new(neon)))
 }
 

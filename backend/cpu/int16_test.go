@@ -1,0 +1,60 @@
+package cpu_test
+
+import (
+	"testing"
+
+	"github.com/scree-ml/scree/autograd"
+	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/internal/testing/testutil"
+	"github.com/scree-ml/scree/nn"
+	"github.com/scree-ml/scree/tensor"
+)
+
+func TestInt16RoundsEveryKindOfProductALittle(t *testing.T) {
+	convolve := func(config tensor.ConvConfig) func(x, w *tensor.Tensor) *tensor.Tensor {
+		return func(x, w *tensor.Tensor) *tensor.Tensor { return x.Conv2d(w, config) }
+	}
+	for name, c := range map[string]struct {
+		f    func(x, w *tensor.Tensor) *tensor.Tensor
+		x, w []int
+	}{
+		"linear": {func(x, w *tensor.Tensor) *tensor.Tensor { return x.MatMul(w.T()).Add(w.Index(1, 0)).GELUTanh() }, []int{130, 300}, []int{70, 300}},
+		"head": {func(x, w *tensor.Tensor) *tensor.Tensor {
+			return x.Mul(0.1).LinearCrossEntropy(w, nil, tensor.Arange(90), nn.Ignore)
+		}, []int{90, 64}, []int{700, 64}},
+		"Winograd":  {convolve(tensor.ConvConfig{Padding: []int{1}}), []int{2, 64, 24, 24}, []int{70, 64, 3, 3}},
+		"strided":   {convolve(tensor.ConvConfig{Stride: []int{2}}), []int{2, 32, 21, 21}, []int{64, 32, 3, 3}},
+		"pointwise": {convolve(tensor.ConvConfig{}), []int{2, 64, 9, 9}, []int{80, 64, 1, 1}},
+	} {
+		results := func(config cpu.Config) []*tensor.Tensor {
+			device, err := cpu.New(config)
+			testutil.Must(t, err)
+			rng := tensor.NewRNG(1)
+			x, w := rng.Normal(c.x...).Clone().To(device).RequireGrad(), rng.Normal(c.w...).Clone().To(device).RequireGrad()
+			y := c.f(x, w)
+			all := append(autograd.Grad(y.Square().Sum(), x, w), y)
+			for i := range all {
+				all[i] = tensor.FromSlice(testutil.Values[float32](t, all[i]))
+			}
+			return all
+		}
+		exact, threaded := results(cpu.Config{}), results(cpu.Config{Int16: true, Threads: 5})
+		for i, got := range results(cpu.Config{Int16: true, Threads: 1}) {
+			testutil.Close(t, name+" on five threads", threaded[i], got, 0)
+			miss := testutil.Values[float64](t, got.Sub(exact[i]).Square().Sum().Div(exact[i].Square().Sum()).Sqrt())[0]
+			if miss > 1e-3 || miss < 1e-5 && got.Size() > 1 {
+				t.Errorf("%s: result %d is %g from float32's", name, i, miss)
+			}
+		}
+	}
+}
+
+func TestAnInt16RowDependsOnNoOther(t *testing.T) {
+	device, err := cpu.New(cpu.Config{Int16: true})
+	testutil.Must(t, err)
+	rng := tensor.NewRNG(1)
+	x, w := rng.Normal(400, 300).Mul(rng.Normal(400, 1).Exp()).To(device).Clone(), rng.Normal(300, 100).To(device).Clone()
+	for range 3 { // the weight comes to be kept packed
+		testutil.Close(t, "two rows", x.Narrow(0, 7, 2).MatMul(w), x.MatMul(w).Narrow(0, 7, 2), 0)
+	}
+}

@@ -1,0 +1,113 @@
+package simd
+
+import (
+	"math"
+	"unsafe"
+)
+
+// Int16 holds the routines that multiply float32 matrices in 16-bit integers. All of them give the same bits.
+//
+// Each run of up to Int16Block elements along the inner dimension is rounded with a scale of its own, chosen so that
+// its 2-norm is under √(2³¹). By Cauchy–Schwarz, no partial sum of the products of two runs can then overflow an int32.
+type Int16 struct {
+	Name string
+	// Floats lays operands out, and has the sizes of the tiles.
+	Floats *Kernels
+	// Quantize rounds Int16Cols columns of 2·pairs rows. Each element of dst gets the integers of two rows, the
+	// first in its low half, and one more row gets the columns' scales. Both have rows that are stride apart.
+	// A column with an infinity or a NaN has such a scale.
+	Quantize func(dst, src []float32, pairs, stride int)
+	// Tiles[r] multiplies r rows.
+	Tiles []func(*Int16Tile)
+}
+
+const (
+	// Int16Block is the most elements that share a scale. Int16Unit divides the size of a block.
+	Int16Block, Int16Unit = 256, 16
+	// Int16Cols is how many columns Quantize takes.
+	Int16Cols = 16
+	// Int16LeftStride is the distance between rows in a block of the left operand. A row's scale follows its pairs.
+	Int16LeftStride = Int16Block/2 + 8
+)
+
+// An Int16Tile is the arguments of a micro-kernel, which computes Out = Start + Left·Right, one block after another.
+type Int16Tile struct {
+	Pairs, Blocks, Panels int
+
+	Left            *float32
+	LeftBlockStride int
+	Right           *float32 // panels of dense blocks, each of Pairs+1 rows
+	PanelStride     int
+
+	Out         *float32
+	OutStride   int
+	Start       *float32 // or nil for zeros; it may be Out
+	StartStride int
+}
+
+// Int16 returns the variants that go with k, fastest first.
+func (k *Kernels) Int16() []*Int16 {
+	tiles := []func(*Int16Tile){nil, portableInt16Tile(1), portableInt16Tile(2)}
+	floats := portable
+	floats.TileCols, floats.Lanes, floats.PackRight = Int16Cols, Int16Cols, portablePack(Int16Cols)
+	return append(nativeInt16(k), &Int16{Name: "portable", Floats: &floats, Quantize: quantize, Tiles: tiles})
+}
+
+// The constants of quantize, which the assembly shares.
+const (
+	leastLargestBits = 0x0d800000 // 2⁻¹⁰⁰, so that a scale is never a denormal
+	normShift        = 4          // the norm is taken of integers that have been shifted, so that it fits an int32
+	normSlack        = 16         // the most that shifting can have taken from it
+	normLimit        = 46300 << (15 - normShift)
+)
+
+// quantize first fills the int16 range with each column, and then shrinks the column until its norm is within the limit.
+func quantize(dst, src []float32, pairs, stride int) {
+	for col := range Int16Cols {
+		largestBits := uint32(leastLargestBits)
+		for row := range 2 * pairs {
+			largestBits = max(largestBits, math.Float32bits(src[row*stride+col])&^(1<<31))
+		}
+		largest := math.Float32frombits(largestBits)
+		inverse, squares := math.MaxInt16/largest, int32(0)
+		var integers [Int16Block]int32
+		for row := 0; row < 2*pairs && inverse > 0; row++ {
+			integers[row] = int32(math.RoundToEven(float64(float32(src[row*stride+col] * inverse))))
+			squares += (integers[row] >> normShift) * (integers[row] >> normShift)
+		}
+		norm := float32(math.Sqrt(float64(float32(squares)))) + normSlack
+		factor := int32(min(normLimit/norm, math.MaxInt16)) // in units of 2⁻¹⁵
+		shrunk := func(row int) uint32 { return uint32(uint16((integers[row]*factor + 1<<14) >> 15)) }
+		for pair := range pairs {
+			*(*uint32)(unsafe.Pointer(&dst[pair*stride+col])) = shrunk(2*pair) | shrunk(2*pair+1)<<16
+		}
+		dst[pairs*stride+col] = 1 << 15 / float32(factor) / inverse
+	}
+}
+
+func portableInt16Tile(rows int) func(*Int16Tile) {
+	integers := func(words *float32, count int) [][2]int16 { return unsafe.Slice((*[2]int16)(unsafe.Pointer(words)), count) }
+	return func(t *Int16Tile) {
+		for i := range t.Panels * rows * t.Blocks {
+			panel, row, block := i/t.Blocks/rows, i/t.Blocks%rows, i%t.Blocks
+			left := element(t.Left, block*t.LeftBlockStride+row*Int16LeftStride)
+			right := element(t.Right, panel*t.PanelStride+block*(t.Pairs+1)*Int16Cols)
+			var sums [Int16Cols]int32
+			for pair, a := range integers(left, t.Pairs) {
+				for col, b := range integers(element(right, pair*Int16Cols), Int16Cols) {
+					sums[col] += int32(a[0])*int32(b[0]) + int32(a[1])*int32(b[1])
+				}
+			}
+			for col, sum := range sums {
+				out := element(t.Out, row*t.OutStride+panel*Int16Cols+col)
+				value := float32(float32(float32(sum)**element(left, t.Pairs)) * *element(right, t.Pairs*Int16Cols+col))
+				if block > 0 {
+					value += *out
+				} else if t.Start != nil {
+					value += *element(t.Start, row*t.StartStride+panel*Int16Cols+col)
+				}
+				*out = value
+			}
+		}
+	}
+}

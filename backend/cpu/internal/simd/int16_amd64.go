@@ -1,0 +1,19 @@
+package simd
+
+import "github.com/klauspost/cpuid/v2"
+
+func nativeInt16(k *Kernels) (sets []*Int16) {
+	add := func(name string, floats *Kernels, tiles []func(*Int16Tile), features ...cpuid.FeatureID) {
+		if k == floats && cpuid.CPU.Supports(features...) {
+			sets = append(sets, &Int16{Name: name, Floats: floats, Quantize: avx2Quantize, Tiles: tiles})
+		}
+	}
+	add("avx512-vnni", &avx512, avx512VNNIInt16Tiles, cpuid.AVX512VNNI)
+	add("avx512", &avx512, avx512Int16Tiles, cpuid.AVX512BW)
+	add("avx-vnni", &avx2, avx2VNNIInt16Tiles, cpuid.AVXVNNI)
+	add("avx2", &avx2, avx2Int16Tiles)
+	if k == &avx512 {
+		sets = append(sets, nativeInt16(&avx2)...)
+	}
+	return sets
+}
