@@ -98,7 +98,7 @@ def main() -> None:
         config = {
             "model": {"from": args.model, "config": {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0} if gpt2 else {}},
             "data": {"train": str(text), "seq_len": args.seq_len, "shuffle": False},
-            "train": {"steps": args.steps, "batch_size": 4, "device": "cpu"},
+            "train": {"steps": args.steps, "batch_size": 4, "device": "cpu", "precision": "f32"},
             "optimizer": {"lr": 0.0001},
             "output": str(run),
         }

@@ -53,7 +53,9 @@ type Family struct {
 type GGUF struct {
 	Architecture string
 	// Name, if not empty, is general.name, by which llama.cpp knows some tokenizers' quirks.
-	Name string
+	// It then looks for NamedTokens, so a tokenizer that lacks any gets no name.
+	Name        string
+	NamedTokens []string
 	// Values are stored under the architecture's name.
 	Values map[string]any
 	// Blocks starts the names of the blocks' variables. Modules has llama.cpp's name for each

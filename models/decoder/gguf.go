@@ -17,6 +17,7 @@ import (
 type GGUF struct {
 	// Architecture is llama.cpp's name for the family, and Name is as in [models.GGUF].
 	Architecture, Name string
+	NamedTokens        []string
 	// Activation starts the name of the only activation that it has; "" means SiLU.
 	Activation string
 	// TurnsNeighbours says that its rotary positions pair neighbours, where we pair a head's halves.
@@ -42,7 +43,8 @@ var ggufModules = map[string]string{
 func (f *GGUF) describe(ctx context.Context, model models.Model) (*models.GGUF, error) {
 	c := model.(*Model).config
 	g := &models.GGUF{
-		Architecture: f.Architecture, Name: f.Name, Blocks: "model.layers", Modules: maps.Clone(ggufModules), Extra: make(map[string]tensor.Stream),
+		Architecture: f.Architecture, Name: f.Name, NamedTokens: f.NamedTokens,
+		Blocks: "model.layers", Modules: maps.Clone(ggufModules), Extra: make(map[string]tensor.Stream),
 		Values: map[string]any{
 			"context_length": uint32(c.Positions), "embedding_length": uint32(c.Width), "feed_forward_length": uint32(c.Inner),
 			"block_count": uint32(c.Layers), "attention.head_count": uint32(c.Heads), "attention.head_count_kv": uint32(c.KVHeads),

@@ -16,7 +16,7 @@ func init() {
 			"embd_pdrop": 0, // transformers never applies it
 		},
 		// llama.cpp lets special tokens take in the space after them, as Phi-3's do, only under this name.
-		GGUF: &decoder.GGUF{Architecture: "phi3", Name: "Phi-3", Scalings: []string{"longrope"}},
+		GGUF: &decoder.GGUF{Architecture: "phi3", Name: "Phi-3", NamedTokens: []string{"<unk>", "<s>", "</s>", "<|endoftext|>"}, Scalings: []string{"longrope"}},
 		Shape: func(c *decoder.Config, _ models.Config) error {
 			c.JointProjections, c.Slides = true, func(int) bool { return true }
 			if s := c.Scaling; s != nil && (s.Type == "su" || s.Type == "yarn") { // its older names

@@ -46,6 +46,10 @@ func Write(ctx context.Context, path string, model *pretrained.Model, options Op
 	if err != nil {
 		return err
 	}
+	lacks := func(token string) bool {
+		_, ok := model.Tokenizer.ID(token)
+		return !ok
+	}
 	f := &file{values: map[string]any{"general.architecture": a.Architecture}, tensors: make(map[string]tensor.Stream)}
 	if options.Adapter {
 		err = f.addAdapters(model, a)
@@ -54,7 +58,7 @@ func Write(ctx context.Context, path string, model *pretrained.Model, options Op
 		for key, value := range a.Values {
 			f.values[a.Architecture+"."+key] = value
 		}
-		if a.Name != "" {
+		if a.Name != "" && !slices.ContainsFunc(a.NamedTokens, lacks) {
 			f.values["general.name"] = a.Name
 		}
 		err = errors.Join(f.addTokenizer(ctx, model), f.addWeights(model, a, options.Type))
