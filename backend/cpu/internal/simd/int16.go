@@ -49,7 +49,7 @@ type Int16Tile struct {
 func (k *Kernels) Int16() []*Int16 {
 	tiles := []func(*Int16Tile){nil, portableInt16Tile(1), portableInt16Tile(2)}
 	floats := portable
-	floats.TileCols, floats.Lanes, floats.PackRight = Int16Cols, Int16Cols, portablePack(Int16Cols)
+	floats.TileCols, floats.Lanes, floats.PackRight = portableInt16Cols, Int16Cols, portablePack(portableInt16Cols)
 	return append(nativeInt16(k), &Int16{Name: "portable", Floats: &floats, Quantize: quantize, Tiles: tiles})
 }
 
@@ -85,26 +85,31 @@ func quantize(dst, src []float32, pairs, stride int) {
 	}
 }
 
+// portableInt16Cols is the width of AVX-512's panels, so that any CPU tests how those are packed.
+const portableInt16Cols = 64
+
 func portableInt16Tile(rows int) func(*Int16Tile) {
-	integers := func(words *float32, count int) [][2]int16 { return unsafe.Slice((*[2]int16)(unsafe.Pointer(words)), count) }
+	integers := func(words *float32, count int) [][2]int16 {
+		return unsafe.Slice((*[2]int16)(unsafe.Pointer(words)), count)
+	}
 	return func(t *Int16Tile) {
 		for i := range t.Panels * rows * t.Blocks {
 			panel, row, block := i/t.Blocks/rows, i/t.Blocks%rows, i%t.Blocks
 			left := element(t.Left, block*t.LeftBlockStride+row*Int16LeftStride)
-			right := element(t.Right, panel*t.PanelStride+block*(t.Pairs+1)*Int16Cols)
-			var sums [Int16Cols]int32
+			right := element(t.Right, panel*t.PanelStride+block*(t.Pairs+1)*portableInt16Cols)
+			var sums [portableInt16Cols]int32
 			for pair, a := range integers(left, t.Pairs) {
-				for col, b := range integers(element(right, pair*Int16Cols), Int16Cols) {
+				for col, b := range integers(element(right, pair*portableInt16Cols), portableInt16Cols) {
 					sums[col] += int32(a[0])*int32(b[0]) + int32(a[1])*int32(b[1])
 				}
 			}
 			for col, sum := range sums {
-				out := element(t.Out, row*t.OutStride+panel*Int16Cols+col)
-				value := float32(float32(float32(sum)**element(left, t.Pairs)) * *element(right, t.Pairs*Int16Cols+col))
+				out := element(t.Out, row*t.OutStride+panel*portableInt16Cols+col)
+				value := float32(float32(float32(sum)**element(left, t.Pairs)) * *element(right, t.Pairs*portableInt16Cols+col))
 				if block > 0 {
 					value += *out
 				} else if t.Start != nil {
-					value += *element(t.Start, row*t.StartStride+panel*Int16Cols+col)
+					value += *element(t.Start, row*t.StartStride+panel*portableInt16Cols+col)
 				}
 				*out = value
 			}
