@@ -123,10 +123,13 @@ func (p *int16Product) passBlocks() int {
 }
 
 // RunInt16 computes a product that [Product.GainsFromInt16], on w's threads.
-func (product Product) RunInt16(q *simd.Int16, w *pool.Worker) {
-	k := q.Floats
-	product.Left, product.Right = asLeft(k, product.Left), asRight(k, product.Right)
-	p, rows, cols := newInt16Product(q, &product, product.Left.Cols), product.Out.Rows, product.Out.Cols
+func (p Product) RunInt16(q *simd.Int16, w *pool.Worker) {
+	p.Left, p.Right = asLeft(q.Floats, p.Left), asRight(q.Floats, p.Right)
+	newInt16Product(q, &p, p.Left.Cols).run(w)
+}
+
+func (p *int16Product) run(w *pool.Worker) {
+	k, rows, cols := p.Floats, p.Out.Rows, p.Out.Cols
 	p.Out.check()
 	pass := p.passBlocks()
 	width := max(blockFloats/p.rightWords(pass, 1), 1) * k.TileCols

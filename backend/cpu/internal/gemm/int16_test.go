@@ -37,7 +37,7 @@ func TestInt16IsNearerThanBFloat16AndTheSameFromEveryKernel(t *testing.T) {
 		"normal":   normal,
 		"constant": func(int, int) float32 { return -3 }, // whose sums come nearest to overflowing
 		"tiny":     func(int, int) float32 { return 1e-20 * normal(0, 0) },
-		"outliers": func(row, col int) float32 { return normal(0, 0) * map[bool]float32{true: 1000, false: 1}[col%97 == 5] },
+		"outliers": func(_, col int) float32 { return normal(0, 0) * map[bool]float32{true: 1000, false: 1}[col%97 == 5] },
 		"zeros":    func(row, _ int) float32 { return normal(0, 0) * float32(row%2) },
 	}
 	for name, draw := range draws {

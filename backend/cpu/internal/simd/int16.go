@@ -22,8 +22,10 @@ type Int16 struct {
 }
 
 const (
-	// Int16Block is the most elements that share a scale. Int16Unit divides the size of a block.
-	Int16Block, Int16Unit = 256, 16
+	// Int16Block is the most elements that share a scale.
+	Int16Block = 256
+	// Int16Unit divides the size of a block.
+	Int16Unit = 16
 	// Int16Cols is how many columns Quantize takes.
 	Int16Cols = 16
 	// Int16LeftStride is the distance between rows in a block of the left operand. A row's scale follows its pairs.
