@@ -6,7 +6,7 @@
 //
 // Derivatives are taken with respect to the current value of a trainable
 // [tensor.Variable], the result of [tensor.Tensor.RequireGrad], or anything
-// computed from those. Any other tensor may have lost its history, so asking for
+// computed from either. Any other tensor may have lost its history, so asking for
 // it panics with a [*tensor.Error] and never gives a silent zero.
 package autograd
 

@@ -8,7 +8,7 @@ import (
 )
 
 // A cotangent adds up what the uses of a tensor pass back. A use of only some
-// elements costs only as much as those, not a tensor of zeros around them.
+// elements costs only as much as the slice, not a tensor of zeros around them.
 type cotangent struct {
 	of    *tensor.Tensor
 	sum   *tensor.Tensor
@@ -60,7 +60,7 @@ func (c *cotangent) total() *tensor.Tensor {
 	return c.sum
 }
 
-// joined returns the parts as one tensor if they cover it exactly, as those of a
+// joined returns the parts as one tensor if they cover it exactly, as the parts of a
 // split or a flip do.
 func (c *cotangent) joined() *tensor.Tensor {
 	if len(c.parts) == 0 {

@@ -22,7 +22,7 @@ func (l link) with(in ...*tensor.Tensor) *tensor.Tensor {
 	return (*tensor.Tensor)(l.WithInputs(nodes(in)...))
 }
 
-// A path is the nodes that lie between some tensors and those that a derivative
+// A path is the nodes between some tensors and the tensors that a derivative
 // is taken with respect to, inputs first.
 type path struct {
 	links   []link

@@ -17,7 +17,7 @@ type rule struct {
 type derivatives struct {
 	// reverse passes g, the cotangent of a node, to the node's inputs.
 	reverse func(r *reversePass, l link, g *tensor.Tensor)
-	// forward returns the tangent of a node from those of its inputs, some of which may be nil.
+	// forward returns the tangent of a node from the tangents of its inputs, some of which may be nil.
 	forward func(l link, tangents []*tensor.Tensor) *tensor.Tensor
 }
 

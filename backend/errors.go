@@ -17,7 +17,7 @@ type IndexError struct {
 	Shape []int // of the tensor that was indexed
 }
 
-// Error describes the fault in one line.
+// Error describes the error in one line.
 func (e *IndexError) Error() string {
 	return fmt.Sprintf("%s: index %d is out of range for axis %d of %v", e.Op, e.Index, e.Axis, e.Shape)
 }

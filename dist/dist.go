@@ -3,7 +3,7 @@
 //
 // Every process must make the same calls in the same order, from one goroutine,
 // with tensors of the same shapes, dtypes and kind of device. Tensors on a CPU
-// travel by MPI, and those on a GPU by NCCL.
+// travel by MPI, and tensors on a GPU by NCCL.
 package dist
 
 import (
@@ -36,7 +36,7 @@ func (g *Group) Size() int {
 	return size
 }
 
-// LocalRank returns the number of this process among those on its machine, which
+// LocalRank returns the number of this process among the processes on its machine, which
 // is the GPU that it should take.
 func (g *Group) LocalRank() int {
 	_, _, local := g.peers().Place()

@@ -19,7 +19,7 @@ type Sampling struct {
 	TopP float64
 	// Seed, if not nil, makes the text repeatable. Otherwise each request draws its own.
 	Seed *uint64
-	// MinP then keeps those that are at least this share as likely as the likeliest.
+	// MinP then keeps the tokens that are at least this share as likely as the likeliest.
 	MinP float64
 	// RepetitionPenalty, if not 0, first divides the positive logits of the tokens that
 	// the text already has, and multiplies the negative ones.

@@ -20,7 +20,7 @@ type FieldError struct{ Field, Reason string }
 func (e *FieldError) Error() string { return e.Field + ": " + e.Reason }
 
 // Decode sets the fields of the struct that v points to, by their JSON tags, and
-// leaves alone those that the config lacks.
+// leaves alone the fields that the config lacks.
 func (c Config) Decode(v any) error {
 	for field, value := range c {
 		encoded, err := json.Marshal(Config{field: value})
@@ -70,7 +70,7 @@ func Check(conditions ...Condition) error {
 	return nil
 }
 
-// Between is the condition that a field lies in [lo, hi].
+// Between is the condition that a field is in [lo, hi].
 func Between[T int | float64](field string, value, lo, hi T) Condition {
 	return Condition{field, value, value >= lo && value <= hi, fmt.Sprint("between ", lo, " and ", hi)}
 }

@@ -43,7 +43,7 @@ func (c Config) Labels() ([]string, error) {
 	return labels, nil
 }
 
-// WithLabels returns a copy of c whose head has those outputs.
+// WithLabels returns a copy of c whose head has an output for each label.
 func (c Config) WithLabels(labels []string) Config {
 	names, ids := make(map[int]string), make(map[string]int)
 	for id, label := range labels {

@@ -117,6 +117,6 @@ type Info struct {
 	// Prefix starts the names of the body's variables, and HeadModules names the other modules.
 	Prefix      string
 	HeadModules []string
-	// Unprefixed says that checkpoints leave Prefix out, as those of an Embedder do.
+	// Unprefixed says that checkpoints leave Prefix out, as an Embedder's do.
 	Unprefixed bool
 }

@@ -24,11 +24,11 @@ type MultiHeadAttentionConfig struct {
 	// HeadWidth is the width of each head; 0 means Width/Heads.
 	HeadWidth int
 	NoBias    bool
-	// Causal lets each position see only itself and those before.
+	// Causal lets each position see only itself and earlier positions.
 	Causal  bool
 	Dropout float64 // of the attention weights
 	Rotary  *Rotary // nil for none
-	// Scale, Window and SoftCap are those of [tensor.AttentionConfig].
+	// Scale, Window and SoftCap are as in [tensor.AttentionConfig].
 	Scale, SoftCap float64
 	Window         int
 	// Joint makes the three projections one layer, QKV. It is for self-attention.
@@ -180,7 +180,7 @@ func (a *MultiHeadAttention) project(x, memory *tensor.Tensor) (q, k, v *tensor.
 	return part(0, heads), part(heads, shared), part(heads+shared, shared)
 }
 
-// normHeads takes the heads in the order that they lie in memory, so that they are not copied.
+// normHeads takes the heads in the order that they are stored, so that they are not copied.
 func normHeads(norm *RMSNorm, heads *tensor.Tensor) *tensor.Tensor {
 	return norm.Forward(heads.Transpose(1, 2)).Transpose(1, 2)
 }

@@ -6,7 +6,7 @@ import (
 )
 
 // BatchNorm normalizes each channel over the batch while training, and by running
-// statistics otherwise. Those move when a training output is first evaluated.
+// statistics otherwise. The running statistics move when a training output is first evaluated.
 type BatchNorm struct {
 	Mode
 	Weight, Bias            *tensor.Variable

@@ -17,7 +17,7 @@ type weight struct {
 	transposed bool
 }
 
-// weights returns each of those in m, under every name that it has.
+// weights returns each weight in m, under every name that it has.
 func weights(m Module) map[string]weight {
 	all := make(map[string]weight)
 	for name, l := range Find[Linear](m) {
@@ -71,7 +71,7 @@ func FormatFor(name string, format tensor.Format) tensor.Format {
 	return format
 }
 
-// quantize returns the blocks of [out, in], whichever way the weight lies.
+// quantize returns the blocks of [out, in], whichever way the weight is stored.
 func quantize(weight tensor.Stream, transposed bool, format tensor.Format) *tensor.Tensor {
 	if transposed {
 		weight = weight.T()

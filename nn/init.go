@@ -58,7 +58,7 @@ func InitKaimingNormal(v *tensor.Variable, gain float64) {
 }
 
 // InitOrthogonal starts a weight again with orthogonal rows of length gain, or
-// columns if there are fewer of those.
+// columns if there are fewer columns.
 func InitOrthogonal(v *tensor.Variable, gain float64) error {
 	w := v.Value()
 	rows, cols := w.Dim(0), w.Size()/max(w.Dim(0), 1)

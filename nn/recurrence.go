@@ -35,7 +35,7 @@ func gruCell(inputs, products *tensor.Tensor, before state) (gates []*tensor.Ten
 func sigmoidSlope(y *tensor.Tensor) *tensor.Tensor { return y.Neg().Add(1).Mul(y) }
 func tanhSlope(y *tensor.Tensor) *tensor.Tensor    { return y.Square().Neg().Add(1) }
 
-// A cell's gradient takes that of the state after it. It gives those of the inputs and of the
+// A cell's gradient takes that of the state after it. It gives the gradients of the inputs and of the
 // products, and that of the state before, leaving out the way through the products.
 func lstmCellGrad(gates []*tensor.Tensor, before, after, grad state) (dinputs, dproducts *tensor.Tensor, dbefore state) {
 	input, forget, candidate, output, squashed := gates[0], gates[1], gates[2], gates[3], after[1].Tanh()

@@ -32,7 +32,7 @@ func newRecurrent(in, hidden, layers, directions, gates int) recurrent {
 	return r
 }
 
-// steps says which steps of [time, batch, …] are those of each sequence. Without lengths, all are.
+// steps says which steps of [time, batch, …] belong to each sequence. Without lengths, all are.
 type steps struct{ lengths *tensor.Tensor }
 
 func (s steps) within(x *tensor.Tensor) (time, inside *tensor.Tensor) {
@@ -81,7 +81,7 @@ func (r *recurrent) run(op fused.Recurrence, x, lengths *tensor.Tensor, initial 
 		}
 		s.lengths = lengths.Reshape(1, -1, 1)
 	}
-	x = s.clear(x.Transpose(0, 1)) // so that each step's rows lie together
+	x = s.clear(x.Transpose(0, 1)) // so that each step's rows are contiguous
 	var finals []*tensor.Tensor
 	for layer := range r.layers {
 		var outputs []*tensor.Tensor

@@ -37,7 +37,7 @@ func (r *Rotary) Apply(x, positions *tensor.Tensor) *tensor.Tensor {
 	return r.turn(x, positions, func() *tensor.Tensor { return lengthsOf(positions) })
 }
 
-// lengthsOf returns those of the sequences that end with these positions.
+// lengthsOf returns the lengths of the sequences that end with these positions.
 func lengthsOf(positions *tensor.Tensor) *tensor.Tensor {
 	return positions.Max(-1).Unsqueeze(-1).Add(1)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // State returns the current value of each variable of m, by name. The next update
-// writes over those values; a [Snapshot] keeps them.
+// writes over the values; a [Snapshot] keeps them.
 func State(m Module) map[string]*tensor.Tensor {
 	state := make(map[string]*tensor.Tensor)
 	for _, v := range Variables(m) {
@@ -48,7 +48,7 @@ func LoadFrom(m Module, source Source) error {
 	return eachMatch(m, source, func(v NamedVariable, t *tensor.Tensor) error { return v.Variable.Set(t) })
 }
 
-// eachMatch calls use with each variable of m and its tensor, and then reports those that did not match.
+// eachMatch calls use with each variable of m and its tensor, and then reports the names that did not match.
 func eachMatch(m Module, source Source, use func(NamedVariable, *tensor.Tensor) error) error {
 	var mismatch MismatchError
 	unused := make(map[string]bool)

@@ -91,7 +91,7 @@ func NewTransformerEncoderLayer(c TransformerConfig) *TransformerEncoderLayer {
 // Forward maps [batch, positions, width] to the same shape.
 func (l *TransformerEncoderLayer) Forward(x *tensor.Tensor) *tensor.Tensor { return l.Encode(x, nil) }
 
-// Encode is Forward with padding: nil, or a Bool [batch, positions] that is true at the positions to pass over.
+// Encode is Forward with padding: nil, or a Bool [batch, positions] that is true at the positions to ignore.
 func (l *TransformerEncoderLayer) Encode(x, padding *tensor.Tensor) *tensor.Tensor {
 	x = l.residual(l.norm1, x, l.attention(l.selfAttn, AttentionInputs{Padding: padding}))
 	return l.residual(l.norm2, x, l.feedForward)

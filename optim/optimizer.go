@@ -52,7 +52,7 @@ type Optimizer struct {
 
 type slot struct {
 	rule  Rule
-	steps int // those that updated this parameter
+	steps int // how many have updated this parameter
 	state map[string]*tensor.Variable
 	sum   *tensor.Variable // of weighted gradients
 
@@ -193,7 +193,7 @@ func (o *Optimizer) StepWith(loss *tensor.Tensor, weight float64, outputs ...*te
 	return err
 }
 
-// gradients returns those of loss, which may be nil, plus what has been
+// gradients returns the gradients of loss, which may be nil, plus what has been
 // accumulated. A frozen parameter has none.
 func (o *Optimizer) gradients(loss *tensor.Tensor) (grads []*tensor.Tensor, err error) {
 	if err := o.checkCurrent(); err != nil {

@@ -56,7 +56,7 @@ func (u *Update) apply() *tensor.Tensor {
 func (u *Update) Grad() *tensor.Tensor { return u.grad.Mul(u.scale.CastLike(u.grad)) }
 
 // Step returns the number of this update among the parameter's own, counted from 1.
-// Those that it spent frozen do not count.
+// Steps that it spent frozen do not count.
 func (u *Update) Step() int { return u.slot.steps + 1 }
 
 // Rate returns what the schedule makes of a learning rate at this update.

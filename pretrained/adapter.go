@@ -143,7 +143,7 @@ func (m *Model) loadAdapter(ctx context.Context, repo hub.Repo) error {
 }
 
 // fitToStored takes the targets from the tensors' names if their pattern is one that only Python can
-// read. It drops the patterns of ranks and alphas that match none of them, as peft skips those.
+// read. It drops the patterns of ranks and alphas that match none of them, as peft does.
 func fitToStored(lora *nn.LoRAConfig, stored nn.Snapshot) {
 	var layers []string
 	for _, name := range stored.Names() {
@@ -214,7 +214,7 @@ func settleOtherWeights(model nn.Module, lora *nn.LoRAConfig, stored nn.Snapshot
 func (l *loader) adoptHead() error {
 	if l.config["quantization_config"] != nil {
 		return fmt.Errorf("the base of %s, %s, has quantized weights, which are not supported; set base_model_name_or_path in its %s "+
-			"to the model that those were made from", l.name, l.repo.Name, hub.AdapterFile)
+			"to the model that they were made from", l.name, l.repo.Name, hub.AdapterFile)
 	}
 	var fields peftConfig
 	if err := l.readJSON(hub.AdapterFile, hub.Repo.File, &fields); err != nil {

@@ -101,7 +101,7 @@ func checksumFile(path string) (uint32, error) {
 }
 
 // Base returns the commit of a model on the hub, and a checksum of the files that its weights
-// came from. An adapter's are those of its base. Both are empty for a new model.
+// came from. An adapter's are its base's. Both are empty for a new model.
 func (m *Model) Base() (revision, checksum string, err error) {
 	if m.base == nil {
 		return "", "", nil
@@ -110,7 +110,7 @@ func (m *Model) Base() (revision, checksum string, err error) {
 	return m.base.revision, fmt.Sprintf("%08x", sum), err
 }
 
-// CheckBase fails if the files that the weights came from have been written to. Frozen weights are read from those again.
+// CheckBase fails if the files that the weights came from have been written to. Frozen weights are read from the files again.
 func (m *Model) CheckBase() error {
 	if m.base == nil {
 		return nil
@@ -195,10 +195,10 @@ func findBase(ctx context.Context, owner hub.Repo, name string) (hub.Repo, error
 	if err != nil {
 		return repo, fmt.Errorf("the base model of %s: %w; base_model_name_or_path in its config says where that is", owner.Name, err)
 	}
-	return repo, fmt.Errorf("%s was trained on other weights than its base, %s, has now; put those back, or use its merged model", owner.Name, name)
+	return repo, fmt.Errorf("%s was trained on other weights than its base, %s, has now; restore the base's weights, or use its merged model", owner.Name, name)
 }
 
-// nearby returns some folders, the folders beside each of them and beside its parent, and those of the working directory.
+// nearby returns some folders, the folders beside each of them and beside its parent, and the folders of the working directory.
 func nearby(places ...string) []string {
 	folders, parents := slices.Clone(places), []string{"."}
 	for _, place := range places {

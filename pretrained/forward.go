@@ -21,7 +21,7 @@ func InputsOf(b examples.Batch) models.Inputs {
 	return models.Inputs{IDs: b.IDs, Positions: b.Positions, Segments: b.Segments, Types: b.Types, SharesPrefixes: b.SharesPrefixes}
 }
 
-// Pack lays out parts for a language model. On a CPU, those that begin alike compute that beginning once.
+// Pack lays out parts for a language model. On a CPU, parts that begin alike compute that beginning once.
 func (m *Model) Pack(parts []examples.Part) examples.Batch {
 	if m.Info().ShareLimit == 0 || !strings.HasPrefix(nn.Params(m.Head())[0].Value().Device().String(), "cpu") { // no other device has the kernel
 		return examples.Pack(parts)

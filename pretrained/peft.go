@@ -107,7 +107,7 @@ func loraOf(fields models.Config, model nn.Module) (nn.LoRAConfig, error) {
 	return lora, nil
 }
 
-// understood are the fields that peftConfig leaves out when they are empty, and those that change no
+// understood are the fields that peftConfig leaves out when they are empty, and the fields that change no
 // result, or only matter beside one that is refused.
 var understood = []string{
 	"task_type", "layers_to_transform", "rank_pattern", "alpha_pattern", "use_rslora", "use_dora", "modules_to_save", "ensure_weight_tying", "layers_pattern",

@@ -48,7 +48,7 @@ type Options struct {
 	// Kind, if not empty, replaces the kind of head that the model was saved with. What the
 	// files lack of that head has random weights, and any other head in them is skipped.
 	Kind models.Kind
-	// Labels, if not nil, gives a classifier a new last layer with those outputs.
+	// Labels, if not nil, gives a classifier a new last layer with an output for each.
 	Labels []string
 	// Config replaces fields of config.json.
 	Config models.Config

@@ -19,7 +19,7 @@ import (
 
 var pytorchFormat = map[string]string{"format": "pt"}
 
-// SaveOptions are those of [Model.Save].
+// SaveOptions configure [Model.Save].
 type SaveOptions struct {
 	// DType, if not 0, is that of the weights that are written.
 	DType tensor.DType

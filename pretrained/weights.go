@@ -141,7 +141,7 @@ func (w *weights) stream(name string) (tensor.Stream, error) {
 	return tensor.StreamOf(tensor.Cat(0, t, t.Mean(0).Broadcast(stored.rows-t.Dim(0), t.Dim(1)))), nil
 }
 
-// give starts each variable of the model from its stored tensor. Those that are optional may have none, and are not frozen.
+// give starts each variable of the model from its stored tensor. Optional variables may have none, and are not frozen.
 func (w *weights) give(model nn.Module, optional map[*tensor.Variable]bool, frozen tensor.Format, lazy bool) error {
 	var mismatch nn.MismatchError
 	streams := make(map[string]tensor.Stream)

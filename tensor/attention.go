@@ -110,7 +110,7 @@ func (c AttentionConfig) check(u opCheck, q, k, v *Tensor) {
 	case q.Dim(-1) != k.Dim(-1):
 		u.fail("q and k differ in width")
 	case rank > 2 && (k.Dim(-3) == 0 || q.Dim(-3)%k.Dim(-3) != 0):
-		u.fail("the heads of q must be a multiple of those of k")
+		u.fail("the heads of q must be a multiple of the heads of k")
 	case !(c.Scale >= 0):
 		u.fail("scale %v is negative", c.Scale)
 	case !(c.Dropout >= 0 && c.Dropout < 1):

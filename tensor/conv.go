@@ -46,7 +46,7 @@ func (t *Tensor) Conv3d(weight Operand, config ConvConfig) *Tensor {
 	return y.reshape(slices.Concat(planes.shape()[:2], y.shape()[1:])).Transpose(1, 2)
 }
 
-// splitDepth divides the options for three axes into those of the first and of the others.
+// splitDepth divides the options for three axes into the options of the first and of the others.
 func (u opCheck) splitDepth(c ConvConfig) (depth, plane ConvConfig) {
 	stride, padding, dilation := u.perAxis("stride", c.Stride, 3, 1), u.perAxis("padding", c.Padding, 3, 0), u.perAxis("dilation", c.Dilation, 3, 1)
 	return ConvConfig{Stride: stride[:1], Padding: padding[:1], Dilation: dilation[:1]},

@@ -10,7 +10,7 @@ import (
 )
 
 // ConvTransposeConfig holds the options of a transposed convolution. All but
-// OutputPadding are those of the convolution that it is the transpose of; see [ConvConfig].
+// OutputPadding belong to the convolution that it is the transpose of; see [ConvConfig].
 type ConvTransposeConfig struct {
 	Stride, Padding, Dilation []int
 	Groups                    int
@@ -38,7 +38,7 @@ func (t *Tensor) ConvTranspose3d(weight Operand, config ConvTransposeConfig) *Te
 	const op = "conv-transpose3d"
 	u, w, sizes := t.checkTransposed(op, 3, weight, config)
 	depth, plane := u.splitDepth(config.forward())
-	// Each plane of t spreads to the planes under one window, and those are added where they overlap.
+	// Each plane of t spreads to the planes under one window, and the planes are added where they overlap.
 	planes := t.Transpose(1, 2).Flatten(0, 1).spreadTo(u, sizes[1:], w.Flatten(1, 2), plane)
 	windows := planes.Reshape(t.Dim(0), t.Dim(2), planes.Dim(1)/w.Dim(2), w.Dim(2), sizes[1], sizes[2]).Permute(0, 2, 3, 1, 4, 5).FullPrecision()
 	zeros := Full(windows.DType(), 0, t.Dim(0), windows.Dim(1), sizes[0]+2*depth.Padding[0], sizes[1], sizes[2])
@@ -51,7 +51,7 @@ func (t *Tensor) convTranspose(op string, axes int, weight Operand, config ConvT
 	return t.spreadTo(u, sizes, w, config.forward())
 }
 
-// spreadTo returns the gradient of a convolution's input, which has those spatial sizes, if t is that of its result.
+// spreadTo returns the gradient of a convolution's input, which has the given spatial sizes, if t is that of its result.
 func (t *Tensor) spreadTo(u opCheck, sizes []int, w *Tensor, config ConvConfig) *Tensor {
 	s, d := u.slide(sizes, w.shape()[2:], config), dtype.Promote(t.DType(), w.DType())
 	in := convInputGradIn{Weight: w.Cast(d).withHeight(), DY: t.Cast(d).withHeight()}

@@ -95,7 +95,7 @@ func ArangeStep(d DType, start, stop, step float64) *Tensor {
 func Eye(n int) *Tensor { return diagonals("eye", n, n).Equal(0).Cast(Float32) }
 
 // TrilMask returns a Bool matrix that is true on and below a diagonal. The main
-// one is 0, and positive ones lie above it.
+// one is 0, and positive ones are above it.
 func TrilMask(rows, cols, diagonal int) *Tensor {
 	return diagonals("tril-mask", rows, cols).LessEqual(diagonal)
 }
@@ -105,7 +105,7 @@ func TriuMask(rows, cols, diagonal int) *Tensor {
 	return diagonals("triu-mask", rows, cols).GreaterEqual(diagonal)
 }
 
-// diagonals returns the number of the diagonal that each element lies on.
+// diagonals returns the number of the diagonal that each element is on.
 func diagonals(op string, rows, cols int) *Tensor {
 	checkOperands(op).checkShape([]int{rows, cols})
 	return Arange(cols).Sub(Arange(rows).Unsqueeze(1))

@@ -32,12 +32,12 @@ func (e *Error) Error() string {
 // Catch calls f, and returns the [*Error] that it panics with, if any.
 func Catch(f func()) (err error) {
 	defer func() {
-		switch fault := recover().(type) {
+		switch recovered := recover().(type) {
 		case nil:
 		case *Error:
-			err = fault
+			err = recovered
 		default:
-			panic(fault)
+			panic(recovered)
 		}
 	}()
 	f()

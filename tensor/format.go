@@ -142,7 +142,7 @@ func formatFloats(values []float64, bits int) []string {
 
 type printer struct {
 	strings.Builder
-	cells []string // those still to print
+	cells []string // still to print
 	shape []int
 	cut   []bool // for each axis: its middle is left out
 }

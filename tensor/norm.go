@@ -6,7 +6,7 @@ import (
 )
 
 // LayerNorm returns t, with mean 0 and variance 1 along its last axis, times
-// weight plus bias. Those are scalars or have the size of that axis.
+// weight plus bias. Both are scalars or have the size of that axis.
 func (t *Tensor) LayerNorm(weight, bias Operand, eps float64) *Tensor {
 	op := fused.Norm{Eps: eps}
 	return call(norm, op, normIn{X: t.real(), Weight: t.normParameter(op, weight), Bias: t.normParameter(op, bias)}).Y

@@ -8,7 +8,7 @@ import (
 	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
-// KeepDims is given among the axes of a reduction to leave those axes in the
+// KeepDims is given among the axes of a reduction to leave the reduced axes in the
 // result with size 1:
 //
 //	x.Sub(x.Mean(-1, tensor.KeepDims))

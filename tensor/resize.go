@@ -7,7 +7,7 @@ import (
 	"github.com/scree-ml/scree/internal/compiler/layout"
 )
 
-// An Interpolation is a way to find values between those of a grid.
+// An Interpolation is a way to find values between the points of a grid.
 type Interpolation uint8
 
 // The interpolations. Over two axes, Linear and Cubic are PyTorch's bilinear and bicubic.

@@ -159,7 +159,7 @@ func Stack(axis int, tensors ...*Tensor) *Tensor {
 	return u.cat(axis, parts)
 }
 
-// Roll moves the elements along axis forward by shift, and those that pass the end to the start.
+// Roll moves the elements along axis forward by shift, and any that pass the end to the start.
 func (t *Tensor) Roll(axis, shift int) *Tensor {
 	n := t.Dim(t.axis("roll", axis))
 	if n == 0 {

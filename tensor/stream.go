@@ -26,7 +26,7 @@ type Stream struct {
 	// Rows returns some of the first axis. It is given 0 and 1 for a scalar.
 	Rows func(first, count int) *Tensor
 
-	mapped func() (mapping mmap.MMap, start int, err error) // if not nil, it maps the file in which its bytes lie
+	mapped func() (mapping mmap.MMap, start int, err error) // if not nil, it maps the file that holds its bytes
 }
 
 // StreamOf returns a tensor as a stream, for one goroutine.
@@ -37,7 +37,7 @@ func StreamOf(t *Tensor) Stream {
 		if whole = nil; t.Rank() == 0 || count == t.Dim(0) {
 			return rows
 		}
-		if first+count < t.Dim(0) && Eval(rows) == nil { // a fault comes up again
+		if first+count < t.Dim(0) && Eval(rows) == nil { // an error comes up again
 			whole = rows
 		}
 		return rows.Narrow(0, first, count)
@@ -86,7 +86,7 @@ func (s Stream) Each(use func(bytes []byte) error) error {
 }
 
 // Tensor returns the whole, which is read when it is first needed. Blocks of [BF16]
-// that a file holds as they are stay where they lie in it, and must not be updated.
+// that a file holds as they are stay mapped from it, and must not be updated.
 func (s Stream) Tensor() *Tensor {
 	if s.mapped != nil && s.DType == Uint8 {
 		return (*Tensor)(eval.NewMappedData(s.DType, s.Shape, s.mapped))

@@ -7,11 +7,11 @@
 // Shapes follow NumPy: operands broadcast, a negative axis counts from the end,
 // a scalar has no axes, and an axis may be empty.
 //
-// # Faults
+// # Errors
 //
 // Misuse of shapes, dtypes or devices panics at the call that made it with an
 // [*Error], which keeps expressions chainable; [Catch] turns that into an error.
-// Faults that depend on data, such as an index out of range or a lack of
+// Errors that depend on data, such as an index out of range or a lack of
 // memory, are returned by the call that evaluates.
 //
 // # Promotion

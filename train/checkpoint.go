@@ -103,7 +103,7 @@ func (c *Checkpoints) folderOf(step int) string {
 	return filepath.Join(c.Folder, fmt.Sprint("step-", step))
 }
 
-// steps returns those that have a folder, latest first.
+// steps returns the steps that have a folder, latest first.
 func (c *Checkpoints) steps() (steps []int) {
 	entries, _ := os.ReadDir(c.Folder) // there is none before the first
 	for _, entry := range entries {

@@ -44,7 +44,7 @@ type Setup struct {
 	// Began is the day on which the run began, for a chat template that prints the date.
 	Began time.Time
 	// Defaults numbers the set of default choices that the run began with, and must resume
-	// with. It is [CurrentDefaults], or 1 for a run that is older than those.
+	// with. It is [CurrentDefaults], or 1 for a run that is older than they are.
 	Defaults int
 	// Logf tells the user something.
 	Logf func(format string, args ...any)

@@ -13,7 +13,7 @@ import (
 type Task interface {
 	// Module is the model. A *pretrained.Model is saved as a Hugging Face folder, and any other by [nn.Save].
 	Module() nn.Module
-	// Examples reads the files of data.train, and then those of data.val.
+	// Examples reads the files of data.train, and then the files of data.val.
 	Examples(ctx context.Context, files *table.Files) (*examples.Set, error)
 	// Collate makes the tensors of a batch that is not empty. It runs ahead
 	// of the step, in another goroutine, so only the Scorer may use the weights.

@@ -84,7 +84,7 @@ func (a *attention) padded(keys int) int { return (keys + a.products.Lanes - 1) 
 // scoreStride avoids the powers of two, at which rows compete for cache sets.
 func (a *attention) scoreStride(keys int) int { return a.padded(keys) | 16 }
 
-// queriesFrom returns those of a sequence's block that starts at first.
+// queriesFrom returns the queries of a sequence's block that starts at first.
 func (a *attention) queriesFrom(s *sequence, first int) span {
 	return span{first, min(first+a.block, s.queries.end)}
 }

@@ -16,7 +16,7 @@ type attentionGrad struct {
 type gradTask struct {
 	*sequence
 	keyHead     int         // counted across the batch
-	ownKeys     span        // those of the sequence that it takes
+	ownKeys     span        // the keys of the sequence that it takes
 	part, parts int         // it takes the blocks of queries part, part+parts, and so on
 	forQ, forKV bool        // which gradients it makes; the bias's goes with Q's
 	shared      gemm.Matrix // the gradients of its prefix's keys and values, side by side

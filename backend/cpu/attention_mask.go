@@ -17,7 +17,7 @@ func (s span) len() int { return s.end - s.first }
 
 func (s span) has(i int) bool { return s.first <= i && i < s.end }
 
-// within returns the part of s that lies in bounds, which may be empty.
+// within returns the part of s that is in bounds, which may be empty.
 func (s span) within(bounds span) span {
 	first := min(max(s.first, bounds.first), bounds.end)
 	return span{first, min(max(s.end, first), bounds.end)}
@@ -28,7 +28,7 @@ func (s span) within(bounds span) span {
 type sequence struct {
 	batch         int
 	queries, keys span
-	// prefix has the positions of the first keys, if those are shared with earlier sequences. They
+	// prefix has the positions of the first keys, if these keys are shared with earlier sequences. They
 	// are numbered as if they came just before the queries, so that causality and windows need no other case.
 	prefix []int
 }
@@ -57,7 +57,7 @@ func (a *attention) findSequences() (sequences []sequence) {
 	return sequences
 }
 
-// visible returns those of some keys that causality and the window let any of the queries see.
+// visible returns the keys of a span that causality and the window let any of the queries see.
 func (a *attention) visible(queries, keys span) span {
 	reach := keys
 	if a.Window > 0 {
@@ -72,7 +72,7 @@ func (a *attention) visible(queries, keys span) span {
 // keyTile is the width of the tiles that a mask can have skipped. It is whole panels.
 const keyTile = 64
 
-// liveKeys appends the runs of keys, among those given, that a block of queries must
+// liveKeys appends the runs of keys, among the keys given, that a block of queries must
 // be multiplied with. Each run starts a whole number of panels from keys.first.
 func (a *attention) liveKeys(runs []span, head int, queries, keys span) []span {
 	reach := a.visible(queries, keys)
@@ -128,7 +128,7 @@ var (
 )
 
 // adjustScores prepares a query's dot products with a run of keys for the softmax.
-// It caps, biases and masks those that the query can see, and clears the rest. It
+// It caps, biases and masks the scores that the query can see, and clears the rest. It
 // returns the former, padded with -Inf to whole vectors, which are faster than a
 // partial one; and their keys. With a soft cap, tanhs gets each one's tanh.
 func (a *attention) adjustScores(dots, tanhs, spare []float32, head, query int, run span) ([]float32, span) {

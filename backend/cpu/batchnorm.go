@@ -8,7 +8,7 @@ import (
 	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
-// hasPlanes reports whether a batch norm's channels lie in runs that fill a vector.
+// hasPlanes reports whether a batch norm's channels are stored in runs that fill a vector.
 func hasPlanes(inputs []graph.Type) bool { return inputs[0].Shape[2] >= 16 }
 
 // channels is the shape [batch, channels, places]. A thread takes a whole channel, which stays in its cache between passes.

@@ -24,7 +24,7 @@ func blocksOf(r *run, o operand) blocks {
 
 func (b blocks) from(row int) []byte { return b.bytes[row*b.Bytes(b.cols):] }
 
-// weightMatrix returns a matrix, which may be in blocks. Those are widened as a product packs them.
+// weightMatrix returns a matrix, which may be quantized. Blocks are widened as a product packs them.
 func weightMatrix(r *run, o operand) gemm.Matrix {
 	if o.DType != dtype.Uint8 {
 		return matrix(r, o, 0)
@@ -69,7 +69,7 @@ type dotJob struct {
 	firstBand int
 }
 
-// dotBlocks runs those steps in one loop, since starting one costs as much as a small matrix. It reads each block once, where it lies.
+// dotBlocks runs the steps in one loop, since starting one costs as much as a small matrix. It reads each block once, in place.
 func dotBlocks(r *run, steps []plan.Step) {
 	const band = 96 // rows, which DotRows reads as four long runs
 	vector, jobs, size, bands := matrix(r, steps[0].In[0], 0), make([]dotJob, len(steps)), 0, 0

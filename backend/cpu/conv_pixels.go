@@ -5,7 +5,7 @@ import (
 	"github.com/scree-ml/scree/backend/cpu/internal/pool"
 )
 
-// byPixels turns images so that each pixel's channels lie together. Each row of a window is then
+// byPixels turns images so that each pixel's channels are contiguous. Each row of a window is then
 // one run of memory, and the windows of many places, of one image or several, are the rows of one product.
 // A task takes a piece: a band of one large image's rows, or several small images whole.
 type byPixels struct {

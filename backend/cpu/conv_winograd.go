@@ -70,7 +70,7 @@ func (c *winograd) tileRoom(w *pool.Worker, p piece) *tileRoom {
 	return r
 }
 
-// transformInputs goes down four whole rows of pixels at once, and then across each tile of those.
+// transformInputs goes down four whole rows of pixels at once, and then across each tile of the result.
 func (c *winograd) transformInputs(w *pool.Worker, r *tileRoom, x []float32, p piece) {
 	k, n, width, tile := c.simd, c.channels, c.Image[1]*c.channels, 0
 	for image := p.images.first; image < p.images.end; image++ {
@@ -96,7 +96,7 @@ func (c *winograd) transformInputs(w *pool.Worker, r *tileRoom, x []float32, p p
 	}
 }
 
-// eachPair pairs the two results in each row of an image's tiles with their four points, which lie in the
+// eachPair pairs the two results in each row of an image's tiles with their four points, which are stored in the
 // first two rows of points. outside stands in for a result past the edge.
 func (c *winograd) eachPair(r *tileRoom, p piece, image int, outside []float32, f func(y0, y1, m0, m1, m2, m3 []float32)) {
 	n, down := c.filters, pool.Ceil(p.rows.len(), 2)

@@ -11,7 +11,7 @@ func checkTargets(r *run, op fused.Op, targets []int64, ignored int, logitsShape
 	last := len(logitsShape) - 1
 	for _, target := range targets {
 		if target != int64(ignored) && (target < 0 || target >= int64(logitsShape[last])) {
-			r.fault = &backend.IndexError{Op: op.Name(), Index: target, Axis: last, Shape: logitsShape}
+			r.err = &backend.IndexError{Op: op.Name(), Index: target, Axis: last, Shape: logitsShape}
 			return false
 		}
 	}

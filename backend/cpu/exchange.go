@@ -16,7 +16,7 @@ func exchangeKernel(_ *simd.Kernels, s *plan.Step) kernel {
 }
 
 func awaitKernel(_ *simd.Kernels, s *plan.Step) kernel {
-	return func(r *run) { r.fault = r.await(s.Ints[0]) }
+	return func(r *run) { r.err = r.await(s.Ints[0]) }
 }
 
 // await returns once the first count exchanges have let go of their memory.

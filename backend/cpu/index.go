@@ -40,7 +40,7 @@ func (x *indexing) check(r *run) bool {
 	indices, size := elements[int64](r, x.index), x.table.Shape[x.axis]
 	for i := range x.distinct.Size() {
 		if v := indices[x.distinct.At(i)]; v < 0 || v >= int64(size) {
-			r.fault = fault.OfIndex(&backend.IndexError{Op: x.op.String(), Index: v, Axis: x.axis, Shape: x.table.Shape})
+			r.err = fault.OfIndex(&backend.IndexError{Op: x.op.String(), Index: v, Axis: x.axis, Shape: x.table.Shape})
 			return false
 		}
 	}

@@ -42,7 +42,7 @@ func (d *device) Kernel(op fused.Op, inputs []graph.Type) (int, bool) {
 	return fusedKernels.Kernel(op, inputs)
 }
 
-// A kernel runs one step, for which it was made. One that fails sets r.fault.
+// A kernel runs one step, for which it was made. One that fails sets r.err.
 type kernel func(r *run)
 
 // stepKernels makes the kernel for each kind of [plan.Step].

@@ -109,7 +109,7 @@ func (r *run) packWhole(w *pool.Worker, dst []float32, right gemm.Matrix) {
 }
 
 // multipliedBothWays marks the bindings that a plan multiplies both as they are and
-// transposed, as a backward pass does. Keeping those packed would triple their memory.
+// transposed, as a backward pass does. Keeping the transposes packed would triple their memory.
 func multipliedBothWays(p *plan.Plan) []bool {
 	byRows, byCols, both := make([]bool, len(p.Bindings)), make([]bool, len(p.Bindings)), make([]bool, len(p.Bindings))
 	for _, s := range p.Steps {

@@ -37,7 +37,7 @@ func maxPool(r *run, op fused.MaxPool, in operand, out fused.MaxPoolOut[operand]
 	})
 }
 
-// starts returns where the first rows of places lie in a plane, counted from the first place.
+// starts returns where the first rows of places are in a plane, counted from the first place.
 func (w *window) starts(rows int) []int {
 	starts := make([]int, 0, rows*w.cols)
 	for row := range rows {

@@ -51,7 +51,7 @@ type run struct {
 	bothWays []bool
 
 	workspace []byte // of the current step
-	fault     error  // of the current step
+	err       error  // of the current step
 
 	group     *peers.Group
 	exchanges []func() error // each waits for one that was started
@@ -106,8 +106,8 @@ func (p *program) Run(args engine.Args) (int, error) {
 		workspace := p.plan.Steps[i].Workspace
 		r.workspace = r.arena[workspace.Index:][:workspace.Bytes]
 		r.try(kernel)
-		if r.fault != nil {
-			return i, r.fault
+		if r.err != nil {
+			return i, r.err
 		}
 		if args.AfterStep != nil {
 			read := func(slot int) ([]byte, error) {
@@ -123,7 +123,7 @@ func (p *program) Run(args engine.Args) (int, error) {
 }
 
 func (r *run) try(k kernel) {
-	defer pool.Recover(&r.fault)
+	defer pool.Recover(&r.err)
 	k(r)
 }
 

@@ -51,7 +51,7 @@ func (c *recurrence) multiplyLarge(w *pool.Worker, b gemm.Block) {
 	})
 }
 
-// steps is [time, batch, cols], or several of those, for some of the sequences.
+// steps is [time, batch, cols], or several such arrays, for some of the sequences.
 type steps struct {
 	gemm.Matrix
 	stride int

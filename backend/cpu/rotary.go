@@ -6,7 +6,7 @@ import (
 	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
-// rotary takes all the heads of one position together, as they lie in memory.
+// rotary takes all the heads of one position together, as they are stored.
 func rotary(r *run, op fused.Rotary, in fused.RotaryIn[operand], out operand) {
 	heads, positions, half := out.Shape[1], out.Shape[2], out.Shape[3]/2
 	first, second := 0, half

@@ -11,7 +11,7 @@ import (
 func lastAxis(o operand) int { return o.Shape[len(o.Shape)-1] }
 
 // logSumExp returns the largest element of x, and log Σexp(x - largest). It leaves
-// those exponentials in exps, which may be x.
+// the exponentials in exps, which may be x.
 //
 // It adds up short blocks in float64. One float32 sum would lose the many small terms
 // of a large vocabulary, which moves a fine-tune's gradient norm by 1% in 20 steps.

@@ -41,8 +41,8 @@ func newWindow(g fused.Window) window {
 // A stretch is some places whose elements are evenly spaced in the plane.
 type stretch struct{ place, element, count int }
 
-// stretches returns the first of those that a tap has in some rows of places, and
-// how many there are. If the plane's rows are as long as those, there is one, which
+// stretches returns the first stretch that a tap has in some rows of places, and
+// how many there are. If the plane's rows are as long as the rows of places, there is one, which
 // runs through the padding between them.
 func (w *window) stretches(t *tap, firstRow, endRow int) (first stretch, count int) {
 	row := max(firstRow, t.firstRow)
@@ -87,7 +87,7 @@ func (w *window) unfold(places, plane []float32, t *tap, firstRow int) {
 	w.pad(places, t, firstRow, rows)
 }
 
-// fold adds places to where unfold would have read them, and zeroes those that are padding.
+// fold adds places to where unfold would have read them, and zeroes the places that are padding.
 func (w *window) fold(k *simd.Kernels, plane, places []float32, t *tap, firstRow int) {
 	rows := len(places) / w.cols
 	w.pad(places, t, firstRow, rows)

@@ -68,7 +68,7 @@ type device struct {
 }
 
 // Open returns a GPU of compute capability 7.0 or later, which lives as long as the program.
-// The error says what to install if something is missing. If the device has to pass over a
+// The error says what to install if something is missing. If the device has to skip a
 // fast kernel, it says so through package log.
 func Open(config Config) (backend.Device, error) {
 	driver, err := nvidia.LoadDriver()

@@ -86,7 +86,7 @@ func (r *run) exchange(s *plan.Step, number int) error {
 		r.driver.Check("ending an exchange", r.driver.Record(c.ends[number], c.stream)))
 }
 
-// await has the kernels' stream wait for the first count exchanges. Those of an
+// await has the kernels' stream wait for the first count exchanges. Exchanges of an
 // earlier graph have been waited for, and its events cannot be used in another.
 func (r *run) await(count int) error {
 	if count <= r.awaited {

@@ -11,7 +11,7 @@ import (
 // A replay runs a program as CUDA graphs, which cost one launch however many
 // kernels they hold.
 //
-// A graph has its addresses built in. Those of weights and optimizer state stay
+// A graph has its addresses built in. The addresses of weights and optimizer state stay
 // put, but each run has a new batch and new outputs. So a port that is seen to
 // move gets a fixed place in the workspace, and is copied in and out of it. So does
 // one that is not aligned as kernels need.

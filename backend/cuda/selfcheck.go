@@ -24,7 +24,7 @@ var checkedWidths = []int{64, 128, 256}
 
 // checkTensorCores returns the fastest way to drive them whose attention agrees with a plain loop.
 // Without a GPU their instructions can only be imitated, so a mistake in how we feed them, or
-// a fault of one compiler or GPU, would pass every test and spoil training silently.
+// a bug in one compiler or GPU, would pass every test and spoil training silently.
 func (d *device) checkTensorCores() kernels.TensorCores {
 	way := kernels.ByWarp
 	if d.architecture == 90 {

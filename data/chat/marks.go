@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A mark is put into a message's text to find where that lies in the template's text. It is made of
+// A mark is put into a message's text to find where the message is in the template's text. It is made of
 // digits, which no filter changes, and it starts with digits that nobody who types a message can know.
 var markPrefix = fmt.Sprintf("9%020o", rand.Uint64()>>4)
 

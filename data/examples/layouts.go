@@ -70,7 +70,7 @@ var Answers = []Layout{
 	{Fields: fields("instruction output"), Optional: alpacaExtras, Read: afterPrompt(lastAnswer(alpaca("output")))},
 }
 
-// Preferences are the layouts of a prompt with a chosen and a rejected answer. Each gives those two parts.
+// Preferences are the layouts of a prompt with a chosen and a rejected answer. Each gives two parts.
 var Preferences = []Layout{
 	{Fields: fields("prompt chosen rejected"), Optional: chatExtras, Read: encoded(pair("prompt", "chosen"), pair("prompt", "rejected"))},
 	{Fields: fields("conversations chosen rejected"), Optional: chatExtras, Read: encoded(pair("conversations", "chosen"), pair("conversations", "rejected"))},

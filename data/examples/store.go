@@ -130,11 +130,11 @@ func (s *store) guarded(read func()) (err error) {
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // memory past the end of a file faults
 	defer func() {
-		fault := recover()
+		recovered := recover()
 		if now, statErr := s.file.Stat(); statErr != nil || now.Size() != s.checked.Size() || !now.ModTime().Equal(s.checked.ModTime()) {
 			err = fmt.Errorf("the token cache %s changed while it was in use; resume, and it is made again", s.file.Name())
-		} else if fault != nil {
-			panic(fault)
+		} else if recovered != nil {
+			panic(recovered)
 		}
 	}()
 	read()

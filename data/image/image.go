@@ -24,8 +24,8 @@ type Source struct {
 
 func (s Source) use(read func(content io.ReadSeeker, format string) error) (err error) {
 	defer func() {
-		if fault := recover(); fault != nil { // a decoder has met damage that it did not foresee
-			err = fmt.Errorf("%s is damaged: %v", s.Name, fault)
+		if recovered := recover(); recovered != nil { // a decoder has met damage that it did not foresee
+			err = fmt.Errorf("%s is damaged: %v", s.Name, recovered)
 		}
 	}()
 	var content io.ReadSeeker = bytes.NewReader(s.Bytes)

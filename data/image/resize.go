@@ -7,7 +7,7 @@ import (
 	"github.com/disintegration/imaging"
 )
 
-// resize gives the very bytes of Pillow 13. Those of imaging.Resize are 1 away now and then, which moves a loss by 1e-4.
+// resize gives the very bytes of Pillow 13. The bytes of imaging.Resize are 1 away now and then, which moves a loss by 1e-4.
 func resize(source *image.NRGBA, size image.Point, filter imaging.ResampleFilter) *image.NRGBA {
 	switch shrinks := source.Rect.Size().Sub(size); {
 	case shrinks == image.Point{}:

@@ -38,7 +38,7 @@ type file struct {
 
 // Find returns the files that the patterns name. Each is a file, a pipe, a folder or a
 // glob, and may start with $GOROOT, the folder of the Go installation. Of a folder or a
-// glob it leaves out hidden files, and those that only describe the data, as a README does.
+// glob it leaves out hidden files, and files that only describe the data, as a README does.
 //
 // A format that is not empty overrides the endings: text, json, csv, tsv, plain-tsv (in which
 // quotes are text), parquet, xlsx or bin.

@@ -109,7 +109,7 @@ func (f *Files) column(field string) string {
 }
 
 // choose returns layouts under the files' names, and the place that each had. If
-// some have a field that the user has named, those layouts are the only ones.
+// some have a field that the user has named, only they are tried.
 func (f *Files) choose(layouts [][]string) (chosen records.Layouts, places []int) {
 	named := func(field string) bool { return f.columns[field] != "" }
 	anyNamed := slices.ContainsFunc(slices.Concat(layouts...), named)

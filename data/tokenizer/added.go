@@ -37,7 +37,7 @@ type addedTokens struct {
 // A finder looks for some of the added tokens.
 type finder struct {
 	*trie
-	starts [256]bool // the first bytes of those
+	starts [256]bool // the first bytes of the tokens
 }
 
 func newFinder(ids map[string]int32) finder {

@@ -125,7 +125,7 @@ func (m *bpe) characters(word string) ([]Token, error) {
 }
 
 // isRare reports whether a byte is in no ordinary text: a control code, or the start of a character in the
-// upper planes. Some vocabularies lack a few of those, and their models were trained with them dropped.
+// upper planes. Some vocabularies lack a few such bytes, and their models were trained with them dropped.
 func isRare(b byte) bool {
 	return b < utf8.RuneSelf && unicode.IsControl(rune(b)) && !unicode.IsSpace(rune(b)) || b == 0xc0 || b == 0xc1 || b > 0xf0
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // byteChars spells bytes as printable characters, as GPT-2's vocabulary does:
-// those that print stand for themselves, and the rest take U+0100 onwards.
+// printable bytes stand for themselves, and the rest take U+0100 onwards.
 var byteChars, charBytes = func() (chars [256]rune, bytes map[rune]byte) {
 	bytes = make(map[rune]byte)
 	next := rune(256)

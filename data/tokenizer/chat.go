@@ -107,7 +107,7 @@ func (t *Tokenizer) With(changes Changes) (*Tokenizer, error) {
 	return changed, nil
 }
 
-// withFields sets some fields of a JSON object, which may be absent, and removes those that are nil.
+// withFields sets some fields of a JSON object, which may be absent, and removes the fields that are nil.
 func withFields(object []byte, fields map[string]any) []byte {
 	all := make(map[string]json.RawMessage)
 	_ = json.Unmarshal(object, &all) // it has been read before

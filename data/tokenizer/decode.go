@@ -32,7 +32,7 @@ func (t *Tokenizer) IsSpecial(id int32) bool { return t.added.byID[id].Special }
 // A Printer decodes ids as they come, and never gives half a character.
 type Printer struct {
 	t *Tokenizer
-	// A token's text can depend on those before it, as its leading space does. So ids starts
+	// A token's text can depend on the tokens before it, as its leading space does. So ids starts
 	// with some whose text is known, and what the rest add to that is theirs.
 	ids   []int32
 	known int

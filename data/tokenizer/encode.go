@@ -48,16 +48,16 @@ func (t *Tokenizer) EncodeAll(texts []string) ([][]int32, error) {
 func inParallel(count int, do func(i int) error) error {
 	var group sync.WaitGroup
 	var next atomic.Int64
-	faults := make([]error, count)
+	errs := make([]error, count)
 	for range min(runtime.GOMAXPROCS(0), count) {
 		group.Go(func() {
 			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
-				faults[i] = do(i)
+				errs[i] = do(i)
 			}
 		})
 	}
 	group.Wait()
-	return cmp.Or(faults...)
+	return cmp.Or(errs...)
 }
 
 // maxStretch bounds the text that is encoded at once, which takes about a hundred times its size.

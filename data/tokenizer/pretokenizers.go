@@ -100,7 +100,7 @@ func (b behavior) joins(first, second bool) bool {
 type split struct {
 	matches  matcher
 	behavior behavior
-	invert   bool // what lies between the matches counts as them
+	invert   bool // the text between the matches counts as them
 }
 
 func (s split) PreTokenize(pieces []Text) ([]Text, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/scree-ml/scree/data/tokenizer/internal/pattern"
 )
 
-// A spec is a tokenizer.json. Its truncation and padding are left out: those are
+// A spec is a tokenizer.json. Its truncation and padding are left out: both are
 // for batches, and transformers turns them off unless it is asked for them.
 type spec struct {
 	AddedTokens   []addedToken `json:"added_tokens"`
@@ -159,15 +159,15 @@ func (s *spec) build(settings settings, files map[string][]byte) (*Tokenizer, er
 	for _, stage := range byteLevels {
 		stage.AddPrefixSpace = cmp.Or(settings.AddPrefixSpace, stage.AddPrefixSpace)
 	}
-	t, faults := &Tokenizer{settings: settings, files: files}, make([]error, 5)
+	t, errs := &Tokenizer{settings: settings, files: files}, make([]error, 5)
 	t.front = append(s.Normalizer.leaves(), s.PreTokenizer.leaves()...)
 	t.likeGPT2 = s.PreTokenizer.Type == "ByteLevel" && *cmp.Or(s.PreTokenizer.UseRegex, new(true))
-	t.stages.Normalizer, faults[0] = newNormalizer(s.Normalizer)
-	t.stages.PreTokenizer, faults[1] = newPreTokenizer(s.PreTokenizer)
-	t.stages.Model, faults[2] = newModel(&s.Model, &t.vocabulary, byteLevels != nil)
-	t.stages.PostProcessor, faults[3] = newPostProcessor(s.PostProcessor)
-	t.stages.Decoder, faults[4] = newDecoder(s.Decoder)
-	if err := cmp.Or(faults...); err != nil {
+	t.stages.Normalizer, errs[0] = newNormalizer(s.Normalizer)
+	t.stages.PreTokenizer, errs[1] = newPreTokenizer(s.PreTokenizer)
+	t.stages.Model, errs[2] = newModel(&s.Model, &t.vocabulary, byteLevels != nil)
+	t.stages.PostProcessor, errs[3] = newPostProcessor(s.PostProcessor)
+	t.stages.Decoder, errs[4] = newDecoder(s.Decoder)
+	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
 	if err := t.addTokens(s.AddedTokens); err != nil {

@@ -8,16 +8,16 @@ import (
 	"unicode/utf8"
 )
 
-// A long text is encoded in windows that overlap. Tokens near a window's ends depend on what lies
+// A long text is encoded in windows that overlap. Tokens near a window's ends depend on the text
 // beyond, so two windows are joined in the middle of their overlap, if they agree on the tokens there.
 const (
 	windowBytes = 32 << 10
 	agreedBytes = 1 << 10
-	marginBytes = 512 // on each side of those
+	marginBytes = 512 // on each side of the agreed bytes
 )
 
 // A Stream encodes a text that comes in parts, on all cores and in bounded memory.
-// Its ids are those of the whole text.
+// Its ids equal the whole text's.
 type Stream struct {
 	t      *Tokenizer
 	margin int

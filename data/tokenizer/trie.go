@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// A trie finds the tokens that a text starts with. Node 0 is its root, and a node's children lie together.
+// A trie finds the tokens that a text starts with. Node 0 is its root, and a node's children are contiguous.
 type trie struct {
 	nodes  []trieNode
 	labels []byte // the byte that leads to each node

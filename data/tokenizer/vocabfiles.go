@@ -11,7 +11,7 @@ import (
 	"github.com/scree-ml/scree/internal/host/textfile"
 )
 
-// The files that came before tokenizer.json hold only a model. The other stages are those of the class that reads them.
+// The files that came before tokenizer.json hold only a model. The other stages come from the class that reads them.
 
 // readVocabAndMerges reads GPT-2's pair of files, which RoBERTa has too.
 func (l *loader) readVocabAndMerges(path string) error {
@@ -86,7 +86,7 @@ func (l *loader) readWordPieces(path string) (err error) {
 	return l.readAddedTokens(vocab, special)
 }
 
-// isClass reports whether tokenizer_class is the first of those whose stages we know, and refuses any other.
+// isClass reports whether tokenizer_class is the first of the classes whose stages we know, and refuses any other.
 func (l *loader) isClass(known ...string) (first bool, err error) {
 	class := strings.TrimSuffix(strings.TrimSuffix(l.settings.Class, "Fast"), "Tokenizer")
 	if !slices.Contains(known, class) {
@@ -96,7 +96,7 @@ func (l *loader) isClass(known ...string) (first bool, err error) {
 	return class == known[0], nil
 }
 
-// readAddedTokens adds those of the special tokens that the vocabulary has, and the tokens that other files list.
+// readAddedTokens adds the special tokens that the vocabulary has, and the tokens that other files list.
 func (l *loader) readAddedTokens(vocab map[string]int, special []addedToken) error {
 	var added map[string]int
 	const file = "added_tokens.json"

@@ -80,7 +80,7 @@ func (c *Cache) Positions(n int) *tensor.Tensor {
 }
 
 // Expect says that n more positions are about to be fed, in any number of chunks. Rotary
-// positions that depend on the length of the sequence then treat all those chunks alike.
+// positions that depend on the length of the sequence then treat all the chunks alike.
 func (c *Cache) Expect(n int) { c.expected = c.columns + n }
 
 // ToCome returns how many positions are expected after a chunk.

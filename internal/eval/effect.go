@@ -12,7 +12,7 @@ func NewEffect(v *Variable, next func(old *graph.Node) *graph.Node) *graph.Effec
 	return &graph.Effect{Variable: &version{variable: v}, Next: next}
 }
 
-// takeEffects returns those of the request that no evaluation has taken yet, in
+// takeEffects returns the request's effects that no evaluation has taken yet, in
 // the order that they were made.
 func takeEffects(request *plan.Request) (effects []*graph.Effect) {
 	for _, entry := range request.Entries {
@@ -30,7 +30,7 @@ func giveBack(effects []*graph.Effect) {
 	}
 }
 
-// withEffects adds effects to the assignments. Those on one variable follow each other.
+// withEffects adds effects to the assignments. Effects on one variable follow each other.
 func withEffects(assignments []Assignment, effects []*graph.Effect) []Assignment {
 	all := slices.Clone(assignments)
 	for _, effect := range effects {

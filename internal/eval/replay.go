@@ -15,7 +15,7 @@ type Replay struct {
 }
 
 // Record is [Commit] for an output that was built from some inputs, which are dense data. It returns
-// no Replay if the graph has other data that is younger than those, which may have been made from them.
+// no Replay if the graph has other data that is younger than the inputs, which may have been made from them.
 func Record(inputs []*graph.Node, assignments []Assignment, output *graph.Node) (*Replay, error) {
 	replaced := storagesOf(inputs, assignments)
 	first, err := runOnce(assignments, []*graph.Node{output})

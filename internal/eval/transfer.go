@@ -44,7 +44,7 @@ func NewLazyData(d dtype.DType, shape []int, fill func(memory []byte) error) *gr
 	}})
 }
 
-// NewMappedData returns a leaf that lies in a read-only mapping, from some byte on. That is made when it is first needed.
+// NewMappedData returns a leaf that is stored in a read-only mapping, from some byte on. That is made when it is first needed.
 func NewMappedData(d dtype.DType, shape []int, open func() (mapping mmap.MMap, start int, err error)) *graph.Node {
 	return graph.NewData(graph.Type{DType: d, Shape: shape}, nil, nil, &lazy{make: func() (*graph.Value, error) {
 		mapping, start, err := open()

@@ -111,7 +111,7 @@ type MLP struct {
 	Gate *nn.Linear `nn:"gate_proj"`
 	Up   *nn.Linear `nn:"up_proj"`
 	Down *nn.Linear `nn:"down_proj"`
-	// GateAndUp, if not nil, is those two as one layer.
+	// GateAndUp, if not nil, is Gate and Up as one layer.
 	GateAndUp  *nn.Linear `nn:"gate_up_proj"`
 	Activation nn.Func
 	Dropout    *nn.Dropout // before Down, or nil

@@ -8,7 +8,7 @@ import (
 	"github.com/scree-ml/scree/models/block"
 )
 
-// Config shapes a model. The fields with tags are those of config.json, and a [Family] sets the rest.
+// Config shapes a model. The fields with tags come from config.json, and a [Family] sets the rest.
 type Config struct {
 	Vocabulary int    `json:"vocab_size"`
 	Positions  int    `json:"max_position_embeddings"`

@@ -14,7 +14,7 @@ import (
 type Family struct {
 	Type, Architecture string
 	// Defaults has the fields of config.json that it honours beside the shared ones,
-	// and what transformers assumes for those that are left out.
+	// and what transformers assumes for the fields that are left out.
 	Defaults models.Config
 	// Shape, if not nil, sets what the family does otherwise than Llama. It is given all the fields.
 	Shape func(c *Config, fields models.Config) error

@@ -57,7 +57,7 @@ func slowSome(r *nn.Rotary, factor float64, kept *tensor.Tensor) {
 	r.Frequencies = slow.Add(r.Frequencies.Sub(slow).Mul(kept.Clamp(0, 1)))
 }
 
-// yarn keeps the frequencies that turn more than BetaFast times in the original positions, and slows those that turn fewer than BetaSlow.
+// yarn keeps the frequencies that turn more than BetaFast times in the original positions, and slows the ones that turn fewer than BetaSlow.
 func yarn(r *nn.Rotary, s Scaling, c *Config) {
 	width := float64(c.rotaryWidth())
 	indexOf := func(turns float64) float64 {

@@ -7,7 +7,7 @@ import (
 	"github.com/scree-ml/scree/models"
 )
 
-// Config shapes an encoder. The fields with tags are those of BERT's config.json, and a family sets the rest.
+// Config shapes an encoder. The fields with tags come from BERT's config.json, and a family sets the rest.
 type Config struct {
 	Width      int    `json:"hidden_size"`
 	Inner      int    `json:"intermediate_size"`

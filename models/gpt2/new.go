@@ -43,7 +43,7 @@ func (c Config) block(layer int) *Block {
 	if c.ScaleByLayer {
 		scale /= float64(layer + 1)
 	}
-	// Each block adds to the residual stream twice, so those layers start smaller.
+	// Each block adds to the residual stream twice, so its output projections start smaller.
 	inner, residualStd := cmp.Or(c.Inner, 4*c.Width), c.InitRange/math.Sqrt(float64(2*c.Layers))
 	activation, _ := models.Activation("activation_function", c.Activation)
 	return &Block{

@@ -36,7 +36,7 @@ func Load(ctx context.Context, name string) (*Pipeline, error) {
 		return nil, err
 	}
 	if model.Kind == models.LanguageModel {
-		return nil, fmt.Errorf("%s is a language model; package textgen runs those", name)
+		return nil, fmt.Errorf("%s is a language model; use package textgen", name)
 	}
 	return New(model), nil
 }

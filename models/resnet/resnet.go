@@ -10,7 +10,7 @@ import (
 	"github.com/scree-ml/scree/tensor"
 )
 
-// A shape describes a network. The fields with tags are those of transformers' config.json.
+// A shape describes a network. The fields with tags come from transformers' config.json.
 type shape struct {
 	Channels int    `json:"num_channels"`
 	Stem     int    `json:"embedding_size"`

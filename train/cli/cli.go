@@ -50,7 +50,7 @@ func usageErrorf(format string, args ...any) error {
 	return run.UsageError(fmt.Sprintf(format, args...))
 }
 
-// A process is one of those that run a command. Only the first has a console that shows anything.
+// A process is one rank of a running command. Only the first has a console that shows anything.
 type process struct {
 	*console.Console
 	run.Options

@@ -15,7 +15,7 @@ type samplingFlags struct {
 	seed  decimal
 }
 
-// defineSamplingFlags leaves out those of sampling, for a command that is greedy.
+// defineSamplingFlags leaves out temperature and its kin for a command that is greedy.
 func defineSamplingFlags(flags *flag.FlagSet, greedy bool) *samplingFlags {
 	f := &samplingFlags{flags: flags}
 	flags.Var((*decimal)(&f.given.MaxTokens), "max-tokens", "the largest `number` of tokens to add")

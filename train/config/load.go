@@ -52,7 +52,7 @@ func Load(path string, overrides ...string) (*Config, error) {
 	return c, c.check()
 }
 
-// readFile returns the top-level keys, without those that only hold an anchor for use elsewhere.
+// readFile returns the top-level keys, without the keys that only hold an anchor for use elsewhere.
 func readFile(path string) ([]entry, error) {
 	if path == "" {
 		return nil, nil

@@ -18,7 +18,7 @@ import (
 	"github.com/scree-ml/scree/train"
 )
 
-// drawConfusion shades each cell by its share of its row. Of many labels it shows those that are confused most.
+// drawConfusion shades each cell by its share of its row. Of many labels it shows the labels that are confused most.
 func drawConfusion(path, title string, c *train.Confusion) error {
 	const most = 30
 	m, mistakes := confusionGrid{Confusion: c, totals: make(map[int]int)}, make(map[int]int)

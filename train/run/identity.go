@@ -105,7 +105,7 @@ func (j *job) resume(loop *train.Loop[batch]) (damaged []error, err error) {
 	return loop.Resume()
 }
 
-// asFirstStored rewrites an identity in the form that runs had before it named their defaults. Those
+// asFirstStored rewrites an identity in the form that runs had before it named their defaults. Such runs
 // summed rows in other ways, so only their numbers can be compared. Documents still have their checksum.
 func asFirstStored(now, saved map[string]string, validation *examples.Set) {
 	now["examples in a step, which train.epochs counts by,"] = now[batchKey]

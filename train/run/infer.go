@@ -75,7 +75,7 @@ type Inference struct {
 	Source
 	// Task is by default the one for the model's head.
 	Task string
-	// Data is a file, a folder or a glob. The next five are as the config keys of those names.
+	// Data is a file, a folder or a glob. The next five are as the config keys of the same names.
 	Data      string
 	Format    string
 	Columns   map[string]string
@@ -84,7 +84,7 @@ type Inference struct {
 	Overlong  string
 	BatchSize int
 
-	// Generation and Stop are those of [train.Setup], for Predict.
+	// Generation and Stop are as in [train.Setup], for Predict.
 	Generation map[string]any
 	Stop       []string
 	// Confusion, if not empty, is a PNG file into which Eval draws the confusion matrix.

@@ -47,8 +47,8 @@ func prepare(ctx context.Context, p process, c *config.Config, resume bool) (*jo
 	for _, path := range j.temporary {
 		_ = os.Remove(path) // it has been read
 	}
-	if fault, ok := errors.AsType[*train.KeyError](err); ok {
-		err = c.Blame(fault.Key, fault.Err)
+	if keyErr, ok := errors.AsType[*train.KeyError](err); ok {
+		err = c.Blame(keyErr.Key, keyErr.Err)
 	}
 	if err != nil {
 		return nil, errors.Join(err, j.close())

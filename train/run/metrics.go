@@ -72,7 +72,7 @@ type metricsLog struct {
 	plotted time.Time
 }
 
-// openMetrics keeps the first steps, and drops those that will be made again.
+// openMetrics keeps the first steps, and drops the steps that will be made again.
 func openMetrics(folder string, steps int) (*metricsLog, error) {
 	lines, err := os.OpenFile(filepath.Join(folder, metricsFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {

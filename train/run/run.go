@@ -77,14 +77,14 @@ type run struct {
 // begin restores the latest checkpoint or, if there is none, starts.
 func (r *run) begin(ctx context.Context) error {
 	damaged, err := r.resume(r.loop)
-	for _, fault := range damaged {
-		r.Logf("skipping a checkpoint: %v", fault)
+	for _, damage := range damaged {
+		r.Logf("skipping a checkpoint: %v", damage)
 	}
 	switch done, trained := r.loop.Optimizer.Steps(), r.output.trained(); {
 	case err != nil:
 		return err
 	case done > r.steps() && r.Train.Epochs > 0:
-		return r.Blame("train.epochs", fmt.Errorf("the run has made %d steps already, and those are %d", done, r.steps()))
+		return r.Blame("train.epochs", fmt.Errorf("the run has made %d steps already, and these epochs have only %d", done, r.steps()))
 	case done > r.steps():
 		return r.Blame("train.steps", fmt.Errorf("the run has made %d steps already", done))
 	case done > 0:

@@ -8,7 +8,7 @@ import (
 )
 
 // LogProbabilities collates a batch whose examples have equally many parts. The pass gives the log-probability of each
-// part's scored tokens, [examples, parts]. It makes logits only for those tokens.
+// part's scored tokens, [examples, parts]. It makes logits only for scored tokens.
 func LogProbabilities(model *pretrained.Model, batch []examples.Example) pretrained.Pass {
 	parts := examples.PartsOf(batch)
 	packed := model.Pack(parts)

@@ -15,7 +15,7 @@ import (
 )
 
 // An Op is a fused operation. Its fields are its attributes: bools, numbers,
-// strings, and arrays and structs of those. They are part of a plan's key.
+// strings, and arrays and structs of such values. They are part of a plan's key.
 type Op interface {
 	Name() string
 	// Signature describes the operation on inputs of the given types.
@@ -32,11 +32,11 @@ type Input struct {
 // kernels of every device.
 type Signature struct {
 	Results []Result
-	// Strided lists the inputs that can have any layout, and Rows those that need
+	// Strided lists the inputs that can have any layout, and Rows the inputs that need
 	// only a contiguous last axis. The rest are made dense.
 	Strided, Rows []Input
 	// Where activations are kept in a half type, Multiplied lists the inputs that must
-	// be in it, as operands of a product, and Mixed those that may be.
+	// be in it, as operands of a product, and Mixed the inputs that may be.
 	Multiplied, Mixed []Input
 	// Batched lists the inputs whose first axis, like that of every result, counts independent examples.
 	Batched []Input

@@ -8,7 +8,7 @@ import (
 // MaxPool takes the greatest element of each window of [batch, channels, height, width].
 type MaxPool struct{ Window }
 
-// MaxPoolOut is those elements, and the index of each within its window.
+// MaxPoolOut is the largest elements, and the index of each within its window.
 type MaxPoolOut[T any] struct{ Y, Which T }
 
 // Name implements [Op].

@@ -51,7 +51,7 @@ func (n *Node) Resume() {
 }
 
 // Severed reports whether n dropped its history while the origins behind it were
-// suspended. Those are now its inputs, and no gradient can reach them through it.
+// suspended. The origins are now its inputs, and no gradient can reach them through it.
 func (n *Node) Severed() bool { return n.severed.Load() }
 
 // IsOrigin reports whether n is an origin that has not been retired.

@@ -32,7 +32,7 @@ type Node struct {
 	history
 }
 
-// attributes are those that are not numbers.
+// attributes are the ones that are not numbers.
 type attributes struct {
 	results  []Type       // of a Call or an Exchange
 	callee   Callee       // of a Call

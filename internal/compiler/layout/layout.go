@@ -24,7 +24,7 @@ func Dense(shape []int) Layout {
 // Size returns the number of elements.
 func (l Layout) Size() int { return Size(l.Shape) }
 
-// IsDense reports whether the elements lie in row-major order with no gaps.
+// IsDense reports whether the elements are in row-major order with no gaps.
 func (l Layout) IsDense() bool {
 	step := 1
 	for i, n := range slices.Backward(l.Shape) {

@@ -1,4 +1,4 @@
-// Package layout describes where the elements of a tensor lie in a buffer:
+// Package layout describes where the elements of a tensor are stored in a buffer:
 // shapes, signed strides, and the views that change nothing else.
 package layout
 

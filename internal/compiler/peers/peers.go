@@ -30,7 +30,7 @@ type Exchange struct {
 
 // A Link connects the processes.
 type Link interface {
-	// Start begins an exchange, in place, after those that were started before.
+	// Start begins an exchange, in place, after the exchanges that were started before.
 	// The buffers belong to it until wait returns.
 	Start(e Exchange, buffers [][]byte) (wait func() error)
 }
@@ -44,7 +44,7 @@ type Group struct {
 }
 
 // NewGroup returns the group of the process with that rank, and its rank among
-// those on its machine.
+// the processes on its machine.
 func NewGroup(link Link, rank, size, localRank int) *Group {
 	return &Group{link, rank, size, localRank}
 }

@@ -149,7 +149,7 @@ func (r *Request) Reads(n *graph.Node) bool {
 // IsInput reports whether the entry gets a binding of its own.
 func (e *Entry) IsInput() bool { return e.Value != nil && e.update == 0 }
 
-// isVariable reports whether the entry's value lies in a variable's buffer.
+// isVariable reports whether the entry's value is stored in a variable's buffer.
 func (e *Entry) isVariable() bool { return e.Value.Storage != nil && e.Value.Storage.Owner != nil }
 
 // Scalars returns the values of the request's constants.

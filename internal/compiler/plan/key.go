@@ -86,7 +86,7 @@ func (k *key) text(s string) {
 	*k = append(*k, s...)
 }
 
-// attributes adds those of a fused operation.
+// attributes adds the attributes of a fused operation.
 func (k *key) attributes(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Struct:

@@ -17,7 +17,7 @@ type builder struct {
 	updates []pendingUpdate
 
 	variables map[int]bool // the slots that hold one
-	rounded   map[int]int  // of those, the Rounded slot of each that has one
+	rounded   map[int]int  // the Rounded slot of each variable that has one
 }
 
 // A pendingUpdate has its new value in a temporary slot of its own.
@@ -85,7 +85,7 @@ func lower(r *Request, target Target) *builder {
 }
 
 // bindLeaves gives slots to the inputs, constants and updated variables, and
-// returns those of the variables.
+// returns the variables' slots.
 func (l *lowering) bindLeaves(r *Request) []int {
 	for _, e := range r.Entries {
 		d := e.Node.DType()

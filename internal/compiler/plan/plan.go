@@ -82,7 +82,7 @@ const Map = graph.Copy
 //	Await          waits for the run's first Ints[0] exchanges, which hold In
 //
 // or Iota, Uniform, ArgMax, ArgMin, ArgSort, CumSum or Gather, which are
-// as in package graph. Only the results of a Map, and those that a signature allows,
+// as in package graph. Only the results of a Map, and results that a signature allows,
 // can have gaps. A result is rounded to the type of its operand.
 type Step struct {
 	Op      graph.Op
@@ -94,7 +94,7 @@ type Step struct {
 	// its Program. The first input of that is the Call's first result, which may then be absent.
 	Epilogue struct{ In, Out int }
 	// Sums counts further operands at the end of Out, for the last results of a Map's or
-	// an epilogue's Program. They hold those results summed over all axes but the last.
+	// an epilogue's Program. They hold its results summed over all axes but the last.
 	Sums int
 	// Workspace is arena memory that the kernel asked for, which lasts for this step.
 	Workspace Slot

@@ -8,7 +8,7 @@ import (
 
 // KeepRecomputed adds to the outputs the nodes that several evaluations have
 // computed and discarded, and that new nodes are still built on. The program must
-// be holding those. Without this, a loop that reads only values derived from its
+// be holding such nodes. Without this, a loop that reads only values derived from its
 // state would compute every earlier iteration again.
 func (r *Request) KeepRecomputed() {
 	const patience = 2

@@ -25,7 +25,7 @@ const (
 // BlockWidth is the number of weights in a block that has a scale.
 const BlockWidth = 32
 
-// Levels are the values of Q4's codes, which lie closer together near 0, as weights do.
+// Levels are the values of Q4's codes, which are closer together near 0, as weights do.
 var Levels = [16]int8{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
 
 // Valid reports whether f is one of the formats.

@@ -12,7 +12,7 @@ import (
 const AdapterFile = "adapter_config.json"
 
 // Base returns the name of the model that an adapter is for. A relative path is sought
-// from the working directory, and then from the adapter's folder and those above it.
+// from the working directory, and then from the adapter's folder and its parents.
 func (r Repo) Base(ctx context.Context) (string, error) {
 	path, err := r.File(ctx, AdapterFile)
 	if err != nil {

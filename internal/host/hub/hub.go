@@ -52,7 +52,7 @@ func exists(path string) bool {
 // the cache lacks it. The error for one that does not exist is [fs.ErrNotExist].
 func (r Repo) File(ctx context.Context, name string) (string, error) {
 	if !filepath.IsLocal(name) {
-		return "", fmt.Errorf("%s: file %q lies outside the model's folder", r.Name, name)
+		return "", fmt.Errorf("%s: file %q is outside the model's folder", r.Name, name)
 	}
 	if r.folder != "" {
 		path := filepath.Join(r.folder, name)

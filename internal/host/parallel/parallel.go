@@ -13,7 +13,7 @@ func Each(count int, f func(i int) error) error {
 	var next atomic.Int64
 	var failed atomic.Bool
 	var workers sync.WaitGroup
-	faults := make([]error, count)
+	errs := make([]error, count)
 	for range min(count, runtime.GOMAXPROCS(0)) {
 		workers.Go(func() {
 			for !failed.Load() {
@@ -21,12 +21,12 @@ func Each(count int, f func(i int) error) error {
 				if i >= count {
 					return
 				}
-				if faults[i] = f(i); faults[i] != nil {
+				if errs[i] = f(i); errs[i] != nil {
 					failed.Store(true)
 				}
 			}
 		})
 	}
 	workers.Wait()
-	return cmp.Or(faults...)
+	return cmp.Or(errs...)
 }

@@ -17,7 +17,7 @@ func IsMisspelling(name, known string) bool {
 	return distance <= 1 || distance == 2 && (sameLetters || len(known) > 6)
 }
 
-// Unknown returns the message for a name that is not among those known. It suggests
+// Unknown returns the message for a name that is not among the known names. It suggests
 // the nearest only if that is close.
 func Unknown(kind, name string, known []string) string {
 	distance := func(candidate string) float64 {

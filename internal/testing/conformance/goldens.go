@@ -72,7 +72,7 @@ type form struct {
 	strided bool
 }
 
-// present returns the inputs on the device, and those that have gradients.
+// present returns the inputs on the device, and the inputs that have gradients.
 func (g golden) present(t *testing.T, device backend.Device, f form) (inputs, wrt []T) {
 	t.Helper()
 	for i, x := range g.inputs {

@@ -205,7 +205,7 @@ func inBlocks(format tensor.Format, width int) func(x ...T) T {
 			blocks = blocks.To(x[0].Device())
 			return x[0].MatMulBlocks(blocks).Add(x[1].MatMulBlocks(blocks)).Add(x[0].LinearCrossEntropy(blocks, nil, targets, -1)).Add(blocks.Dequantize().Index(1, 3))
 		}
-		bytes, _ := tensor.ToSlice[uint8](blocks) // a fault fails the other side
+		bytes, _ := tensor.ToSlice[uint8](blocks) // an error fails the other side
 		values := make([]float32, 301*width)
 		quant.Format(blocks.Dim(2)).Decode(values, bytes)
 		weight := tensor.FromSlice(values, 301, width).Cast(tensor.Float64)

@@ -6,7 +6,7 @@ import (
 )
 
 // Mutants returns a seed of a fuzz test, and some damaged copies that are the same on
-// every run. With those, a plain go test fuzzes briefly and repeatably.
+// every run. With them, a plain go test fuzzes briefly and repeatably.
 func Mutants(seed string) []string {
 	rng, mutants := rand.New(rand.NewPCG(1, uint64(len(seed)))), []string{seed}
 	for len(mutants) < 30 && seed != "" {

@@ -30,7 +30,7 @@ type Console struct {
 	closed         error // why a write has failed, as after "| head" or a hang-up
 }
 
-// New returns a console on those writers.
+// New returns a console on the given writers.
 func New(stdout, stderr io.Writer) *Console { return &Console{stdout: stdout, stderr: stderr} }
 
 // Listen returns a context whose work reports its progress and notes to the console.

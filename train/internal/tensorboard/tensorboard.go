@@ -28,7 +28,7 @@ const (
 type File struct{ *os.File }
 
 // Create starts a new file in a folder, for the steps from first on. TensorBoard reads
-// files in order of name, and drops what the earlier ones say of those steps.
+// files in order of name, and drops what the earlier ones say of the repeated steps.
 func Create(folder string, first int) (*File, error) {
 	name := "events.out.tfevents.scree"
 	for number := 2; ; number++ {

@@ -77,7 +77,7 @@ func (b *Block) Run(k *simd.Kernels, w *pool.Worker) {
 	}
 }
 
-// check panics unless every operand lies within its memory, and returns the
+// check panics unless every operand is within its memory, and returns the
 // distance between strips of Left.
 func (b *Block) check(k *simd.Kernels) int {
 	b.Out.check()

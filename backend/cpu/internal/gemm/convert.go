@@ -13,7 +13,7 @@ func Converted(rows, cols int, convert func(w *pool.Worker, dst []float32, row, 
 	return Matrix{Rows: rows, Cols: cols, RowStride: cols + 1, ColStride: 1, convert: convert}
 }
 
-// convertInto fills dst from m, a converted matrix that lies by rows.
+// convertInto fills dst from m, a converted matrix that is row-major.
 func (m *Matrix) convertInto(w *pool.Worker, dst Matrix) {
 	line, first := m.Offset/m.RowStride, m.Offset%m.RowStride
 	for row := range m.Rows {
@@ -21,7 +21,7 @@ func (m *Matrix) convertInto(w *pool.Worker, dst Matrix) {
 	}
 }
 
-// run is load for a matrix that may be converted, and then lies by rows.
+// run is load for a matrix that may be converted, and then is row-major.
 func (m *Matrix) run(w *pool.Worker, row, col int, spare []float32) []float32 {
 	if m.convert == nil {
 		return m.load(row, col, spare)

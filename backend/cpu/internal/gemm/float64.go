@@ -85,7 +85,7 @@ func panels64(k *simd.Kernels, w *pool.Worker, m Matrix64) Panels {
 
 // pack64 cuts m into dense panels of that many columns, and fills out the last with zeros.
 func pack64(dst []float64, m Matrix64, width int) {
-	const pieceRows = 16 // few enough that each cache line of m is fetched once, whichever way it lies
+	const pieceRows = 16 // few enough that each cache line of m is fetched once, in either layout
 	if rest := m.Cols % width; rest > 0 {
 		clear(dst[(m.Cols-rest)*m.Rows:][:width*m.Rows])
 	}

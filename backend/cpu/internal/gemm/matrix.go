@@ -1,5 +1,5 @@
 // Package gemm multiplies float32 matrices: it packs them into panels, walks
-// those in blocks that fit the caches, and shares the blocks among threads.
+// the panels in blocks that fit the caches, and shares the blocks among threads.
 //
 // A product is m×k times k×n. Here m is its rows, n its cols, and the inner dimension k its depth.
 package gemm
@@ -57,7 +57,7 @@ func (m *Matrix) at(row, col int) float32 {
 	return m.Data[m.index(row, col)]
 }
 
-// Load returns a row as float32s: where it lies if it can, and otherwise in spare.
+// Load returns a row as float32s: in place if it can, and otherwise in spare.
 func (m *Matrix) Load(row int, spare []float32) []float32 {
 	if m.Half == nil && m.ColStride == 1 {
 		return m.Row(row)
@@ -106,7 +106,7 @@ func (m *Matrix) rowMajor() bool { return m.Data != nil && m.ColStride == 1 && m
 
 func (m *Matrix) colMajor() bool { return m.Data != nil && m.RowStride == 1 && m.ColStride >= 0 }
 
-// check panics unless the whole matrix lies within Data. Assembly relies on it.
+// check panics unless the whole matrix is within Data. Assembly relies on it.
 func (m *Matrix) check() {
 	rows, cols := (m.Rows-1)*m.RowStride, (m.Cols-1)*m.ColStride
 	_ = m.Data[m.Offset+min(rows, 0)+min(cols, 0)]

@@ -100,7 +100,7 @@ func (p Panels) fill(k *simd.Kernels, b Matrix) {
 	p.fillRest(&b, width, doneRows, doneCols)
 }
 
-// fillRest copies, element by element, what lies outside the first rows and cols
+// fillRest copies, element by element, what is outside the first rows and cols
 // of m into panels of the given width.
 func (p Panels) fillRest(m *Matrix, width, doneRows, doneCols int) {
 	col := 0

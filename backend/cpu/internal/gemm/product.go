@@ -60,7 +60,7 @@ func (p Product) Run(k *simd.Kernels, w *pool.Worker) {
 	p.runMatrix(k, w)
 }
 
-// finish adds the addend to sums, which are those of a row from col on, and stores them.
+// finish adds the addend to sums, which are the sums of a row from col on, and stores them.
 func (p *Product) finish(k *simd.Kernels, w *pool.Worker, row, col int, sums []float32) {
 	if p.Addend.present() {
 		k.Add(sums, sums, p.Addend.load(row, col, pool.Scratch[float32](w, pool.Addend, len(sums))))
@@ -119,7 +119,7 @@ func (p *Product) runMatrix(k *simd.Kernels, w *pool.Worker) {
 	}
 }
 
-// isTiny reports whether the product is one task's worth, and its left operand, however it lies, stays in the first-level cache.
+// isTiny reports whether the product is one task's worth, and its left operand, in any layout, stays in the first-level cache.
 func (p *Product) isTiny(k *simd.Kernels) bool {
 	const cached = 16 << 10 / 4
 	left := &p.Left

@@ -121,11 +121,11 @@ type shortage struct{ error }
 
 // Recover turns a failure of Scratch into an error. It must be deferred.
 func Recover(err *error) {
-	switch fault := recover().(type) {
+	switch recovered := recover().(type) {
 	case nil:
 	case shortage:
 		*err = fault.error
 	default:
-		panic(fault)
+		panic(recovered)
 	}
 }

@@ -15,7 +15,7 @@ type Blocks struct {
 	dot, wideDot directDot                          // the second is for AVX-512
 }
 
-// A directDot multiplies rows where they lie, if they are whole groups of 32 weights.
+// A directDot multiplies rows in place, if they are whole groups of 32 weights.
 type directDot struct {
 	rows func(dst, x []float32, rows []byte) // of fewer than four rows, or a multiple of four; or nil
 	// If the order of x is not its own: for each eight of a group, where the even ones go. The odd ones follow a vector later.

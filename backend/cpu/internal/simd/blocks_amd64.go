@@ -7,7 +7,7 @@ import (
 	"github.com/scree-ml/scree/internal/compiler/quant"
 )
 
-// q4Tables has Q4's levels as bytes, and the low and high bytes of those as bfloat16s, in which they are exact.
+// q4Tables has Q4's levels as bytes, and the low and high bytes of the levels as bfloat16s, in which they are exact.
 var q4Tables [3][16]byte
 
 // float16s has the value of each float16, by its bits.

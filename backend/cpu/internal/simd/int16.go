@@ -87,7 +87,7 @@ func quantize(dst, src []float32, pairs, stride int) {
 	}
 }
 
-// portableInt16Cols is the width of AVX-512's panels, so that any CPU tests how those are packed.
+// portableInt16Cols is the width of AVX-512's panels, so that any CPU tests their packing.
 const portableInt16Cols = 64
 
 func portableInt16Tile(rows int) func(*Int16Tile) {

@@ -22,16 +22,16 @@ type Kernels struct {
 	Affine func(dst, x []float32, scale, shift float32)
 	// AddScaled adds x·scale to dst.
 	AddScaled func(dst, x []float32, scale float32)
-	// AddScaled8 is eight of those in one pass. A core reads memory a third faster from eight places than from one.
+	// AddScaled8 is eight AddScaled calls in one pass. A core reads memory a third faster from eight places than from one.
 	AddScaled8 func(dst, x0, x1, x2, x3, x4, x5, x6, x7 []float32, s0, s1, s2, s3, s4, s5, s6, s7 float32)
 	// KeepGreater sets best to x, and which to index, where x is greater or NaN.
 	KeepGreater func(best, which, x []float32, index float32)
 	// RoundBFloat16 rounds to the nearest bfloat16, and PairBFloat16 puts two of
-	// those in the high and low halves of each element.
+	// the values in the high and low halves of each element.
 	RoundBFloat16 func(dst, x []float32)
 	PairBFloat16  func(dst, high, low []float32)
 
-	// Largest passes over NaN.
+	// Largest skips NaN.
 	Sum, Largest func(x []float32) float32
 	Dot          func(x, y []float32) float32
 	Dot8         func(x, y0, y1, y2, y3, y4, y5, y6, y7 []float32) (d0, d1, d2, d3, d4, d5, d6, d7 float32)
@@ -71,7 +71,7 @@ type Kernels struct {
 	// GRUGrad replaces the gates by the gradients of their sums, recur by its own, and dhidden by that of before.
 	GRUGrad func(reset, update, recur, dinput, dhidden, candidate, before []float32)
 	// These are the transforms of Winograd's F(2, 3), along one axis: from four inputs or three taps to four
-	// points, and from those to two results. A Grad is the transpose, which goes the other way.
+	// points, and from four points to two results. A Grad is the transpose, which goes the other way.
 	WinogradInput                      func(m0, m1, m2, m3, d0, d1, d2, d3 []float32)
 	WinogradFilter, WinogradFilterGrad func(m0, m1, m2, m3, g0, g1, g2 []float32)
 	WinogradOutput, WinogradOutputGrad func(y0, y1, m0, m1, m2, m3 []float32)

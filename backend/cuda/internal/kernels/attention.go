@@ -45,7 +45,7 @@ type tiling struct {
 	depth, width         int
 	groups, stages, fits int // fits is how many blocks a multiprocessor is to hold
 	// Float32 tiles that shared memory has no room for are read from global memory: first
-	// the block's own, and then those that pass.
+	// the block's own, and then the streamed tiles.
 	ownInPlace, passingInPlace bool
 }
 
@@ -149,7 +149,7 @@ func heads(operands ...operand) (params []any) {
 	return params
 }
 
-// compact copies those operands whose rows are too far apart for the kernels.
+// compact copies the operands whose rows are too far apart for the kernels.
 func (b *builder) compact(operands ...*operand) {
 	for _, o := range operands {
 		if max(o.Strides[2], -o.Strides[2]) > maxRowStride {

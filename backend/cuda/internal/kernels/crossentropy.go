@@ -40,7 +40,7 @@ func (b *builder) overRows(name string, ignored int, softCap float64, logits, ta
 }
 
 // linearCrossEntropy makes the logits of a chunk of rows, turns them into their gradient where
-// they lie, and multiplies that out.
+// they are stored, and multiplies that out.
 func (b *builder) linearCrossEntropy(op fused.LinearCrossEntropy, in fused.LinearCrossEntropyIn[operand], out fused.LinearCrossEntropyOut[operand]) {
 	rows, classes, d := in.Hidden.Shape[0], in.Weight.Shape[0], in.Hidden.DType
 	b.checkIndices(op.Name(), in.Targets, []int{rows, classes}, 1, &op.Ignored)

@@ -50,7 +50,7 @@ type Place struct {
 	plan.Operand
 }
 
-// add takes ints, bools, float64s and operands, of which an absent one is a null pointer; and lists of those.
+// add takes ints, bools, float64s and operands, of which an absent one is a null pointer; and lists of any of them.
 func (p *Params) add(params ...any) {
 	for _, param := range params {
 		var word uint64

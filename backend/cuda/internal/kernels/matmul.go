@@ -18,13 +18,13 @@ type Matrix struct {
 	Alignment                        int // the power of two that the address of every batch is a multiple of
 }
 
-// A Product is D = A·B, plus a matrix C that lies as D does, plus a bias for each row of D.
+// A Product is D = A·B, plus a matrix C with D's layout, plus a bias for each row of D.
 // Its launch has the places of A, B, C, D, the bias and GELU's input, in that order.
 type Product struct {
 	A, B, D      Matrix
 	Batches      int
 	Addend, Bias bool
-	// GELU has D get that of the result, in its tanh form. KeepsInput has the result stored too, as D lies.
+	// GELU has D get that of the result, in its tanh form. KeepsInput has the result stored too, in D's layout.
 	GELU, KeepsInput bool
 }
 

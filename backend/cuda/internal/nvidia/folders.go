@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// systemFolders stands for those that the system searches by itself.
+// systemFolders stands for the folders that the system searches by itself.
 const systemFolders = ""
 
-// toolkitFolders yields the places that may hold NVIDIA's libraries, those that the user has named first.
+// toolkitFolders yields the places that may hold NVIDIA's libraries, starting with any that the user named.
 func toolkitFolders(yield func(string) bool) {
 	versioned, _ := filepath.Glob("/usr/local/cuda-*")
 	for _, folders := range []func() []string{

@@ -50,7 +50,7 @@ func ParseFormat(name string) (Format, error) {
 	return "", fmt.Errorf("%q is not a format; use one of %v", name, known)
 }
 
-// Endings returns those of a path that name its format and its compression.
+// Endings returns a path's extensions that name its format and its compression.
 func Endings(path string) (format, compression string) {
 	path = strings.ToLower(path)
 	if ending := filepath.Ext(path); ending == ".gz" || ending == ".zst" {
@@ -115,7 +115,7 @@ func (f File) text(read func(*bufio.Reader) error) error {
 	})
 }
 
-// A decompressed reader says which file its faults are in.
+// A decompressed reader says which file its errors are in.
 type decompressed struct {
 	io.Reader
 	path string

@@ -26,7 +26,7 @@ func (f File) readJSON(r *bufio.Reader, emit func(Row) error) error {
 	for ; ; limit.read = 0 {
 		if inArray && !decoder.More() {
 			if _, err := decoder.Token(); err != nil {
-				return f.jsonFault(decoder, lines, err)
+				return f.jsonError(decoder, lines, err)
 			}
 			inArray = false
 		}
@@ -34,7 +34,7 @@ func (f File) readJSON(r *bufio.Reader, emit func(Row) error) error {
 		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) && !inArray {
 			return nil
 		} else if err != nil {
-			return f.jsonFault(decoder, lines, err)
+			return f.jsonError(decoder, lines, err)
 		}
 		row := Row{Line: lines.at(decoder.InputOffset() - int64(len(raw)))}
 		var object map[string]json.RawMessage
@@ -63,8 +63,8 @@ func jsonValue(raw json.RawMessage) (value any) {
 	return json.Number(raw)
 }
 
-// jsonFault gives a fault the line on which its row starts.
-func (f File) jsonFault(decoder *json.Decoder, lines *lineIndex, err error) error {
+// jsonError gives an error the line on which its row starts.
+func (f File) jsonError(decoder *json.Decoder, lines *lineIndex, err error) error {
 	rest, _ := io.ReadAll(decoder.Buffered()) // it is in memory
 	line := lines.at(decoder.InputOffset() + int64(len(rest)-len(bytes.TrimLeft(rest, " \t\r\n"))))
 	switch _, syntax := errors.AsType[*json.SyntaxError](err); {

@@ -21,7 +21,7 @@ func (f File) readParquet(layouts Layouts, emit func(Row) error) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s is not a whole Parquet file: %w", f.Path, err)
 	}
-	// A field of a struct can be named by its path. Those names come last, and are not listed.
+	// A field of a struct can be named by its path. Paths come last, and are not listed.
 	fields, names := file.Schema().Fields(), []string(nil)
 	for _, field := range fields {
 		names = append(names, field.Name())
@@ -119,7 +119,7 @@ func (c columns) value(field parquet.Node) any {
 	return nil
 }
 
-// json returns nil for null. The levels of definition and repetition are those of the node's parent.
+// json returns nil for null. The levels of definition and repetition belong to the node's parent.
 func (c columns) json(node parquet.Node, defined, repeated int) []byte {
 	if !node.Required() {
 		defined++

@@ -31,7 +31,7 @@ type File struct {
 	Path string
 	// Format, if not empty, overrides the ending of Path.
 	Format Format
-	// Note is told what is passed over.
+	// Note is told what is skipped.
 	Note func(format string, args ...any)
 }
 

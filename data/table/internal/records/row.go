@@ -65,7 +65,7 @@ func (r Row) Has(field string) bool {
 	})
 }
 
-// Others returns the names of the fields that hold something and are not among those given.
+// Others returns the names of the fields that hold something and are not among the names given.
 func (r Row) Others(fields []string) []string {
 	return slices.DeleteFunc(slices.Clone(r.Names()), func(name string) bool {
 		isRead := func(field string) bool {

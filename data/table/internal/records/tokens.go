@@ -17,7 +17,7 @@ var llmcTokenBytes = map[[2]uint32]int{{20240520, 1}: 2, {20240801, 7}: 4}
 
 func readTokens(r *bufio.Reader, path string, emit func(Piece) error) error {
 	width, promised, total := 2, -1, 0
-	if header, _ := r.Peek(llmcHeaderBytes); len(header) >= 12 { // a fault comes up again below
+	if header, _ := r.Peek(llmcHeaderBytes); len(header) >= 12 { // an error comes up again below
 		word := func(i int) uint32 { return binary.LittleEndian.Uint32(header[4*i:]) }
 		if bytes, ok := llmcTokenBytes[[2]uint32{word(0), word(1)}]; ok {
 			width, promised = bytes, int(word(2))

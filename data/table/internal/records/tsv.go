@@ -31,7 +31,7 @@ func (f File) readTSV(r io.Reader, start []byte, width int, add func(line int, c
 	if len(start) == startBytes {
 		trial.lines = bufio.NewReader(io.MultiReader(bytes.NewReader(start), unfinished{}))
 	}
-	_ = trial.read(func(int, []string) error { return nil }) // a real fault comes up again
+	_ = trial.read(func(int, []string) error { return nil }) // a real error comes up again
 	return (&tsv{File: f, lines: bufio.NewReader(r), width: width, plain: trial.plain}).read(add)
 }
 
@@ -85,7 +85,7 @@ func (t *tsv) read(add func(line int, cells []string) error) error {
 }
 
 // quoted reads the next row by CSV's rules, and returns how many lines it took. The
-// cells are nil if those rules fail, or would join lines that are each a whole row.
+// cells are nil if the quoting rules fail, or would join lines that are each a whole row.
 func (t *tsv) quoted() (cells []string, lines int, err error) {
 	if !strings.Contains("\t"+t.ahead[0], "\t\"") {
 		return nil, 0, nil

@@ -17,8 +17,8 @@ func (f File) checkUncompressed() error {
 
 // recoverDamage turns the panic of a library on a damaged file into an error.
 func (f File) recoverDamage(err *error) {
-	if fault := recover(); fault != nil {
-		*err = fmt.Errorf("%s is damaged: %v", f.Path, fault)
+	if recovered := recover(); recovered != nil {
+		*err = fmt.Errorf("%s is damaged: %v", f.Path, recovered)
 	}
 }
 
@@ -37,7 +37,7 @@ func (f File) readWorkbook(layouts Layouts, emit func(Row) error) (err error) {
 	defer func() { err = errors.Join(err, book.Close()) }()
 
 	var fitting []string
-	var faults error
+	var firstErr error
 	quiet := f
 	quiet.Note = func(string, ...any) {}
 	for _, sheet := range book.GetSheetList() {
@@ -47,13 +47,13 @@ func (f File) readWorkbook(layouts Layouts, emit func(Row) error) (err error) {
 		err := readSheet(book, sheet, &grid{File: quiet, layouts: layouts, emit: func(Row) error { return errHasHeader }})
 		if errors.Is(err, errHasHeader) {
 			fitting = append(fitting, sheet)
-		} else if faults == nil {
-			faults = err
+		} else if firstErr == nil {
+			firstErr = err
 		}
 	}
 	switch {
 	case len(fitting) == 0:
-		return faults
+		return firstErr
 	case len(fitting) > 1:
 		return fmt.Errorf("%s: the sheets %q all have the fields; keep one of them in each file", f.Path, fitting)
 	case book.SheetCount > 1:

@@ -1,5 +1,5 @@
 // Package charset holds sets of characters, and the Unicode classes as Hugging Face's
-// tokenizers knows them. Those differ from stage to stage, and must not change with Go's version.
+// tokenizers knows them. The classes differ from stage to stage, and must not change with Go's version.
 package charset
 
 import (

@@ -19,12 +19,12 @@ func Literal(text string) *Pattern { return &Pattern{source: text} }
 // Compile refuses by name what it cannot match as Oniguruma would.
 func Compile(source string) (compiled *Pattern, err error) {
 	defer func() {
-		switch fault := recover().(type) {
+		switch recovered := recover().(type) {
 		case nil:
 		case syntaxError:
 			err = fmt.Errorf("pattern %.80q: %w", source, fault.error)
 		default:
-			panic(fault)
+			panic(recovered)
 		}
 	}()
 	p := &parser{rest: source}

@@ -1,5 +1,5 @@
 // Package pattern matches the regular expressions of tokenizer.json as Oniguruma does, in
-// Ruby's syntax. Go's own lack look-ahead, and those of .NET read anchors and classes otherwise.
+// Ruby's syntax. Go's own lack look-ahead, and .NET's read anchors and classes otherwise.
 package pattern
 
 import (

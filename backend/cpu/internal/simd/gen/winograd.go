@@ -2,7 +2,7 @@ package main
 
 import "strings"
 
-// linear returns the routine that reads the slices named in from, and writes what f makes of them to those in to.
+// linear returns the routine that reads the slices named in from, and writes what f makes of them to the slices in to.
 func linear(name, slices, to, from string, f func(r *routine, x []value) []value) *routine {
 	return newRoutine(name, slices, "", func(r *routine) {
 		var x []value

@@ -46,7 +46,7 @@ func (x *x86) pack(name string, width int) {
 }
 
 // transpose emits the routine that turns 8 or 16 rows into as many columns, eight columns at
-// a time. Loads put each four rows in a 128-bit lane, so shuffles never cross those.
+// a time. Loads put each four rows in a 128-bit lane, so shuffles never cross lanes.
 func (x *x86) transpose(name string, rows int) {
 	row := func(base string, i int, stride, stride3 string, offset int) string {
 		return at(offset, base) + []string{"", "(" + stride + "*1)", "(" + stride + "*2)", "(" + stride3 + "*1)"}[i]
