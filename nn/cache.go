@@ -36,8 +36,14 @@ func (c *Cache) Attend(layer Module, q, k, v *tensor.Tensor, config tensor.Atten
 
 // Carry runs a recurrent layer over a chunk of that many positions, and returns step's y. The state
 // that step gets is the next that it gave for the chunk before, or else initial. Its first axis
-// is the rows. A layer with several states calls Carry for each, in the same order every time.
+// is the rows, and it is kept on the device of the layer's variables. A layer with several states
+// calls Carry for each, in the same order every time.
 func (c *Cache) Carry(layer Module, positions int, initial *tensor.Tensor, step func(state *tensor.Tensor) (y, next *tensor.Tensor)) *tensor.Tensor {
+	if c != nil {
+		if variables := Variables(layer); len(variables) > 0 {
+			initial = initial.To(variables[0].Variable.Value().Device())
+		}
+	}
 	return c.inner().Carry(layer, positions, initial, step)
 }
 

@@ -64,7 +64,7 @@ func openGPU(asked string, processes *dist.Group) (p placement, err error) {
 func openCPU(ctx context.Context, asked string) (p placement, err error) {
 	level := os.Getenv("SCREE_CPU")
 	hasInt16 := cpu.HasInt16() && !strings.EqualFold(level, "portable")
-	p = placement{device: cpu.Default(), precision: asked, asked: asked}
+	p = placement{precision: asked, asked: asked}
 	switch {
 	case asked == "auto" && hasInt16:
 		p.precision = "int16"
@@ -74,7 +74,6 @@ func openCPU(ctx context.Context, asked string) (p placement, err error) {
 		progress.Notef(ctx, "bf16 will be no faster on this CPU: operands are rounded to bfloat16, but multiplied with float32 instructions")
 	case asked != "bf16" && asked != "int16":
 		p.precision = "f32"
-		return p, nil
 	}
 	p.device, err = cpu.New(cpu.Config{Level: level, BFloat16: p.precision == "bf16", Int16: p.precision == "int16"})
 	return p, err

@@ -124,7 +124,7 @@ func Recover(err *error) {
 	switch recovered := recover().(type) {
 	case nil:
 	case shortage:
-		*err = fault.error
+		*err = recovered.error
 	default:
 		panic(recovered)
 	}

@@ -22,7 +22,7 @@ func Compile(source string) (compiled *Pattern, err error) {
 		switch recovered := recover().(type) {
 		case nil:
 		case syntaxError:
-			err = fmt.Errorf("pattern %.80q: %w", source, fault.error)
+			err = fmt.Errorf("pattern %.80q: %w", source, recovered.error)
 		default:
 			panic(recovered)
 		}
