@@ -43,6 +43,9 @@ func TestInt16IsNearerThanBFloat16AndTheSameFromEveryKernel(t *testing.T) {
 	for name, draw := range draws {
 		for i, shape := range [][3]int{{7, 64, 64}, {2, 257, 65}, {100, 300, 70}, {50, 2400, 130}, {1600, 70, 100}, {3, 64, 1100}} {
 			rows, inner, cols := shape[0], shape[1], shape[2]
+			if testing.Short() && name != "normal" {
+				break
+			}
 			p := Product{Out: drawn(rows, cols, false, draw), Left: drawn(rows, inner, i%2 == 1, draw), Right: drawn(inner, cols, i%3 == 1, normal)}
 			if p.Accumulate = i%3 == 2; i%3 == 0 {
 				p.Addend = drawn(rows, cols, false, draw)
