@@ -231,7 +231,7 @@ const parity = "../../tests/testdata/parity/"
 
 func parityArgs(t *testing.T, overrides ...string) []string {
 	args := []string{"-config", parity + "run.yaml"}
-	for _, override := range append([]string{"model.from=" + parity + "model", "data.train=" + parity + "text.txt", "output=" + t.TempDir()}, overrides...) {
+	for _, override := range append([]string{"model.from=" + parity + "model", "data.train=" + parity + "text.txt", "train.precision=f32", "output=" + t.TempDir()}, overrides...) {
 		args = append(args, "-set", override)
 	}
 	return args
@@ -255,7 +255,7 @@ func TestUnevenPairsMatchTransformers(t *testing.T) {
 		testutil.Must(t, json.Unmarshal(run["set"], &overrides))
 		output := t.TempDir()
 		args := []string{"-config", "testdata/parity/run.yaml"}
-		for _, override := range append(overrides, "train.device=cuda", "output="+output) {
+		for _, override := range append(overrides, "train.device=cuda", "train.precision=f32", "output="+output) {
 			args = append(args, "-set", override)
 		}
 		if _, log, status := command(t, args...); status != 0 {

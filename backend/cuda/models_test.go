@@ -88,7 +88,7 @@ func (r recipe) loop(t *testing.T, device backend.Device) (*train.Loop[int], *[]
 		Model: model, Optimizer: optimizer, Steps: 6, Overlap: device != cpu.Default(),
 		Loss: func(step int) (*tensor.Tensor, int) { return loss(step), 1 },
 		Batches: func(yield func(int, error) bool) {
-			for step := optimizer.Steps() + 1; yield(step, nil); {
+			for step := 1; yield(step, nil); {
 				step++
 			}
 		},
