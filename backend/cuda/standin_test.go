@@ -345,11 +345,11 @@ func TestMessagesSayWhatToDo(t *testing.T) {
 		{"STANDIN_INIT", "803", "reinstall the driver"},
 		{"STANDIN_VERSION", "11080", "install version 525 or later"},
 		{"STANDIN_MAJOR", "6", "compute capability is 6.0"},
-		{"STANDIN_MEMORY", "1000000000", "lower train.batch_size"},
+		{"STANDIN_MEMORY", "100000000", "a step takes at least"},
 	} {
 		t.Run(c.variable+"="+c.value, func(t *testing.T) {
 			t.Setenv(c.variable, c.value)
-			_, log, status := command(t, parityArgs(t, "train.device=cuda", "train.batch_size=20000")...)
+			_, log, status := command(t, parityArgs(t, "train.device=cuda", "model={type: gpt2, config: {n_layer: 2}}", "tokenizer=bytes")...)
 			if status != 1 || !strings.Contains(log, c.want) {
 				t.Errorf("got status %d and %q, want %q", status, log, c.want)
 			}

@@ -180,7 +180,8 @@ func (j *job) fitMemory() error {
 		return err
 	}
 	worst := atWorst(x.longest)
-	if bytes, err := j.footprint(worst, false); err != nil || bytes <= usable {
+	whole, err := j.footprint(worst, false)
+	if err != nil || whole <= usable && !j.isGPU() {
 		return err
 	}
 	least, err := j.leastFootprint(x)
@@ -190,6 +191,12 @@ func (j *job) fitMemory() error {
 	if least > usable {
 		return fmt.Errorf("%w: a step takes at least %s, and the limit is %s (SCREE_MEMORY_LIMIT, or else all memory); %s",
 			backend.ErrOutOfMemory, humanize.IBytes(uint64(least+limit-usable)), humanize.IBytes(uint64(limit)), j.waysToFit(x, least, usable, limit-usable))
+	}
+	if j.isGPU() { // whose kernels take scratch memory that grows with the batch, and that no plan counts
+		usable -= (usable - least) / 3
+	}
+	if whole <= usable {
+		return nil
 	}
 	count := max(sort.Search(len(worst), func(i int) bool {
 		bytes, _ := j.footprint(worst[:i+1], true) // it has worked once
