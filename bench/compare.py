@@ -208,7 +208,8 @@ def measure(name: str, row: Row, rounds: int) -> str:
         results = {mode: peer() for mode, peer in row.peers.items()}
         theirs.append(min(result.ms for result in results.values()))
         sizes += [result.peak_mib for result in results.values()]
-        print(name, *(f"{side} {r.ms:.2f} ms {r.peak_mib:.0f} MiB" for side, r in ({"scree": ours[-1], "float32": plain[-1]} | results).items()), sep="  ", file=sys.stderr)
+        sides = {"scree": ours[-1], "float32": plain[-1]} | results
+        print(name, *(f"{side} {r.ms:.2f} ms {r.peak_mib:.0f} MiB" for side, r in sides.items()), sep="  ", file=sys.stderr)
     ratios = [spread([other / own.ms for own, other in zip(side, theirs, strict=True)]) for side in (ours, plain)]
     memory = f"{max(r.peak_mib for r in ours):.0f} / {min(sizes):.0f}" if min(sizes) else ""
     return f"| {name} | {spread([r.ms for r in ours])} | {row.against} | {spread(theirs)} | {ratios[0]} | {ratios[1]} | {memory} |"

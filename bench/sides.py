@@ -107,7 +107,8 @@ class Bench:
             rows.write_text("".join(json.dumps(as_chat(json.loads(line), task)) + "\n" for line in rows.read_text().splitlines()))
             if shared:
                 rows.write_text("".join(json.dumps(chat) + "\n" for chat in with_system_prompt(count)))
-            config = {"task": task, "model": model, "data": {"train": str(rows), "seq_len": 1024}, "train": {"epochs": 1, "batch_size": 8, "precision": precision}}
+            train = {"epochs": 1, "batch_size": 8, "precision": precision}
+            config = {"task": task, "model": model, "data": {"train": str(rows), "seq_len": 1024}, "train": train}
             (folder / "run.yaml").write_text(json.dumps(config | {"output": str(folder / "run")}))
             command = [self.program("cmd/train")] if trl_flags is None else [sys.executable, str(ROOT / "bench" / "trl_run.py"), *trl_flags]
             with (folder / "log").open("w") as log:
