@@ -14,8 +14,8 @@ ROWS = {
     "tokenize-bpe": "Tokenizing; tokenizers",
     "minilm": "MiniLM embeddings; sentence-transformers",
     "resnet-50": "ResNet-50 step; transformers",
-    "gpt2-4x256": "GPT-2 step, dense text; transformers",
-    "vit-b": "ViT-B step; transformers",
+    "gpt2-4x256": "GPT-2 step in int16; transformers",
+    "vit-b": "ViT-B step in int16; transformers",
     "generate-q8": "Generation at 8 bits; llama.cpp",
     "generate-q4": "Generation at 4 bits; llama.cpp",
 }
@@ -25,8 +25,9 @@ def speedups(page: str) -> dict[str, float]:
     found: dict[str, float] = {}
     for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
         header, _, *rows = ([cell.strip(" `") for cell in line.split("|")] for line in table.splitlines())
-        for column in {"Speed-up", "Zen 3"} & set(header):
-            found |= {row[1]: float(row[header.index(column)].split()[0]) for row in rows if row[1] in ROWS}
+        for column in {"Speed-up", "Speed-up in int16", "Zen 3"} & set(header):
+            for row in rows:
+                found.setdefault(row[1], float(row[header.index(column)].split()[0]) if row[1] in ROWS else 0)  # the default precision comes first
     return found
 
 
@@ -35,7 +36,7 @@ def draw(values: dict[str, float]) -> str:
     bottom = top + step * len(ROWS)
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="20" font-weight="bold">Times as fast as the peer at its best settings, on two AMD Zen 3 cores</text>',
+        '<text x="10" y="20" font-weight="bold">Times as fast as the peer at its best, on two AMD Zen 3 cores; float32 unless named</text>',
     ]
     for i, name in enumerate(sorted(ROWS, key=lambda name: -values[name])):
         y, width = top + step * i, round(unit * values[name])
