@@ -26,8 +26,8 @@ def speedups(page: str) -> dict[str, float]:
     for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
         header, _, *rows = ([cell.strip(" `") for cell in line.split("|")] for line in table.splitlines())
         for column in {"Speed-up", "Speed-up in int16", "Zen 3"} & set(header):
-            for row in rows:
-                found.setdefault(row[1], float(row[header.index(column)].split()[0]) if row[1] in ROWS else 0)  # the default precision comes first
+            # A row's first figure wins, since the default precision comes first.
+            found = {row[1]: float(row[header.index(column)].split()[0]) for row in rows if row[1] in ROWS} | found
     return found
 
 
