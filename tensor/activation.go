@@ -39,16 +39,6 @@ func (t *Tensor) SiLU() *Tensor { return silu(t.real()) }
 
 func normalCDF(x *Tensor) *Tensor { return x.Mul(1 / math.Sqrt2).Erf().Add(1).Mul(0.5) }
 
-var gelu = pointwise("gelu",
-	func(x *Tensor) *Tensor { return x.Mul(normalCDF(x)) },
-	func(x, _, dy *Tensor) *Tensor {
-		density := x.Square().Mul(-0.5).Exp().Mul(1 / (math.Sqrt2 * math.SqrtPi))
-		return dy.Mul(normalCDF(x).Add(x.Mul(density)))
-	})
-
-// GELU returns t·Φ(t), where Φ is the standard normal distribution function.
-func (t *Tensor) GELU() *Tensor { return gelu(t.real()) }
-
 const (
 	geluCubic = 0.044715
 	geluScale = math.Sqrt2 / math.SqrtPi
@@ -58,21 +48,34 @@ func geluInner(x *Tensor) *Tensor {
 	return x.Square().Mul(geluCubic).Add(1).Mul(x).Mul(geluScale).Tanh()
 }
 
-var geluTanh = fused.DefineWithBackward(
-	func(_ fused.GELUTanh, x *Tensor) *Tensor { return x.Mul(0.5).Mul(geluInner(x).Add(1)) },
-	func(_ fused.GELUTanh, x, _, dy *Tensor) *Tensor {
-		// Where the definition runs, the forward pass need not keep its tanh for this.
-		return call(geluTanhGrad, fused.GELUTanhGrad{}, fused.GELUTanhGradIn[*Tensor]{X: apply(graph.Unshared, nil, x), DY: dy})
+var gelu = fused.DefineWithBackward(
+	func(op fused.GELU, x *Tensor) *Tensor {
+		if op.Tanh {
+			return x.Mul(0.5).Mul(geluInner(x).Add(1))
+		}
+		return x.Mul(normalCDF(x))
+	},
+	func(op fused.GELU, x, _, dy *Tensor) *Tensor {
+		// Where the definition runs, the forward pass need not keep its erf or tanh for this.
+		return call(geluGrad, fused.GELUGrad(op), fused.GELUGradIn[*Tensor]{X: apply(graph.Unshared, nil, x), DY: dy})
 	})
 
-var geluTanhGrad = fused.Define(func(_ fused.GELUTanhGrad, in fused.GELUTanhGradIn[*Tensor]) *Tensor {
-	x, inner := in.X, geluInner(in.X)
+var geluGrad = fused.Define(func(op fused.GELUGrad, in fused.GELUGradIn[*Tensor]) *Tensor {
+	x := in.X
+	if !op.Tanh {
+		density := x.Square().Mul(-0.5).Exp().Mul(1 / (math.Sqrt2 * math.SqrtPi))
+		return in.DY.Mul(normalCDF(x).Add(x.Mul(density)))
+	}
+	inner := geluInner(x)
 	slope := x.Square().Mul(3 * geluCubic).Add(1).Mul(geluScale).Mul(inner.Square().Neg().Add(1))
 	return in.DY.Mul(0.5).Mul(inner.Add(1).Add(x.Mul(slope)))
 })
 
+// GELU returns t·Φ(t), where Φ is the standard normal distribution function.
+func (t *Tensor) GELU() *Tensor { return call(gelu, fused.GELU{}, t.real()) }
+
 // GELUTanh returns the approximation of GELU by tanh, which GPT-2 uses.
-func (t *Tensor) GELUTanh() *Tensor { return call(geluTanh, fused.GELUTanh{}, t.real()) }
+func (t *Tensor) GELUTanh() *Tensor { return call(gelu, fused.GELU{Tanh: true}, t.real()) }
 
 // LeakyReLU returns t where it is positive, and slope·t elsewhere. PyTorch's slope is 0.01.
 // With a tensor of slopes, which is broadcast, it is PReLU.

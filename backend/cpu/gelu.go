@@ -5,12 +5,24 @@ import (
 	"github.com/scree-ml/scree/internal/compiler/fused"
 )
 
-func gelu(r *run, _ fused.GELUTanh, in, out operand) {
-	r.inTiles(out, in, in, func(y, x, _ []float32) { r.simd.GELU(y, x) })
+func (r *run) geluRoutine(op fused.GELU) func(y, x []float32) {
+	if op.Tanh {
+		return r.simd.GELUTanh
+	}
+	return r.simd.GELU
 }
 
-func geluGrad(r *run, _ fused.GELUTanhGrad, in fused.GELUTanhGradIn[operand], out operand) {
-	r.inTiles(out, in.X, in.DY, r.simd.GELUGrad)
+func gelu(r *run, op fused.GELU, in, out operand) {
+	routine := r.geluRoutine(op)
+	r.inTiles(out, in, in, func(y, x, _ []float32) { routine(y, x) })
+}
+
+func geluGrad(r *run, op fused.GELUGrad, in fused.GELUGradIn[operand], out operand) {
+	routine := r.simd.GELUGrad
+	if op.Tanh {
+		routine = r.simd.GELUTanhGrad
+	}
+	r.inTiles(out, in.X, in.DY, routine)
 }
 
 // inTiles applies an elementwise function to dense operands, any of which may be of a half type.

@@ -38,8 +38,8 @@ func matmulKernel(_ *simd.Kernels, s *plan.Step) kernel {
 			if len(s.In) > 2 {
 				p.Addend = matrix(r, s.In[2], i)
 			}
-			if s.Fused == (fused.GELUTanh{}) {
-				p.Activation, p.Activated = r.simd.GELU, matrix(r, s.Out[len(s.Out)-1], i)
+			if op, ok := s.Fused.(fused.GELU); ok {
+				p.Activation, p.Activated = r.geluRoutine(op), matrix(r, s.Out[len(s.Out)-1], i)
 			}
 			return p
 		}

@@ -13,27 +13,27 @@ func (Pointwise) Signature(inputs []Input) Signature {
 	return Signature{Results: []Result{{Type: inputs[0].Type}}}
 }
 
-// GELUTanh is the tanh approximation of GELU.
-type GELUTanh struct{}
+// GELU is x·Φ(x), or its approximation by tanh.
+type GELU struct{ Tanh bool }
 
 // Name implements [Op].
-func (GELUTanh) Name() string { return "gelu-tanh" }
+func (GELU) Name() string { return "gelu" }
 
 // Signature implements [Op].
-func (GELUTanh) Signature(inputs []Input) Signature {
+func (GELU) Signature(inputs []Input) Signature {
 	return Signature{Results: []Result{overwriting(inputs...).activation()}, Mixed: inputs, Cheap: true, FollowsProduct: true}
 }
 
-// GELUTanhGrad gives the gradient of GELUTanh's input.
-type GELUTanhGrad struct{}
+// GELUGrad gives the gradient of GELU's input.
+type GELUGrad GELU
 
-// GELUTanhGradIn is that input, and the gradient of the result.
-type GELUTanhGradIn[T any] struct{ X, DY T }
+// GELUGradIn is that input, and the gradient of the result.
+type GELUGradIn[T any] struct{ X, DY T }
 
 // Name implements [Op].
-func (GELUTanhGrad) Name() string { return "gelu-tanh-grad" }
+func (GELUGrad) Name() string { return "gelu-grad" }
 
 // Signature implements [Op].
-func (GELUTanhGrad) Signature(inputs []Input) Signature {
+func (GELUGrad) Signature(inputs []Input) Signature {
 	return Signature{Results: []Result{overwriting(inputs...).activation()}, Mixed: inputs}
 }

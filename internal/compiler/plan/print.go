@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scree-ml/scree/internal/compiler/fused"
 	"github.com/scree-ml/scree/internal/compiler/graph"
 )
 
@@ -53,7 +54,7 @@ func describeOperation(s *Step, in []string) string {
 		return describeProgram(s.Program, in, s.Sums)
 	case s.Op == graph.Call:
 		own := len(in) - s.Epilogue.In
-		call := fmt.Sprintf("%s%s(%s)", s.Name(), strings.TrimPrefix(fmt.Sprintf("%+v", s.Fused), "{}"), strings.Join(in[:own], ", "))
+		call := fmt.Sprintf("%s(%s)", describeFused(s.Fused), strings.Join(in[:own], ", "))
 		if s.Epilogue.Out == 0 {
 			return call
 		}
@@ -62,12 +63,16 @@ func describeOperation(s *Step, in []string) string {
 		in = []string{describeProgram(s.Program, in, 0)}
 	}
 	if s.Fused != nil {
-		return fmt.Sprintf("%v(%s) then %s", s.Op, strings.Join(in, ", "), s.Fused.Name())
+		return fmt.Sprintf("%v(%s) then %s", s.Op, strings.Join(in, ", "), describeFused(s.Fused))
 	}
 	if len(s.Ints) > 0 {
 		return fmt.Sprintf("%v%v(%s)", s.Op, s.Ints, strings.Join(in, ", "))
 	}
 	return fmt.Sprintf("%v(%s)", s.Op, strings.Join(in, ", "))
+}
+
+func describeFused(op fused.Op) string {
+	return op.Name() + strings.TrimPrefix(fmt.Sprintf("%+v", op), "{}")
 }
 
 // describeProgram nests the instructions, and names a value that is used twice.

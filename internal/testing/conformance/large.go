@@ -60,12 +60,13 @@ func patchyMask() T {
 	return tensor.FromSlice(visible, 300, 300)
 }
 
-// activatedProducts has one whose result the backward pass needs, and one whose result it does not.
+// activatedProducts has one whose result the backward pass needs, one whose result it does not, and one with the exact GELU.
 func activatedProducts(x ...T) T {
 	weight := x[1].Mul(1 / math.Sqrt(float64(x[1].Dim(0))))
 	kept := x[0].MatMul(weight).Add(x[2]).GELUTanh()
 	passing := x[0].Detach().Neg().MatMul(weight.Detach()).GELUTanh()
-	return kept.MatMul(weight.T()).Add(passing.MatMul(weight.T()))
+	exact := x[0].Mul(2).MatMul(weight).GELU()
+	return kept.MatMul(weight.T()).Add(passing.MatMul(weight.T())).Add(exact.MatMul(weight.T()))
 }
 
 func conv2d(config tensor.ConvConfig) op {

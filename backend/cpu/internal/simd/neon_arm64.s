@@ -14,20 +14,17 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R15), F1
-	WORD $0x6e211c02 // eor v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ (R15), F1
-	WORD $0x6e211c02 // eor v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ (R15), F1
-	WORD $0x6e211c02 // eor v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ (R15), F1
-	WORD $0x6e211c02 // eor v2, v0, v1
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R15), F4
+	WORD $0x6e241c05 // eor v5, v0, v4
+	WORD $0x6e241c20 // eor v0, v1, v4
+	WORD $0x6e241c41 // eor v1, v2, v4
+	WORD $0x6e241c62 // eor v2, v3, v4
+	FMOVQ F5, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
@@ -72,20 +69,17 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ 16(R15), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R15), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 16(R15), F1
-	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 16(R15), F1
-	WORD $0x4e211c02 // and v2, v0, v1
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 16(R15), F4
+	WORD $0x4e241c05 // and v5, v0, v4
+	WORD $0x4e241c20 // and v0, v1, v4
+	WORD $0x4e241c41 // and v1, v2, v4
+	WORD $0x4e241c62 // and v2, v3, v4
+	FMOVQ F5, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
@@ -130,17 +124,17 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	WORD $0x6ea1f801 // fsqrt v1, v0
-	FMOVQ F1, (R0)
-	FMOVQ 16(R1), F0
-	WORD $0x6ea1f801 // fsqrt v1, v0
-	FMOVQ F1, 16(R0)
-	FMOVQ 32(R1), F0
-	WORD $0x6ea1f801 // fsqrt v1, v0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	WORD $0x6ea1f804 // fsqrt v4, v0
+	WORD $0x6ea1f820 // fsqrt v0, v1
+	WORD $0x6ea1f841 // fsqrt v1, v2
+	WORD $0x6ea1f862 // fsqrt v2, v3
+	FMOVQ F4, (R0)
+	FMOVQ F0, 16(R0)
 	FMOVQ F1, 32(R0)
-	FMOVQ 48(R1), F0
-	WORD $0x6ea1f801 // fsqrt v1, v0
-	FMOVQ F1, 48(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -182,25 +176,22 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ 32(R15), F1
-	WORD $0x6ea1f802 // fsqrt v2, v0
-	WORD $0x6e22fc20 // fdiv v0, v1, v2
-	FMOVQ F0, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 32(R15), F1
-	WORD $0x6ea1f802 // fsqrt v2, v0
-	WORD $0x6e22fc20 // fdiv v0, v1, v2
-	FMOVQ F0, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R15), F1
-	WORD $0x6ea1f802 // fsqrt v2, v0
-	WORD $0x6e22fc20 // fdiv v0, v1, v2
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 32(R15), F4
+	WORD $0x6ea1f805 // fsqrt v5, v0
+	WORD $0x6ea1f820 // fsqrt v0, v1
+	WORD $0x6ea1f841 // fsqrt v1, v2
+	WORD $0x6ea1f862 // fsqrt v2, v3
+	WORD $0x6e25fc83 // fdiv v3, v4, v5
+	WORD $0x6e20fc85 // fdiv v5, v4, v0
+	WORD $0x6e21fc80 // fdiv v0, v4, v1
+	WORD $0x6e22fc81 // fdiv v1, v4, v2
+	FMOVQ F3, (R0)
+	FMOVQ F5, 16(R0)
 	FMOVQ F0, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 32(R15), F1
-	WORD $0x6ea1f802 // fsqrt v2, v0
-	WORD $0x6e22fc20 // fdiv v0, v1, v2
-	FMOVQ F0, 48(R0)
+	FMOVQ F1, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -246,17 +237,17 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	WORD $0x4e219801 // frintm v1, v0
-	FMOVQ F1, (R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4e219801 // frintm v1, v0
-	FMOVQ F1, 16(R0)
-	FMOVQ 32(R1), F0
-	WORD $0x4e219801 // frintm v1, v0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	WORD $0x4e219804 // frintm v4, v0
+	WORD $0x4e219820 // frintm v0, v1
+	WORD $0x4e219841 // frintm v1, v2
+	WORD $0x4e219862 // frintm v2, v3
+	FMOVQ F4, (R0)
+	FMOVQ F0, 16(R0)
 	FMOVQ F1, 32(R0)
-	FMOVQ 48(R1), F0
-	WORD $0x4e219801 // frintm v1, v0
-	FMOVQ F1, 48(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -298,17 +289,17 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	WORD $0x4e218801 // frintn v1, v0
-	FMOVQ F1, (R0)
-	FMOVQ 16(R1), F0
-	WORD $0x4e218801 // frintn v1, v0
-	FMOVQ F1, 16(R0)
-	FMOVQ 32(R1), F0
-	WORD $0x4e218801 // frintn v1, v0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	WORD $0x4e218804 // frintn v4, v0
+	WORD $0x4e218820 // frintn v0, v1
+	WORD $0x4e218841 // frintn v1, v2
+	WORD $0x4e218862 // frintn v2, v3
+	FMOVQ F4, (R0)
+	FMOVQ F0, 16(R0)
 	FMOVQ F1, 32(R0)
-	FMOVQ 48(R1), F0
-	WORD $0x4e218801 // frintn v1, v0
-	FMOVQ F1, 48(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -346,6 +337,126 @@ TEXT ·neonExp(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 48(R15), F4
+	FMOVQ 64(R15), F5
+	WORD $0x4e20f4a6 // fmax v6, v5, v0
+	WORD $0x4e21f4a0 // fmax v0, v5, v1
+	WORD $0x4e22f4a1 // fmax v1, v5, v2
+	WORD $0x4e23f4a2 // fmax v2, v5, v3
+	WORD $0x4ea6f483 // fmin v3, v4, v6
+	WORD $0x4ea0f485 // fmin v5, v4, v0
+	WORD $0x4ea1f480 // fmin v0, v4, v1
+	WORD $0x4ea2f481 // fmin v1, v4, v2
+	FMOVQ 80(R15), F2
+	FMOVQ 96(R15), F4
+	WORD $0x4ea21c46 // orr v6, v2, v2
+	WORD $0x4e24cc66 // fmla v6, v3, v4
+	WORD $0x4ea21c47 // orr v7, v2, v2
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	WORD $0x4ea21c48 // orr v8, v2, v2
+	WORD $0x4e24cc08 // fmla v8, v0, v4
+	WORD $0x4ea21c49 // orr v9, v2, v2
+	WORD $0x4e24cc29 // fmla v9, v1, v4
+	WORD $0x4ea2d4c4 // fsub v4, v6, v2
+	WORD $0x4ea2d4ea // fsub v10, v7, v2
+	WORD $0x4ea2d50b // fsub v11, v8, v2
+	WORD $0x4ea2d52c // fsub v12, v9, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F13
+	WORD $0x4e2dcc83 // fmla v3, v4, v13
+	WORD $0x4e2dcd45 // fmla v5, v10, v13
+	WORD $0x4e2dcd60 // fmla v0, v11, v13
+	WORD $0x4e2dcd81 // fmla v1, v12, v13
+	WORD $0x4e22cc83 // fmla v3, v4, v2
+	WORD $0x4e22cd45 // fmla v5, v10, v2
+	WORD $0x4e22cd60 // fmla v0, v11, v2
+	WORD $0x4e22cd81 // fmla v1, v12, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	WORD $0x6e25dca4 // fmul v4, v5, v5
+	WORD $0x6e20dc0a // fmul v10, v0, v0
+	WORD $0x6e21dc2b // fmul v11, v1, v1
+	FMOVQ 144(R15), F12
+	FMOVQ 160(R15), F13
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e23cd8e // fmla v14, v12, v3
+	WORD $0x4ead1daf // orr v15, v13, v13
+	WORD $0x4e25cd8f // fmla v15, v12, v5
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e20cd90 // fmla v16, v12, v0
+	WORD $0x4e21cd8d // fmla v13, v12, v1
+	FMOVQ 176(R15), F12
+	WORD $0x4eac1d91 // orr v17, v12, v12
+	WORD $0x4e23cdd1 // fmla v17, v14, v3
+	WORD $0x4eac1d8e // orr v14, v12, v12
+	WORD $0x4e25cdee // fmla v14, v15, v5
+	WORD $0x4eac1d8f // orr v15, v12, v12
+	WORD $0x4e20ce0f // fmla v15, v16, v0
+	WORD $0x4e21cdac // fmla v12, v13, v1
+	FMOVQ 192(R15), F13
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e23ce30 // fmla v16, v17, v3
+	WORD $0x4ead1db1 // orr v17, v13, v13
+	WORD $0x4e25cdd1 // fmla v17, v14, v5
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e20cdee // fmla v14, v15, v0
+	WORD $0x4e21cd8d // fmla v13, v12, v1
+	FMOVQ 208(R15), F12
+	WORD $0x4eac1d8f // orr v15, v12, v12
+	WORD $0x4e23ce0f // fmla v15, v16, v3
+	WORD $0x4eac1d90 // orr v16, v12, v12
+	WORD $0x4e25ce30 // fmla v16, v17, v5
+	WORD $0x4eac1d91 // orr v17, v12, v12
+	WORD $0x4e20cdd1 // fmla v17, v14, v0
+	WORD $0x4e21cdac // fmla v12, v13, v1
+	WORD $0x4e2fcc43 // fmla v3, v2, v15
+	WORD $0x4e30cc85 // fmla v5, v4, v16
+	WORD $0x4e31cd40 // fmla v0, v10, v17
+	WORD $0x4e2ccd61 // fmla v1, v11, v12
+	FMOVQ 224(R15), F2
+	WORD $0x4ea284c4 // add v4, v6, v2
+	WORD $0x4ea284e6 // add v6, v7, v2
+	WORD $0x4ea28507 // add v7, v8, v2
+	WORD $0x4ea28528 // add v8, v9, v2
+	WORD $0x4f3f0482 // sshr #1 v2, v4
+	WORD $0x4f3f04c9 // sshr #1 v9, v6
+	WORD $0x4f3f04ea // sshr #1 v10, v7
+	WORD $0x4f3f050b // sshr #1 v11, v8
+	WORD $0x4f37544c // shl #23 v12, v2
+	WORD $0x4f37552d // shl #23 v13, v9
+	WORD $0x4f37554e // shl #23 v14, v10
+	WORD $0x4f37556f // shl #23 v15, v11
+	WORD $0x4e2ccc6c // fmla v12, v3, v12
+	WORD $0x4e2dccad // fmla v13, v5, v13
+	WORD $0x4e2ecc0e // fmla v14, v0, v14
+	WORD $0x4e2fcc2f // fmla v15, v1, v15
+	WORD $0x6ea28480 // sub v0, v4, v2
+	WORD $0x6ea984c1 // sub v1, v6, v9
+	WORD $0x6eaa84e2 // sub v2, v7, v10
+	WORD $0x6eab8503 // sub v3, v8, v11
+	WORD $0x4f375404 // shl #23 v4, v0
+	WORD $0x4f375420 // shl #23 v0, v1
+	WORD $0x4f375441 // shl #23 v1, v2
+	WORD $0x4f375462 // shl #23 v2, v3
+	WORD $0x6e24dd83 // fmul v3, v12, v4
+	WORD $0x6e20dda4 // fmul v4, v13, v0
+	WORD $0x6e21ddc0 // fmul v0, v14, v1
+	WORD $0x6e22dde1 // fmul v1, v15, v2
+	FMOVQ F3, (R0)
+	FMOVQ F4, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -355,35 +466,34 @@ one:
 	WORD $0x4e20f443 // fmax v3, v2, v0
 	WORD $0x4ea3f420 // fmin v0, v1, v3
 	FMOVQ 80(R15), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	WORD $0x4e218841 // frintn v1, v2
 	FMOVQ 96(R15), F2
-	FMOVQ 112(R15), F3
-	WORD $0x4e23cc20 // fmla v0, v1, v3
-	WORD $0x4e22cc20 // fmla v0, v1, v2
-	WORD $0x4e21a822 // fcvtns v2, v1
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4e22cc03 // fmla v3, v0, v2
+	WORD $0x4ea1d462 // fsub v2, v3, v1
+	FMOVQ 112(R15), F1
+	FMOVQ 128(R15), F4
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	WORD $0x4e21cc40 // fmla v0, v2, v1
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 128(R15), F3
-	FMOVQ 144(R15), F4
-	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 160(R15), F3
-	WORD $0x4e20cc83 // fmla v3, v4, v0
-	FMOVQ 176(R15), F4
-	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 192(R15), F3
-	WORD $0x4e20cc83 // fmla v3, v4, v0
-	WORD $0x4e23cc20 // fmla v0, v1, v3
+	FMOVQ 144(R15), F2
+	FMOVQ 160(R15), F4
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 176(R15), F2
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	FMOVQ 192(R15), F4
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 208(R15), F2
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ 224(R15), F1
+	WORD $0x4ea18462 // add v2, v3, v1
 	WORD $0x4f3f0441 // sshr #1 v1, v2
-	FMOVQ 208(R15), F3
-	WORD $0x4ea38424 // add v4, v1, v3
-	WORD $0x4f375483 // shl #23 v3, v4
+	WORD $0x4f375423 // shl #23 v3, v1
 	WORD $0x4e23cc03 // fmla v3, v0, v3
 	WORD $0x6ea18440 // sub v0, v2, v1
-	FMOVQ 208(R15), F1
-	WORD $0x4ea18402 // add v2, v0, v1
-	WORD $0x4f375440 // shl #23 v0, v2
-	WORD $0x6e20dc61 // fmul v1, v3, v0
-	FMOVQ F1, (R0)
+	WORD $0x4f375401 // shl #23 v1, v0
+	WORD $0x6e21dc60 // fmul v0, v3, v1
+	FMOVQ F0, (R0)
 	ADD $16, R0
 	ADD $16, R1
 	SUB $4, R14
@@ -398,35 +508,34 @@ tail:
 	WORD $0x4e20f443 // fmax v3, v2, v0
 	WORD $0x4ea3f420 // fmin v0, v1, v3
 	FMOVQ 80(R15), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	WORD $0x4e218841 // frintn v1, v2
 	FMOVQ 96(R15), F2
-	FMOVQ 112(R15), F3
-	WORD $0x4e23cc20 // fmla v0, v1, v3
-	WORD $0x4e22cc20 // fmla v0, v1, v2
-	WORD $0x4e21a822 // fcvtns v2, v1
+	WORD $0x4ea11c23 // orr v3, v1, v1
+	WORD $0x4e22cc03 // fmla v3, v0, v2
+	WORD $0x4ea1d462 // fsub v2, v3, v1
+	FMOVQ 112(R15), F1
+	FMOVQ 128(R15), F4
+	WORD $0x4e24cc40 // fmla v0, v2, v4
+	WORD $0x4e21cc40 // fmla v0, v2, v1
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 128(R15), F3
-	FMOVQ 144(R15), F4
-	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 160(R15), F3
-	WORD $0x4e20cc83 // fmla v3, v4, v0
-	FMOVQ 176(R15), F4
-	WORD $0x4e20cc64 // fmla v4, v3, v0
-	FMOVQ 192(R15), F3
-	WORD $0x4e20cc83 // fmla v3, v4, v0
-	WORD $0x4e23cc20 // fmla v0, v1, v3
+	FMOVQ 144(R15), F2
+	FMOVQ 160(R15), F4
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 176(R15), F2
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	FMOVQ 192(R15), F4
+	WORD $0x4e20cc44 // fmla v4, v2, v0
+	FMOVQ 208(R15), F2
+	WORD $0x4e20cc82 // fmla v2, v4, v0
+	WORD $0x4e22cc20 // fmla v0, v1, v2
+	FMOVQ 224(R15), F1
+	WORD $0x4ea18462 // add v2, v3, v1
 	WORD $0x4f3f0441 // sshr #1 v1, v2
-	FMOVQ 208(R15), F3
-	WORD $0x4ea38424 // add v4, v1, v3
-	WORD $0x4f375483 // shl #23 v3, v4
+	WORD $0x4f375423 // shl #23 v3, v1
 	WORD $0x4e23cc03 // fmla v3, v0, v3
 	WORD $0x6ea18440 // sub v0, v2, v1
-	FMOVQ 208(R15), F1
-	WORD $0x4ea18402 // add v2, v0, v1
-	WORD $0x4f375440 // shl #23 v0, v2
-	WORD $0x6e20dc61 // fmul v1, v3, v0
-	FMOVS F1, (R0)
+	WORD $0x4f375401 // shl #23 v1, v0
+	WORD $0x6e21dc60 // fmul v0, v3, v1
+	FMOVS F0, (R0)
 	ADD $4, R0
 	ADD $4, R1
 	SUB $1, R14
@@ -442,16 +551,176 @@ TEXT ·neonLog(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 240(R15), F4
+	FMOVQ 256(R15), F5
+	WORD $0x6e25dc06 // fmul v6, v0, v5
+	WORD $0x6e25dc27 // fmul v7, v1, v5
+	WORD $0x6e25dc48 // fmul v8, v2, v5
+	WORD $0x6e25dc69 // fmul v9, v3, v5
+	WORD $0x6ea0e485 // fcmgt v5, v4, v0
+	WORD $0x6e601cc5 // bsl v5, v6, v0
+	WORD $0x6ea1e486 // fcmgt v6, v4, v1
+	WORD $0x6e611ce6 // bsl v6, v7, v1
+	WORD $0x6ea2e487 // fcmgt v7, v4, v2
+	WORD $0x6e621d07 // bsl v7, v8, v2
+	WORD $0x6ea3e488 // fcmgt v8, v4, v3
+	WORD $0x6e631d28 // bsl v8, v9, v3
+	FMOVQ 272(R15), F4
+	WORD $0x6ea484a9 // sub v9, v5, v4
+	WORD $0x6ea484ca // sub v10, v6, v4
+	WORD $0x6ea484eb // sub v11, v7, v4
+	WORD $0x6ea4850c // sub v12, v8, v4
+	WORD $0x4f290524 // sshr #23 v4, v9
+	WORD $0x4f290549 // sshr #23 v9, v10
+	WORD $0x4f29056a // sshr #23 v10, v11
+	WORD $0x4f29058b // sshr #23 v11, v12
+	WORD $0x4f37548c // shl #23 v12, v4
+	WORD $0x4f37552d // shl #23 v13, v9
+	WORD $0x4f37554e // shl #23 v14, v10
+	WORD $0x4f37556f // shl #23 v15, v11
+	WORD $0x6eac84b0 // sub v16, v5, v12
+	WORD $0x6ead84c5 // sub v5, v6, v13
+	WORD $0x6eae84e6 // sub v6, v7, v14
+	WORD $0x6eaf8507 // sub v7, v8, v15
+	FMOVQ 32(R15), F8
+	WORD $0x4ea8d60c // fsub v12, v16, v8
+	WORD $0x4ea8d4ad // fsub v13, v5, v8
+	WORD $0x4ea8d4c5 // fsub v5, v6, v8
+	WORD $0x4ea8d4e6 // fsub v6, v7, v8
+	WORD $0x4e21d887 // scvtf v7, v4
+	WORD $0x4e21d924 // scvtf v4, v9
+	WORD $0x4e21d948 // scvtf v8, v10
+	WORD $0x4e21d969 // scvtf v9, v11
+	FMOVQ 240(R15), F10
+	FMOVQ 288(R15), F11
+	FMOVQ 304(R15), F14
+	WORD $0x6ea0e54f // fcmgt v15, v10, v0
+	WORD $0x6e6e1d6f // bsl v15, v11, v14
+	WORD $0x6ea1e550 // fcmgt v16, v10, v1
+	WORD $0x6e6e1d70 // bsl v16, v11, v14
+	WORD $0x6ea2e551 // fcmgt v17, v10, v2
+	WORD $0x6e6e1d71 // bsl v17, v11, v14
+	WORD $0x6ea3e552 // fcmgt v18, v10, v3
+	WORD $0x6e6e1d72 // bsl v18, v11, v14
+	WORD $0x4eafd4ea // fsub v10, v7, v15
+	WORD $0x4eb0d487 // fsub v7, v4, v16
+	WORD $0x4eb1d504 // fsub v4, v8, v17
+	WORD $0x4eb2d528 // fsub v8, v9, v18
+	FMOVQ 320(R15), F9
+	WORD $0x4e29d58b // fadd v11, v12, v9
+	WORD $0x4e29d5ae // fadd v14, v13, v9
+	WORD $0x4e29d4af // fadd v15, v5, v9
+	WORD $0x4e29d4d0 // fadd v16, v6, v9
+	WORD $0x6e2bfd89 // fdiv v9, v12, v11
+	WORD $0x6e2efdab // fdiv v11, v13, v14
+	WORD $0x6e2ffcae // fdiv v14, v5, v15
+	WORD $0x6e30fccf // fdiv v15, v6, v16
+	WORD $0x6e29dd30 // fmul v16, v9, v9
+	WORD $0x6e2bdd71 // fmul v17, v11, v11
+	WORD $0x6e2eddd2 // fmul v18, v14, v14
+	WORD $0x6e2fddf3 // fmul v19, v15, v15
+	FMOVQ 336(R15), F20
+	FMOVQ 352(R15), F21
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e30ce96 // fmla v22, v20, v16
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e31ce97 // fmla v23, v20, v17
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e32ce98 // fmla v24, v20, v18
+	WORD $0x4e33ce95 // fmla v21, v20, v19
+	FMOVQ 368(R15), F20
+	WORD $0x4eb41e99 // orr v25, v20, v20
+	WORD $0x4e30ced9 // fmla v25, v22, v16
+	WORD $0x4eb41e96 // orr v22, v20, v20
+	WORD $0x4e31cef6 // fmla v22, v23, v17
+	WORD $0x4eb41e97 // orr v23, v20, v20
+	WORD $0x4e32cf17 // fmla v23, v24, v18
+	WORD $0x4e33ceb4 // fmla v20, v21, v19
+	FMOVQ 384(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e30cf38 // fmla v24, v25, v16
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e31ced9 // fmla v25, v22, v17
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e32cef6 // fmla v22, v23, v18
+	WORD $0x4e33ce95 // fmla v21, v20, v19
+	WORD $0x6e38de14 // fmul v20, v16, v24
+	WORD $0x6e39de30 // fmul v16, v17, v25
+	WORD $0x6e36de51 // fmul v17, v18, v22
+	WORD $0x6e35de72 // fmul v18, v19, v21
+	WORD $0x4eacd693 // fsub v19, v20, v12
+	WORD $0x4eadd614 // fsub v20, v16, v13
+	WORD $0x4ea5d630 // fsub v16, v17, v5
+	WORD $0x4ea6d651 // fsub v17, v18, v6
+	FMOVQ 400(R15), F18
+	FMOVQ 416(R15), F21
+	WORD $0x4e33cd2c // fmla v12, v9, v19
+	WORD $0x4e34cd6d // fmla v13, v11, v20
+	WORD $0x4e30cdc5 // fmla v5, v14, v16
+	WORD $0x4e31cde6 // fmla v6, v15, v17
+	WORD $0x4e35cd4c // fmla v12, v10, v21
+	WORD $0x4e35cced // fmla v13, v7, v21
+	WORD $0x4e35cc85 // fmla v5, v4, v21
+	WORD $0x4e35cd06 // fmla v6, v8, v21
+	WORD $0x4e32cd4c // fmla v12, v10, v18
+	WORD $0x4e32cced // fmla v13, v7, v18
+	WORD $0x4e32cc85 // fmla v5, v4, v18
+	WORD $0x4e32cd06 // fmla v6, v8, v18
+	FMOVQ 432(R15), F4
+	WORD $0x6ea0e487 // fcmgt v7, v4, v0
+	WORD $0x6e601d87 // bsl v7, v12, v0
+	WORD $0x6ea1e488 // fcmgt v8, v4, v1
+	WORD $0x6e611da8 // bsl v8, v13, v1
+	WORD $0x6ea2e489 // fcmgt v9, v4, v2
+	WORD $0x6e621ca9 // bsl v9, v5, v2
+	WORD $0x6ea3e485 // fcmgt v5, v4, v3
+	WORD $0x6e631cc5 // bsl v5, v6, v3
+	FMOVQ 304(R15), F4
+	FMOVQ 448(R15), F6
+	WORD $0x4e20e48a // fcmeq v10, v4, v0
+	WORD $0x6e671cca // bsl v10, v6, v7
+	WORD $0x4e21e487 // fcmeq v7, v4, v1
+	WORD $0x6e681cc7 // bsl v7, v6, v8
+	WORD $0x4e22e488 // fcmeq v8, v4, v2
+	WORD $0x6e691cc8 // bsl v8, v6, v9
+	WORD $0x4e23e489 // fcmeq v9, v4, v3
+	WORD $0x6e651cc9 // bsl v9, v6, v5
+	FMOVQ 304(R15), F4
+	FMOVQ 464(R15), F5
+	WORD $0x6ea0e486 // fcmgt v6, v4, v0
+	WORD $0x6e6a1ca6 // bsl v6, v5, v10
+	WORD $0x6ea1e480 // fcmgt v0, v4, v1
+	WORD $0x6e671ca0 // bsl v0, v5, v7
+	WORD $0x6ea2e481 // fcmgt v1, v4, v2
+	WORD $0x6e681ca1 // bsl v1, v5, v8
+	WORD $0x6ea3e482 // fcmgt v2, v4, v3
+	WORD $0x6e691ca2 // bsl v2, v5, v9
+	FMOVQ F6, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 224(R15), F1
-	FMOVQ 240(R15), F2
+	FMOVQ 240(R15), F1
+	FMOVQ 256(R15), F2
 	WORD $0x6e22dc03 // fmul v3, v0, v2
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 256(R15), F1
+	FMOVQ 272(R15), F1
 	WORD $0x6ea18443 // sub v3, v2, v1
 	WORD $0x4f290461 // sshr #23 v1, v3
 	WORD $0x4f375423 // shl #23 v3, v1
@@ -459,39 +728,39 @@ one:
 	FMOVQ 32(R15), F2
 	WORD $0x4ea2d483 // fsub v3, v4, v2
 	WORD $0x4e21d822 // scvtf v2, v1
-	FMOVQ 224(R15), F1
-	FMOVQ 272(R15), F4
-	FMOVQ 288(R15), F5
+	FMOVQ 240(R15), F1
+	FMOVQ 288(R15), F4
+	FMOVQ 304(R15), F5
 	WORD $0x6ea0e426 // fcmgt v6, v1, v0
 	WORD $0x6e651c86 // bsl v6, v4, v5
 	WORD $0x4ea6d441 // fsub v1, v2, v6
-	FMOVQ 304(R15), F2
+	FMOVQ 320(R15), F2
 	WORD $0x4e22d464 // fadd v4, v3, v2
 	WORD $0x6e24fc62 // fdiv v2, v3, v4
 	WORD $0x6e22dc44 // fmul v4, v2, v2
-	FMOVQ 320(R15), F5
-	FMOVQ 336(R15), F6
+	FMOVQ 336(R15), F5
+	FMOVQ 352(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
-	FMOVQ 352(R15), F5
+	FMOVQ 368(R15), F5
 	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	FMOVQ 368(R15), F6
+	FMOVQ 384(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
 	WORD $0x6e26dc85 // fmul v5, v4, v6
 	WORD $0x4ea3d4a4 // fsub v4, v5, v3
-	FMOVQ 384(R15), F5
-	FMOVQ 400(R15), F6
+	FMOVQ 400(R15), F5
+	FMOVQ 416(R15), F6
 	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4e26cc23 // fmla v3, v1, v6
 	WORD $0x4e25cc23 // fmla v3, v1, v5
-	FMOVQ 416(R15), F1
+	FMOVQ 432(R15), F1
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 288(R15), F1
-	FMOVQ 432(R15), F3
+	FMOVQ 304(R15), F1
+	FMOVQ 448(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ 288(R15), F1
-	FMOVQ 448(R15), F2
+	FMOVQ 304(R15), F1
+	FMOVQ 464(R15), F2
 	WORD $0x6ea0e423 // fcmgt v3, v1, v0
 	WORD $0x6e641c43 // bsl v3, v2, v4
 	FMOVQ F3, (R0)
@@ -504,12 +773,12 @@ tail:
 	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 224(R15), F1
-	FMOVQ 240(R15), F2
+	FMOVQ 240(R15), F1
+	FMOVQ 256(R15), F2
 	WORD $0x6e22dc03 // fmul v3, v0, v2
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 256(R15), F1
+	FMOVQ 272(R15), F1
 	WORD $0x6ea18443 // sub v3, v2, v1
 	WORD $0x4f290461 // sshr #23 v1, v3
 	WORD $0x4f375423 // shl #23 v3, v1
@@ -517,39 +786,39 @@ tail:
 	FMOVQ 32(R15), F2
 	WORD $0x4ea2d483 // fsub v3, v4, v2
 	WORD $0x4e21d822 // scvtf v2, v1
-	FMOVQ 224(R15), F1
-	FMOVQ 272(R15), F4
-	FMOVQ 288(R15), F5
+	FMOVQ 240(R15), F1
+	FMOVQ 288(R15), F4
+	FMOVQ 304(R15), F5
 	WORD $0x6ea0e426 // fcmgt v6, v1, v0
 	WORD $0x6e651c86 // bsl v6, v4, v5
 	WORD $0x4ea6d441 // fsub v1, v2, v6
-	FMOVQ 304(R15), F2
+	FMOVQ 320(R15), F2
 	WORD $0x4e22d464 // fadd v4, v3, v2
 	WORD $0x6e24fc62 // fdiv v2, v3, v4
 	WORD $0x6e22dc44 // fmul v4, v2, v2
-	FMOVQ 320(R15), F5
-	FMOVQ 336(R15), F6
+	FMOVQ 336(R15), F5
+	FMOVQ 352(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
-	FMOVQ 352(R15), F5
+	FMOVQ 368(R15), F5
 	WORD $0x4e24ccc5 // fmla v5, v6, v4
-	FMOVQ 368(R15), F6
+	FMOVQ 384(R15), F6
 	WORD $0x4e24cca6 // fmla v6, v5, v4
 	WORD $0x6e26dc85 // fmul v5, v4, v6
 	WORD $0x4ea3d4a4 // fsub v4, v5, v3
-	FMOVQ 384(R15), F5
-	FMOVQ 400(R15), F6
+	FMOVQ 400(R15), F5
+	FMOVQ 416(R15), F6
 	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4e26cc23 // fmla v3, v1, v6
 	WORD $0x4e25cc23 // fmla v3, v1, v5
-	FMOVQ 416(R15), F1
+	FMOVQ 432(R15), F1
 	WORD $0x6ea0e422 // fcmgt v2, v1, v0
 	WORD $0x6e601c62 // bsl v2, v3, v0
-	FMOVQ 288(R15), F1
-	FMOVQ 432(R15), F3
+	FMOVQ 304(R15), F1
+	FMOVQ 448(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ 288(R15), F1
-	FMOVQ 448(R15), F2
+	FMOVQ 304(R15), F1
+	FMOVQ 464(R15), F2
 	WORD $0x6ea0e423 // fcmgt v3, v1, v0
 	WORD $0x6e641c43 // bsl v3, v2, v4
 	FMOVS F3, (R0)
@@ -568,41 +837,166 @@ TEXT ·neonTanh(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 480(R15), F4
+	FMOVQ 16(R15), F5
+	WORD $0x4e251c06 // and v6, v0, v5
+	WORD $0x4e251c27 // and v7, v1, v5
+	WORD $0x4e251c48 // and v8, v2, v5
+	WORD $0x4e251c69 // and v9, v3, v5
+	WORD $0x4ea6f485 // fmin v5, v4, v6
+	WORD $0x4ea7f486 // fmin v6, v4, v7
+	WORD $0x4ea8f487 // fmin v7, v4, v8
+	WORD $0x4ea9f488 // fmin v8, v4, v9
+	WORD $0x4e25d4a4 // fadd v4, v5, v5
+	WORD $0x4e26d4c5 // fadd v5, v6, v6
+	WORD $0x4e27d4e6 // fadd v6, v7, v7
+	WORD $0x4e28d507 // fadd v7, v8, v8
+	FMOVQ 80(R15), F8
+	FMOVQ 96(R15), F9
+	WORD $0x4ea81d0a // orr v10, v8, v8
+	WORD $0x4e29cc8a // fmla v10, v4, v9
+	WORD $0x4ea81d0b // orr v11, v8, v8
+	WORD $0x4e29ccab // fmla v11, v5, v9
+	WORD $0x4ea81d0c // orr v12, v8, v8
+	WORD $0x4e29cccc // fmla v12, v6, v9
+	WORD $0x4ea81d0d // orr v13, v8, v8
+	WORD $0x4e29cced // fmla v13, v7, v9
+	WORD $0x4ea8d549 // fsub v9, v10, v8
+	WORD $0x4ea8d56e // fsub v14, v11, v8
+	WORD $0x4ea8d58f // fsub v15, v12, v8
+	WORD $0x4ea8d5b0 // fsub v16, v13, v8
+	FMOVQ 112(R15), F8
+	FMOVQ 128(R15), F17
+	WORD $0x4e31cd24 // fmla v4, v9, v17
+	WORD $0x4e31cdc5 // fmla v5, v14, v17
+	WORD $0x4e31cde6 // fmla v6, v15, v17
+	WORD $0x4e31ce07 // fmla v7, v16, v17
+	WORD $0x4e28cd24 // fmla v4, v9, v8
+	WORD $0x4e28cdc5 // fmla v5, v14, v8
+	WORD $0x4e28cde6 // fmla v6, v15, v8
+	WORD $0x4e28ce07 // fmla v7, v16, v8
+	WORD $0x6e24dc88 // fmul v8, v4, v4
+	WORD $0x6e25dca9 // fmul v9, v5, v5
+	WORD $0x6e26dcce // fmul v14, v6, v6
+	WORD $0x6e27dcef // fmul v15, v7, v7
+	FMOVQ 144(R15), F16
+	FMOVQ 160(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e24ce12 // fmla v18, v16, v4
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e25ce13 // fmla v19, v16, v5
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e26ce14 // fmla v20, v16, v6
+	WORD $0x4e27ce11 // fmla v17, v16, v7
+	FMOVQ 176(R15), F16
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e24ce55 // fmla v21, v18, v4
+	WORD $0x4eb01e12 // orr v18, v16, v16
+	WORD $0x4e25ce72 // fmla v18, v19, v5
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e26ce93 // fmla v19, v20, v6
+	WORD $0x4e27ce30 // fmla v16, v17, v7
+	FMOVQ 192(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e24ceb4 // fmla v20, v21, v4
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e25ce55 // fmla v21, v18, v5
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e26ce72 // fmla v18, v19, v6
+	WORD $0x4e27ce11 // fmla v17, v16, v7
+	FMOVQ 208(R15), F16
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e24ce93 // fmla v19, v20, v4
+	WORD $0x4eb01e14 // orr v20, v16, v16
+	WORD $0x4e25ceb4 // fmla v20, v21, v5
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e26ce55 // fmla v21, v18, v6
+	WORD $0x4e27ce30 // fmla v16, v17, v7
+	WORD $0x4e33cd04 // fmla v4, v8, v19
+	WORD $0x4e34cd25 // fmla v5, v9, v20
+	WORD $0x4e35cdc6 // fmla v6, v14, v21
+	WORD $0x4e30cde7 // fmla v7, v15, v16
+	WORD $0x4f375548 // shl #23 v8, v10
+	WORD $0x4f375569 // shl #23 v9, v11
+	WORD $0x4f37558a // shl #23 v10, v12
+	WORD $0x4f3755ab // shl #23 v11, v13
+	FMOVQ 32(R15), F12
+	WORD $0x4eacd50d // fsub v13, v8, v12
+	WORD $0x4eacd52e // fsub v14, v9, v12
+	WORD $0x4eacd54f // fsub v15, v10, v12
+	WORD $0x4eacd570 // fsub v16, v11, v12
+	WORD $0x4e24cd0d // fmla v13, v8, v4
+	WORD $0x4e25cd2e // fmla v14, v9, v5
+	WORD $0x4e26cd4f // fmla v15, v10, v6
+	WORD $0x4e27cd70 // fmla v16, v11, v7
+	FMOVQ 320(R15), F4
+	WORD $0x4e24d5a5 // fadd v5, v13, v4
+	WORD $0x4e24d5c6 // fadd v6, v14, v4
+	WORD $0x4e24d5e7 // fadd v7, v15, v4
+	WORD $0x4e24d608 // fadd v8, v16, v4
+	WORD $0x6e25fda4 // fdiv v4, v13, v5
+	WORD $0x6e26fdc5 // fdiv v5, v14, v6
+	WORD $0x6e27fde6 // fdiv v6, v15, v7
+	WORD $0x6e28fe07 // fdiv v7, v16, v8
+	FMOVQ (R15), F8
+	WORD $0x4e281c09 // and v9, v0, v8
+	WORD $0x4e281c20 // and v0, v1, v8
+	WORD $0x4e281c41 // and v1, v2, v8
+	WORD $0x4e281c62 // and v2, v3, v8
+	WORD $0x4ea91c83 // orr v3, v4, v9
+	WORD $0x4ea01ca4 // orr v4, v5, v0
+	WORD $0x4ea11cc0 // orr v0, v6, v1
+	WORD $0x4ea21ce1 // orr v1, v7, v2
+	FMOVQ F3, (R0)
+	FMOVQ F4, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 464(R15), F1
+	FMOVQ 480(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc23 // fmul v3, v1, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	WORD $0x4e23cc41 // fmla v1, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc24 // fmla v4, v1, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc61 // fmla v1, v3, v5
+	WORD $0x4e22cc61 // fmla v1, v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 160(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	FMOVQ 176(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 192(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 208(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e21cc44 // fmla v4, v2, v1
-	FMOVQ 304(R15), F1
+	FMOVQ 320(R15), F1
 	WORD $0x4e21d482 // fadd v2, v4, v1
 	WORD $0x6e22fc81 // fdiv v1, v4, v2
 	FMOVQ (R15), F2
@@ -618,37 +1012,36 @@ tail:
 	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 464(R15), F1
+	FMOVQ 480(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc23 // fmul v3, v1, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	WORD $0x4e23cc41 // fmla v1, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc24 // fmla v4, v1, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc61 // fmla v1, v3, v5
+	WORD $0x4e22cc61 // fmla v1, v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 160(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	FMOVQ 176(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 192(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 208(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e21cc44 // fmla v4, v2, v1
-	FMOVQ 304(R15), F1
+	FMOVQ 320(R15), F1
 	WORD $0x4e21d482 // fadd v2, v4, v1
 	WORD $0x6e22fc81 // fdiv v1, v4, v2
 	FMOVQ (R15), F2
@@ -670,45 +1063,168 @@ TEXT ·neonSigmoid(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 32(R15), F4
+	FMOVQ 304(R15), F5
+	WORD $0x4ea0d4a6 // fsub v6, v5, v0
+	WORD $0x4ea1d4a7 // fsub v7, v5, v1
+	WORD $0x4ea2d4a8 // fsub v8, v5, v2
+	WORD $0x4ea3d4a9 // fsub v9, v5, v3
+	FMOVQ 496(R15), F5
+	FMOVQ 512(R15), F10
+	WORD $0x4e26f54b // fmax v11, v10, v6
+	WORD $0x4e27f546 // fmax v6, v10, v7
+	WORD $0x4e28f547 // fmax v7, v10, v8
+	WORD $0x4e29f548 // fmax v8, v10, v9
+	WORD $0x4eabf4a9 // fmin v9, v5, v11
+	WORD $0x4ea6f4aa // fmin v10, v5, v6
+	WORD $0x4ea7f4a6 // fmin v6, v5, v7
+	WORD $0x4ea8f4a7 // fmin v7, v5, v8
+	FMOVQ 80(R15), F5
+	FMOVQ 96(R15), F8
+	WORD $0x4ea51cab // orr v11, v5, v5
+	WORD $0x4e28cd2b // fmla v11, v9, v8
+	WORD $0x4ea51cac // orr v12, v5, v5
+	WORD $0x4e28cd4c // fmla v12, v10, v8
+	WORD $0x4ea51cad // orr v13, v5, v5
+	WORD $0x4e28cccd // fmla v13, v6, v8
+	WORD $0x4ea51cae // orr v14, v5, v5
+	WORD $0x4e28ccee // fmla v14, v7, v8
+	WORD $0x4ea5d568 // fsub v8, v11, v5
+	WORD $0x4ea5d58f // fsub v15, v12, v5
+	WORD $0x4ea5d5b0 // fsub v16, v13, v5
+	WORD $0x4ea5d5d1 // fsub v17, v14, v5
+	FMOVQ 112(R15), F5
+	FMOVQ 128(R15), F18
+	WORD $0x4e32cd09 // fmla v9, v8, v18
+	WORD $0x4e32cdea // fmla v10, v15, v18
+	WORD $0x4e32ce06 // fmla v6, v16, v18
+	WORD $0x4e32ce27 // fmla v7, v17, v18
+	WORD $0x4e25cd09 // fmla v9, v8, v5
+	WORD $0x4e25cdea // fmla v10, v15, v5
+	WORD $0x4e25ce06 // fmla v6, v16, v5
+	WORD $0x4e25ce27 // fmla v7, v17, v5
+	WORD $0x6e29dd25 // fmul v5, v9, v9
+	WORD $0x6e2add48 // fmul v8, v10, v10
+	WORD $0x6e26dccf // fmul v15, v6, v6
+	WORD $0x6e27dcf0 // fmul v16, v7, v7
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e29ce33 // fmla v19, v17, v9
+	WORD $0x4eb21e54 // orr v20, v18, v18
+	WORD $0x4e2ace34 // fmla v20, v17, v10
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e26ce35 // fmla v21, v17, v6
+	WORD $0x4e27ce32 // fmla v18, v17, v7
+	FMOVQ 176(R15), F17
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e29ce76 // fmla v22, v19, v9
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e2ace93 // fmla v19, v20, v10
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e26ceb4 // fmla v20, v21, v6
+	WORD $0x4e27ce51 // fmla v17, v18, v7
+	FMOVQ 192(R15), F18
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e29ced5 // fmla v21, v22, v9
+	WORD $0x4eb21e56 // orr v22, v18, v18
+	WORD $0x4e2ace76 // fmla v22, v19, v10
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e26ce93 // fmla v19, v20, v6
+	WORD $0x4e27ce32 // fmla v18, v17, v7
+	FMOVQ 208(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e29ceb4 // fmla v20, v21, v9
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e2aced5 // fmla v21, v22, v10
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e26ce76 // fmla v22, v19, v6
+	WORD $0x4e27ce51 // fmla v17, v18, v7
+	WORD $0x4e34cca9 // fmla v9, v5, v20
+	WORD $0x4e35cd0a // fmla v10, v8, v21
+	WORD $0x4e36cde6 // fmla v6, v15, v22
+	WORD $0x4e31ce07 // fmla v7, v16, v17
+	WORD $0x4f375565 // shl #23 v5, v11
+	WORD $0x4f375588 // shl #23 v8, v12
+	WORD $0x4f3755ab // shl #23 v11, v13
+	WORD $0x4f3755cc // shl #23 v12, v14
+	WORD $0x4e25cd25 // fmla v5, v9, v5
+	WORD $0x4e28cd48 // fmla v8, v10, v8
+	WORD $0x4e2bcccb // fmla v11, v6, v11
+	WORD $0x4e2cccec // fmla v12, v7, v12
+	FMOVQ 32(R15), F6
+	WORD $0x4e26d4a7 // fadd v7, v5, v6
+	WORD $0x4e26d505 // fadd v5, v8, v6
+	WORD $0x4e26d568 // fadd v8, v11, v6
+	WORD $0x4e26d589 // fadd v9, v12, v6
+	WORD $0x6e27fc86 // fdiv v6, v4, v7
+	WORD $0x6e25fc87 // fdiv v7, v4, v5
+	WORD $0x6e28fc85 // fdiv v5, v4, v8
+	WORD $0x6e29fc88 // fdiv v8, v4, v9
+	FMOVQ 512(R15), F4
+	FMOVQ 304(R15), F9
+	WORD $0x6ea0e48a // fcmgt v10, v4, v0
+	WORD $0x6e661d2a // bsl v10, v9, v6
+	WORD $0x6ea1e480 // fcmgt v0, v4, v1
+	WORD $0x6e671d20 // bsl v0, v9, v7
+	WORD $0x6ea2e481 // fcmgt v1, v4, v2
+	WORD $0x6e651d21 // bsl v1, v9, v5
+	WORD $0x6ea3e482 // fcmgt v2, v4, v3
+	WORD $0x6e681d22 // bsl v2, v9, v8
+	FMOVQ F10, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ 32(R15), F1
-	FMOVQ 288(R15), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R15), F2
-	FMOVQ 496(R15), F4
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e218882 // frintn v2, v4
 	FMOVQ 96(R15), F4
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	WORD $0x4e24cc43 // fmla v3, v2, v4
-	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea2d4a4 // fsub v4, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e22cc83 // fmla v3, v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28485 // add v5, v4, v2
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 208(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
 	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 512(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
@@ -722,40 +1238,39 @@ tail:
 	BLT done
 	VLD1R (R1), [V0.S4]
 	FMOVQ 32(R15), F1
-	FMOVQ 288(R15), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R15), F2
-	FMOVQ 496(R15), F4
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e218882 // frintn v2, v4
 	FMOVQ 96(R15), F4
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	WORD $0x4e24cc43 // fmla v3, v2, v4
-	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea2d4a4 // fsub v4, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e22cc83 // fmla v3, v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28485 // add v5, v4, v2
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 208(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
 	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 512(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVS F4, (R0)
@@ -774,77 +1289,347 @@ TEXT ·neonErf(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 528(R15), F4
+	FMOVQ 16(R15), F5
+	WORD $0x4e251c06 // and v6, v0, v5
+	WORD $0x4e251c27 // and v7, v1, v5
+	WORD $0x4e251c48 // and v8, v2, v5
+	WORD $0x4e251c69 // and v9, v3, v5
+	WORD $0x4ea6f485 // fmin v5, v4, v6
+	WORD $0x4ea7f486 // fmin v6, v4, v7
+	WORD $0x4ea8f487 // fmin v7, v4, v8
+	WORD $0x4ea9f488 // fmin v8, v4, v9
+	WORD $0x6e25dca4 // fmul v4, v5, v5
+	WORD $0x6e26dcc9 // fmul v9, v6, v6
+	WORD $0x6e27dcea // fmul v10, v7, v7
+	WORD $0x6e28dd0b // fmul v11, v8, v8
+	FMOVQ 544(R15), F12
+	FMOVQ 560(R15), F13
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e24cd8e // fmla v14, v12, v4
+	WORD $0x4ead1daf // orr v15, v13, v13
+	WORD $0x4e29cd8f // fmla v15, v12, v9
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e2acd90 // fmla v16, v12, v10
+	WORD $0x4e2bcd8d // fmla v13, v12, v11
+	FMOVQ 576(R15), F12
+	WORD $0x4eac1d91 // orr v17, v12, v12
+	WORD $0x4e24cdd1 // fmla v17, v14, v4
+	WORD $0x4eac1d8e // orr v14, v12, v12
+	WORD $0x4e29cdee // fmla v14, v15, v9
+	WORD $0x4eac1d8f // orr v15, v12, v12
+	WORD $0x4e2ace0f // fmla v15, v16, v10
+	WORD $0x4e2bcdac // fmla v12, v13, v11
+	FMOVQ 592(R15), F13
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e24ce30 // fmla v16, v17, v4
+	WORD $0x4ead1db1 // orr v17, v13, v13
+	WORD $0x4e29cdd1 // fmla v17, v14, v9
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e2acdee // fmla v14, v15, v10
+	WORD $0x4e2bcd8d // fmla v13, v12, v11
+	FMOVQ 608(R15), F12
+	WORD $0x4eac1d8f // orr v15, v12, v12
+	WORD $0x4e24ce0f // fmla v15, v16, v4
+	WORD $0x4eac1d90 // orr v16, v12, v12
+	WORD $0x4e29ce30 // fmla v16, v17, v9
+	WORD $0x4eac1d91 // orr v17, v12, v12
+	WORD $0x4e2acdd1 // fmla v17, v14, v10
+	WORD $0x4e2bcdac // fmla v12, v13, v11
+	FMOVQ 624(R15), F13
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e24cdee // fmla v14, v15, v4
+	WORD $0x4ead1daf // orr v15, v13, v13
+	WORD $0x4e29ce0f // fmla v15, v16, v9
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e2ace30 // fmla v16, v17, v10
+	WORD $0x4e2bcd8d // fmla v13, v12, v11
+	FMOVQ 640(R15), F12
+	WORD $0x4eac1d91 // orr v17, v12, v12
+	WORD $0x4e24cdd1 // fmla v17, v14, v4
+	WORD $0x4eac1d84 // orr v4, v12, v12
+	WORD $0x4e29cde4 // fmla v4, v15, v9
+	WORD $0x4eac1d89 // orr v9, v12, v12
+	WORD $0x4e2ace09 // fmla v9, v16, v10
+	WORD $0x4e2bcdac // fmla v12, v13, v11
+	WORD $0x4ea51caa // orr v10, v5, v5
+	WORD $0x4e31ccaa // fmla v10, v5, v17
+	WORD $0x4ea61ccb // orr v11, v6, v6
+	WORD $0x4e24cccb // fmla v11, v6, v4
+	WORD $0x4ea71ce4 // orr v4, v7, v7
+	WORD $0x4e29cce4 // fmla v4, v7, v9
+	WORD $0x4ea81d09 // orr v9, v8, v8
+	WORD $0x4e2ccd09 // fmla v9, v8, v12
+	FMOVQ 656(R15), F12
+	WORD $0x4eacd4ad // fsub v13, v5, v12
+	WORD $0x4eacd4ce // fsub v14, v6, v12
+	WORD $0x4eacd4ef // fsub v15, v7, v12
+	WORD $0x4eacd510 // fsub v16, v8, v12
+	FMOVQ 672(R15), F12
+	FMOVQ 688(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2dcd92 // fmla v18, v12, v13
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e2ecd93 // fmla v19, v12, v14
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2fcd94 // fmla v20, v12, v15
+	WORD $0x4e30cd91 // fmla v17, v12, v16
+	FMOVQ 704(R15), F12
+	WORD $0x4eac1d95 // orr v21, v12, v12
+	WORD $0x4e2dce55 // fmla v21, v18, v13
+	WORD $0x4eac1d92 // orr v18, v12, v12
+	WORD $0x4e2ece72 // fmla v18, v19, v14
+	WORD $0x4eac1d93 // orr v19, v12, v12
+	WORD $0x4e2fce93 // fmla v19, v20, v15
+	WORD $0x4e30ce2c // fmla v12, v17, v16
+	FMOVQ 720(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2dceb4 // fmla v20, v21, v13
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e2ece55 // fmla v21, v18, v14
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2fce72 // fmla v18, v19, v15
+	WORD $0x4e30cd91 // fmla v17, v12, v16
+	FMOVQ 736(R15), F12
+	WORD $0x4eac1d93 // orr v19, v12, v12
+	WORD $0x4e2dce93 // fmla v19, v20, v13
+	WORD $0x4eac1d94 // orr v20, v12, v12
+	WORD $0x4e2eceb4 // fmla v20, v21, v14
+	WORD $0x4eac1d95 // orr v21, v12, v12
+	WORD $0x4e2fce55 // fmla v21, v18, v15
+	WORD $0x4e30ce2c // fmla v12, v17, v16
+	FMOVQ 752(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2dce72 // fmla v18, v19, v13
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e2ece93 // fmla v19, v20, v14
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2fceb4 // fmla v20, v21, v15
+	WORD $0x4e30cd91 // fmla v17, v12, v16
+	FMOVQ 768(R15), F12
+	WORD $0x4eac1d95 // orr v21, v12, v12
+	WORD $0x4e2dce55 // fmla v21, v18, v13
+	WORD $0x4eac1d92 // orr v18, v12, v12
+	WORD $0x4e2ece72 // fmla v18, v19, v14
+	WORD $0x4eac1d93 // orr v19, v12, v12
+	WORD $0x4e2fce93 // fmla v19, v20, v15
+	WORD $0x4e30ce2c // fmla v12, v17, v16
+	FMOVQ 784(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2dceb4 // fmla v20, v21, v13
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e2ece55 // fmla v21, v18, v14
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2fce72 // fmla v18, v19, v15
+	WORD $0x4e30cd91 // fmla v17, v12, v16
+	FMOVQ 800(R15), F12
+	WORD $0x4eac1d93 // orr v19, v12, v12
+	WORD $0x4e2dce93 // fmla v19, v20, v13
+	WORD $0x4eac1d94 // orr v20, v12, v12
+	WORD $0x4e2eceb4 // fmla v20, v21, v14
+	WORD $0x4eac1d95 // orr v21, v12, v12
+	WORD $0x4e2fce55 // fmla v21, v18, v15
+	WORD $0x4e30ce2c // fmla v12, v17, v16
+	FMOVQ 816(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2dce72 // fmla v18, v19, v13
+	WORD $0x4eb11e2d // orr v13, v17, v17
+	WORD $0x4e2ece8d // fmla v13, v20, v14
+	WORD $0x4eb11e2e // orr v14, v17, v17
+	WORD $0x4e2fceae // fmla v14, v21, v15
+	WORD $0x4e30cd91 // fmla v17, v12, v16
+	FMOVQ 32(R15), F12
+	FMOVQ 496(R15), F15
+	FMOVQ 512(R15), F16
+	WORD $0x4e32f613 // fmax v19, v16, v18
+	WORD $0x4e2df612 // fmax v18, v16, v13
+	WORD $0x4e2ef60d // fmax v13, v16, v14
+	WORD $0x4e31f60e // fmax v14, v16, v17
+	WORD $0x4eb3f5f0 // fmin v16, v15, v19
+	WORD $0x4eb2f5f1 // fmin v17, v15, v18
+	WORD $0x4eadf5f2 // fmin v18, v15, v13
+	WORD $0x4eaef5ed // fmin v13, v15, v14
+	FMOVQ 80(R15), F14
+	FMOVQ 96(R15), F15
+	WORD $0x4eae1dd3 // orr v19, v14, v14
+	WORD $0x4e2fce13 // fmla v19, v16, v15
+	WORD $0x4eae1dd4 // orr v20, v14, v14
+	WORD $0x4e2fce34 // fmla v20, v17, v15
+	WORD $0x4eae1dd5 // orr v21, v14, v14
+	WORD $0x4e2fce55 // fmla v21, v18, v15
+	WORD $0x4eae1dd6 // orr v22, v14, v14
+	WORD $0x4e2fcdb6 // fmla v22, v13, v15
+	WORD $0x4eaed66f // fsub v15, v19, v14
+	WORD $0x4eaed697 // fsub v23, v20, v14
+	WORD $0x4eaed6b8 // fsub v24, v21, v14
+	WORD $0x4eaed6d9 // fsub v25, v22, v14
+	FMOVQ 112(R15), F14
+	FMOVQ 128(R15), F26
+	WORD $0x4e3acdf0 // fmla v16, v15, v26
+	WORD $0x4e3acef1 // fmla v17, v23, v26
+	WORD $0x4e3acf12 // fmla v18, v24, v26
+	WORD $0x4e3acf2d // fmla v13, v25, v26
+	WORD $0x4e2ecdf0 // fmla v16, v15, v14
+	WORD $0x4e2ecef1 // fmla v17, v23, v14
+	WORD $0x4e2ecf12 // fmla v18, v24, v14
+	WORD $0x4e2ecf2d // fmla v13, v25, v14
+	WORD $0x6e30de0e // fmul v14, v16, v16
+	WORD $0x6e31de2f // fmul v15, v17, v17
+	WORD $0x6e32de57 // fmul v23, v18, v18
+	WORD $0x6e2dddb8 // fmul v24, v13, v13
+	FMOVQ 144(R15), F25
+	FMOVQ 160(R15), F26
+	WORD $0x4eba1f5b // orr v27, v26, v26
+	WORD $0x4e30cf3b // fmla v27, v25, v16
+	WORD $0x4eba1f5c // orr v28, v26, v26
+	WORD $0x4e31cf3c // fmla v28, v25, v17
+	WORD $0x4eba1f5d // orr v29, v26, v26
+	WORD $0x4e32cf3d // fmla v29, v25, v18
+	WORD $0x4e2dcf3a // fmla v26, v25, v13
+	FMOVQ 176(R15), F25
+	WORD $0x4eb91f3e // orr v30, v25, v25
+	WORD $0x4e30cf7e // fmla v30, v27, v16
+	WORD $0x4eb91f3b // orr v27, v25, v25
+	WORD $0x4e31cf9b // fmla v27, v28, v17
+	WORD $0x4eb91f3c // orr v28, v25, v25
+	WORD $0x4e32cfbc // fmla v28, v29, v18
+	WORD $0x4e2dcf59 // fmla v25, v26, v13
+	FMOVQ 192(R15), F26
+	WORD $0x4eba1f5d // orr v29, v26, v26
+	WORD $0x4e30cfdd // fmla v29, v30, v16
+	WORD $0x4eba1f5e // orr v30, v26, v26
+	WORD $0x4e31cf7e // fmla v30, v27, v17
+	WORD $0x4eba1f5b // orr v27, v26, v26
+	WORD $0x4e32cf9b // fmla v27, v28, v18
+	WORD $0x4e2dcf3a // fmla v26, v25, v13
+	FMOVQ 208(R15), F25
+	WORD $0x4eb91f3c // orr v28, v25, v25
+	WORD $0x4e30cfbc // fmla v28, v29, v16
+	WORD $0x4eb91f3d // orr v29, v25, v25
+	WORD $0x4e31cfdd // fmla v29, v30, v17
+	WORD $0x4eb91f3e // orr v30, v25, v25
+	WORD $0x4e32cf7e // fmla v30, v27, v18
+	WORD $0x4e2dcf59 // fmla v25, v26, v13
+	WORD $0x4e3ccdd0 // fmla v16, v14, v28
+	WORD $0x4e3dcdf1 // fmla v17, v15, v29
+	WORD $0x4e3ecef2 // fmla v18, v23, v30
+	WORD $0x4e39cf0d // fmla v13, v24, v25
+	WORD $0x4f37566e // shl #23 v14, v19
+	WORD $0x4f37568f // shl #23 v15, v20
+	WORD $0x4f3756b3 // shl #23 v19, v21
+	WORD $0x4f3756d4 // shl #23 v20, v22
+	WORD $0x4e2ece0e // fmla v14, v16, v14
+	WORD $0x4e2fce2f // fmla v15, v17, v15
+	WORD $0x4e33ce53 // fmla v19, v18, v19
+	WORD $0x4e34cdb4 // fmla v20, v13, v20
+	WORD $0x4eaed58d // fsub v13, v12, v14
+	WORD $0x4eafd58e // fsub v14, v12, v15
+	WORD $0x4eb3d58f // fsub v15, v12, v19
+	WORD $0x4eb4d590 // fsub v16, v12, v20
+	FMOVQ 32(R15), F12
+	WORD $0x6ea5e591 // fcmgt v17, v12, v5
+	WORD $0x6e6d1d51 // bsl v17, v10, v13
+	WORD $0x6ea6e585 // fcmgt v5, v12, v6
+	WORD $0x6e6e1d65 // bsl v5, v11, v14
+	WORD $0x6ea7e586 // fcmgt v6, v12, v7
+	WORD $0x6e6f1c86 // bsl v6, v4, v15
+	WORD $0x6ea8e584 // fcmgt v4, v12, v8
+	WORD $0x6e701d24 // bsl v4, v9, v16
+	FMOVQ (R15), F7
+	WORD $0x4e271c08 // and v8, v0, v7
+	WORD $0x4e271c20 // and v0, v1, v7
+	WORD $0x4e271c41 // and v1, v2, v7
+	WORD $0x4e271c62 // and v2, v3, v7
+	WORD $0x4ea81e23 // orr v3, v17, v8
+	WORD $0x4ea01ca7 // orr v7, v5, v0
+	WORD $0x4ea11cc0 // orr v0, v6, v1
+	WORD $0x4ea21c81 // orr v1, v4, v2
+	FMOVQ F3, (R0)
+	FMOVQ F7, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 512(R15), F1
+	FMOVQ 528(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x6e22dc41 // fmul v1, v2, v2
-	FMOVQ 528(R15), F3
-	FMOVQ 544(R15), F4
+	FMOVQ 544(R15), F3
+	FMOVQ 560(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 560(R15), F3
+	FMOVQ 576(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 576(R15), F4
+	FMOVQ 592(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 592(R15), F3
+	FMOVQ 608(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 608(R15), F4
+	FMOVQ 624(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 624(R15), F3
+	FMOVQ 640(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
 	WORD $0x4ea21c41 // orr v1, v2, v2
 	WORD $0x4e23cc41 // fmla v1, v2, v3
-	FMOVQ 640(R15), F3
-	WORD $0x4ea3d444 // fsub v4, v2, v3
 	FMOVQ 656(R15), F3
-	FMOVQ 672(R15), F5
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	FMOVQ 672(R15), F3
+	FMOVQ 688(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 688(R15), F3
+	FMOVQ 704(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 704(R15), F5
+	FMOVQ 720(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 720(R15), F3
+	FMOVQ 736(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 736(R15), F5
+	FMOVQ 752(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 752(R15), F3
+	FMOVQ 768(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 768(R15), F5
+	FMOVQ 784(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 784(R15), F3
+	FMOVQ 800(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 800(R15), F5
+	FMOVQ 816(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 32(R15), F3
-	FMOVQ 480(R15), F4
-	FMOVQ 496(R15), F6
+	FMOVQ 496(R15), F4
+	FMOVQ 512(R15), F6
 	WORD $0x4e25f4c7 // fmax v7, v6, v5
 	WORD $0x4ea7f485 // fmin v5, v4, v7
 	FMOVQ 80(R15), F4
-	WORD $0x6e24dca6 // fmul v6, v5, v4
-	WORD $0x4e2188c4 // frintn v4, v6
 	FMOVQ 96(R15), F6
-	FMOVQ 112(R15), F7
-	WORD $0x4e27cc85 // fmla v5, v4, v7
-	WORD $0x4e26cc85 // fmla v5, v4, v6
-	WORD $0x4e21a886 // fcvtns v6, v4
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e26cca7 // fmla v7, v5, v6
+	WORD $0x4ea4d4e6 // fsub v6, v7, v4
+	FMOVQ 112(R15), F4
+	FMOVQ 128(R15), F8
+	WORD $0x4e28ccc5 // fmla v5, v6, v8
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
 	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R15), F7
-	FMOVQ 144(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	WORD $0x4e27cc85 // fmla v5, v4, v7
-	FMOVQ 208(R15), F4
-	WORD $0x4ea484c7 // add v7, v6, v4
+	FMOVQ 144(R15), F6
+	FMOVQ 160(R15), F8
+	WORD $0x4e25ccc8 // fmla v8, v6, v5
+	FMOVQ 176(R15), F6
+	WORD $0x4e25cd06 // fmla v6, v8, v5
+	FMOVQ 192(R15), F8
+	WORD $0x4e25ccc8 // fmla v8, v6, v5
+	FMOVQ 208(R15), F6
+	WORD $0x4e25cd06 // fmla v6, v8, v5
+	WORD $0x4e26cc85 // fmla v5, v4, v6
 	WORD $0x4f3754e4 // shl #23 v4, v7
 	WORD $0x4e24cca4 // fmla v4, v5, v4
 	WORD $0x4ea4d465 // fsub v5, v3, v4
@@ -864,73 +1649,72 @@ tail:
 	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 512(R15), F1
+	FMOVQ 528(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x6e22dc41 // fmul v1, v2, v2
-	FMOVQ 528(R15), F3
-	FMOVQ 544(R15), F4
+	FMOVQ 544(R15), F3
+	FMOVQ 560(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 560(R15), F3
+	FMOVQ 576(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 576(R15), F4
+	FMOVQ 592(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 592(R15), F3
+	FMOVQ 608(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
-	FMOVQ 608(R15), F4
+	FMOVQ 624(R15), F4
 	WORD $0x4e21cc64 // fmla v4, v3, v1
-	FMOVQ 624(R15), F3
+	FMOVQ 640(R15), F3
 	WORD $0x4e21cc83 // fmla v3, v4, v1
 	WORD $0x4ea21c41 // orr v1, v2, v2
 	WORD $0x4e23cc41 // fmla v1, v2, v3
-	FMOVQ 640(R15), F3
-	WORD $0x4ea3d444 // fsub v4, v2, v3
 	FMOVQ 656(R15), F3
-	FMOVQ 672(R15), F5
+	WORD $0x4ea3d444 // fsub v4, v2, v3
+	FMOVQ 672(R15), F3
+	FMOVQ 688(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 688(R15), F3
+	FMOVQ 704(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 704(R15), F5
+	FMOVQ 720(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 720(R15), F3
+	FMOVQ 736(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 736(R15), F5
+	FMOVQ 752(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 752(R15), F3
+	FMOVQ 768(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 768(R15), F5
+	FMOVQ 784(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
-	FMOVQ 784(R15), F3
+	FMOVQ 800(R15), F3
 	WORD $0x4e24cca3 // fmla v3, v5, v4
-	FMOVQ 800(R15), F5
+	FMOVQ 816(R15), F5
 	WORD $0x4e24cc65 // fmla v5, v3, v4
 	FMOVQ 32(R15), F3
-	FMOVQ 480(R15), F4
-	FMOVQ 496(R15), F6
+	FMOVQ 496(R15), F4
+	FMOVQ 512(R15), F6
 	WORD $0x4e25f4c7 // fmax v7, v6, v5
 	WORD $0x4ea7f485 // fmin v5, v4, v7
 	FMOVQ 80(R15), F4
-	WORD $0x6e24dca6 // fmul v6, v5, v4
-	WORD $0x4e2188c4 // frintn v4, v6
 	FMOVQ 96(R15), F6
-	FMOVQ 112(R15), F7
-	WORD $0x4e27cc85 // fmla v5, v4, v7
-	WORD $0x4e26cc85 // fmla v5, v4, v6
-	WORD $0x4e21a886 // fcvtns v6, v4
+	WORD $0x4ea41c87 // orr v7, v4, v4
+	WORD $0x4e26cca7 // fmla v7, v5, v6
+	WORD $0x4ea4d4e6 // fsub v6, v7, v4
+	FMOVQ 112(R15), F4
+	FMOVQ 128(R15), F8
+	WORD $0x4e28ccc5 // fmla v5, v6, v8
+	WORD $0x4e24ccc5 // fmla v5, v6, v4
 	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R15), F7
-	FMOVQ 144(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	WORD $0x4e27cc85 // fmla v5, v4, v7
-	FMOVQ 208(R15), F4
-	WORD $0x4ea484c7 // add v7, v6, v4
+	FMOVQ 144(R15), F6
+	FMOVQ 160(R15), F8
+	WORD $0x4e25ccc8 // fmla v8, v6, v5
+	FMOVQ 176(R15), F6
+	WORD $0x4e25cd06 // fmla v6, v8, v5
+	FMOVQ 192(R15), F8
+	WORD $0x4e25ccc8 // fmla v8, v6, v5
+	FMOVQ 208(R15), F6
+	WORD $0x4e25cd06 // fmla v6, v8, v5
+	WORD $0x4e26cc85 // fmla v5, v4, v6
 	WORD $0x4f3754e4 // shl #23 v4, v7
 	WORD $0x4e24cca4 // fmla v4, v5, v4
 	WORD $0x4ea4d465 // fsub v5, v3, v4
@@ -961,20 +1745,20 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	WORD $0x4e21d402 // fadd v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4e21d402 // fadd v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	WORD $0x4e21d402 // fadd v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	WORD $0x4e21d402 // fadd v2, v0, v1
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4e24d408 // fadd v8, v0, v4
+	WORD $0x4e25d420 // fadd v0, v1, v5
+	WORD $0x4e26d441 // fadd v1, v2, v6
+	WORD $0x4e27d462 // fadd v2, v3, v7
+	FMOVQ F8, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
@@ -1023,20 +1807,20 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	WORD $0x4ea1d402 // fsub v2, v0, v1
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4ea4d408 // fsub v8, v0, v4
+	WORD $0x4ea5d420 // fsub v0, v1, v5
+	WORD $0x4ea6d441 // fsub v1, v2, v6
+	WORD $0x4ea7d462 // fsub v2, v3, v7
+	FMOVQ F8, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
@@ -1085,20 +1869,20 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	WORD $0x6e21dc02 // fmul v2, v0, v1
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x6e24dc08 // fmul v8, v0, v4
+	WORD $0x6e25dc20 // fmul v0, v1, v5
+	WORD $0x6e26dc41 // fmul v1, v2, v6
+	WORD $0x6e27dc62 // fmul v2, v3, v7
+	FMOVQ F8, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
@@ -1147,20 +1931,20 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	WORD $0x6e21fc02 // fdiv v2, v0, v1
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x6e24fc08 // fdiv v8, v0, v4
+	WORD $0x6e25fc20 // fdiv v0, v1, v5
+	WORD $0x6e26fc41 // fdiv v1, v2, v6
+	WORD $0x6e27fc62 // fdiv v2, v3, v7
+	FMOVQ F8, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
@@ -1209,29 +1993,29 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
-	FMOVQ F1, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
-	FMOVQ F1, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4e24f408 // fmax v8, v0, v4
+	WORD $0x4e25f424 // fmax v4, v1, v5
+	WORD $0x4e26f445 // fmax v5, v2, v6
+	WORD $0x4e27f466 // fmax v6, v3, v7
+	WORD $0x4e20e407 // fcmeq v7, v0, v0
+	WORD $0x6e601d07 // bsl v7, v8, v0
+	WORD $0x4e21e420 // fcmeq v0, v1, v1
+	WORD $0x6e611c80 // bsl v0, v4, v1
+	WORD $0x4e22e441 // fcmeq v1, v2, v2
+	WORD $0x6e621ca1 // bsl v1, v5, v2
+	WORD $0x4e23e462 // fcmeq v2, v3, v3
+	WORD $0x6e631cc2 // bsl v2, v6, v3
+	FMOVQ F7, (R0)
+	FMOVQ F0, 16(R0)
 	FMOVQ F1, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	WORD $0x4e21f402 // fmax v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
-	FMOVQ F1, 48(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1283,29 +2067,29 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
-	FMOVQ F1, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
-	FMOVQ F1, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4ea4f408 // fmin v8, v0, v4
+	WORD $0x4ea5f424 // fmin v4, v1, v5
+	WORD $0x4ea6f445 // fmin v5, v2, v6
+	WORD $0x4ea7f466 // fmin v6, v3, v7
+	WORD $0x4e20e407 // fcmeq v7, v0, v0
+	WORD $0x6e601d07 // bsl v7, v8, v0
+	WORD $0x4e21e420 // fcmeq v0, v1, v1
+	WORD $0x6e611c80 // bsl v0, v4, v1
+	WORD $0x4e22e441 // fcmeq v1, v2, v2
+	WORD $0x6e621ca1 // bsl v1, v5, v2
+	WORD $0x4e23e462 // fcmeq v2, v3, v3
+	WORD $0x6e631cc2 // bsl v2, v6, v3
+	FMOVQ F7, (R0)
+	FMOVQ F0, 16(R0)
 	FMOVQ F1, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	WORD $0x4ea1f402 // fmin v2, v0, v1
-	WORD $0x4e20e401 // fcmeq v1, v0, v0
-	WORD $0x6e601c41 // bsl v1, v2, v0
-	FMOVQ F1, 48(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1357,33 +2141,27 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVQ 32(R15), F8
+	FMOVQ 304(R15), F9
+	WORD $0x4e20e48a // fcmeq v10, v4, v0
+	WORD $0x6e691d0a // bsl v10, v8, v9
+	WORD $0x4e21e4a0 // fcmeq v0, v5, v1
+	WORD $0x6e691d00 // bsl v0, v8, v9
+	WORD $0x4e22e4c1 // fcmeq v1, v6, v2
+	WORD $0x6e691d01 // bsl v1, v8, v9
+	WORD $0x4e23e4e2 // fcmeq v2, v7, v3
+	WORD $0x6e691d02 // bsl v2, v8, v9
+	FMOVQ F10, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1396,7 +2174,7 @@ one:
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
@@ -1412,7 +2190,7 @@ tail:
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVS F4, (R0)
@@ -1437,33 +2215,27 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVQ 32(R15), F8
+	FMOVQ 304(R15), F9
+	WORD $0x4e20e48a // fcmeq v10, v4, v0
+	WORD $0x6e681d2a // bsl v10, v9, v8
+	WORD $0x4e21e4a0 // fcmeq v0, v5, v1
+	WORD $0x6e681d20 // bsl v0, v9, v8
+	WORD $0x4e22e4c1 // fcmeq v1, v6, v2
+	WORD $0x6e681d21 // bsl v1, v9, v8
+	WORD $0x4e23e4e2 // fcmeq v2, v7, v3
+	WORD $0x6e681d22 // bsl v2, v9, v8
+	FMOVQ F10, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1476,7 +2248,7 @@ one:
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
@@ -1492,7 +2264,7 @@ tail:
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVS F4, (R0)
@@ -1517,33 +2289,27 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6ea0e424 // fcmgt v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6ea0e424 // fcmgt v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6ea0e424 // fcmgt v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6ea0e424 // fcmgt v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVQ 32(R15), F8
+	FMOVQ 304(R15), F9
+	WORD $0x6ea0e48a // fcmgt v10, v4, v0
+	WORD $0x6e691d0a // bsl v10, v8, v9
+	WORD $0x6ea1e4a0 // fcmgt v0, v5, v1
+	WORD $0x6e691d00 // bsl v0, v8, v9
+	WORD $0x6ea2e4c1 // fcmgt v1, v6, v2
+	WORD $0x6e691d01 // bsl v1, v8, v9
+	WORD $0x6ea3e4e2 // fcmgt v2, v7, v3
+	WORD $0x6e691d02 // bsl v2, v8, v9
+	FMOVQ F10, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1556,7 +2322,7 @@ one:
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
@@ -1572,7 +2338,7 @@ tail:
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVS F4, (R0)
@@ -1597,33 +2363,27 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6e20e424 // fcmge v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6e20e424 // fcmge v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6e20e424 // fcmge v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
-	WORD $0x6e20e424 // fcmge v4, v1, v0
-	WORD $0x6e631c44 // bsl v4, v2, v3
-	FMOVQ F4, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVQ 32(R15), F8
+	FMOVQ 304(R15), F9
+	WORD $0x6e20e48a // fcmge v10, v4, v0
+	WORD $0x6e691d0a // bsl v10, v8, v9
+	WORD $0x6e21e4a0 // fcmge v0, v5, v1
+	WORD $0x6e691d00 // bsl v0, v8, v9
+	WORD $0x6e22e4c1 // fcmge v1, v6, v2
+	WORD $0x6e691d01 // bsl v1, v8, v9
+	WORD $0x6e23e4e2 // fcmge v2, v7, v3
+	WORD $0x6e691d02 // bsl v2, v8, v9
+	FMOVQ F10, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1636,7 +2396,7 @@ one:
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVQ F4, (R0)
@@ -1652,7 +2412,7 @@ tail:
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x6e20e424 // fcmge v4, v1, v0
 	WORD $0x6e631c44 // bsl v4, v2, v3
 	FMOVS F4, (R0)
@@ -1678,33 +2438,30 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ 288(R15), F1
-	FMOVQ (R2), F2
-	FMOVQ (R3), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 16(R2), F2
-	FMOVQ 16(R3), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 32(R2), F2
-	FMOVQ 32(R3), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 48(R2), F2
-	FMOVQ 48(R3), F3
-	WORD $0x4e20e424 // fcmeq v4, v1, v0
-	WORD $0x6e621c64 // bsl v4, v3, v2
-	FMOVQ F4, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 304(R15), F4
+	FMOVQ (R2), F5
+	FMOVQ 16(R2), F6
+	FMOVQ 32(R2), F7
+	FMOVQ 48(R2), F8
+	FMOVQ (R3), F9
+	FMOVQ 16(R3), F10
+	FMOVQ 32(R3), F11
+	FMOVQ 48(R3), F12
+	WORD $0x4e20e48d // fcmeq v13, v4, v0
+	WORD $0x6e651d2d // bsl v13, v9, v5
+	WORD $0x4e21e480 // fcmeq v0, v4, v1
+	WORD $0x6e661d40 // bsl v0, v10, v6
+	WORD $0x4e22e481 // fcmeq v1, v4, v2
+	WORD $0x6e671d61 // bsl v1, v11, v7
+	WORD $0x4e23e482 // fcmeq v2, v4, v3
+	WORD $0x6e681d82 // bsl v2, v12, v8
+	FMOVQ F13, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1716,7 +2473,7 @@ one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
-	FMOVQ 288(R15), F1
+	FMOVQ 304(R15), F1
 	FMOVQ (R2), F2
 	FMOVQ (R3), F3
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
@@ -1733,7 +2490,7 @@ tail:
 	CMP $1, R14
 	BLT done
 	VLD1R (R1), [V0.S4]
-	FMOVQ 288(R15), F1
+	FMOVQ 304(R15), F1
 	VLD1R (R2), [V2.S4]
 	VLD1R (R3), [V3.S4]
 	WORD $0x4e20e424 // fcmeq v4, v1, v0
@@ -1760,33 +2517,24 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS shift+52(FP), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS shift+52(FP), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS shift+52(FP), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS shift+52(FP), F2
-	VDUP V2.S[0], V2.S4
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVS scale+48(FP), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS shift+52(FP), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e24cc06 // fmla v6, v0, v4
+	WORD $0x4ea51ca0 // orr v0, v5, v5
+	WORD $0x4e24cc20 // fmla v0, v1, v4
+	WORD $0x4ea51ca1 // orr v1, v5, v5
+	WORD $0x4e24cc41 // fmla v1, v2, v4
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	FMOVQ F6, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F5, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -1836,29 +2584,23 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVQ (R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVQ 16(R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVQ 32(R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVS scale+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	FMOVQ 48(R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVS scale+48(FP), F4
+	VDUP V4.S[0], V4.S4
+	FMOVQ (R0), F5
+	FMOVQ 16(R0), F6
+	FMOVQ 32(R0), F7
+	FMOVQ 48(R0), F8
+	WORD $0x4e24cc05 // fmla v5, v0, v4
+	WORD $0x4e24cc26 // fmla v6, v1, v4
+	WORD $0x4e24cc47 // fmla v7, v2, v4
+	WORD $0x4e24cc68 // fmla v8, v3, v4
+	FMOVQ F5, (R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F8, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -1907,25 +2649,25 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVQ (R2), F1
-	FMOVQ (R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, (R0)
-	FMOVQ 16(R1), F0
-	FMOVQ 16(R2), F1
-	FMOVQ 16(R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVQ 32(R2), F1
-	FMOVQ 32(R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVQ 48(R2), F1
-	FMOVQ 48(R0), F2
-	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ F2, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVQ (R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x4e24cc08 // fmla v8, v0, v4
+	WORD $0x4e25cc29 // fmla v9, v1, v5
+	WORD $0x4e26cc4a // fmla v10, v2, v6
+	WORD $0x4e27cc6b // fmla v11, v3, v7
+	FMOVQ F8, (R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -1976,6 +2718,109 @@ TEXT ·neonAddScaled8(SB), NOSPLIT, $0-248
 	MOVD x7_base+192(FP), R8
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ (R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVS s0+216(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVS s1+220(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ (R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	FMOVS s2+224(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ (R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F6
+	FMOVQ 48(R4), F7
+	FMOVS s3+228(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ (R5), F4
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	FMOVS s4+232(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ (R6), F4
+	FMOVQ 16(R6), F5
+	FMOVQ 32(R6), F6
+	FMOVQ 48(R6), F7
+	FMOVS s5+236(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ (R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	FMOVS s6+240(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ (R8), F4
+	FMOVQ 16(R8), F5
+	FMOVQ 32(R8), F6
+	FMOVQ 48(R8), F7
+	FMOVS s7+244(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4e28cc80 // fmla v0, v4, v8
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e28ccc2 // fmla v2, v6, v8
+	WORD $0x4e28cce3 // fmla v3, v7, v8
+	FMOVQ F0, (R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -2086,6 +2931,69 @@ TEXT ·neonKeepGreater(SB), NOSPLIT, $0-76
 	MOVD best_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ (R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ (R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	FMOVS index+72(FP), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x6ea0e50d // fcmgt v13, v8, v0
+	WORD $0x6e601d0d // bsl v13, v8, v0
+	WORD $0x6ea1e52e // fcmgt v14, v9, v1
+	WORD $0x6e611d2e // bsl v14, v9, v1
+	WORD $0x6ea2e54f // fcmgt v15, v10, v2
+	WORD $0x6e621d4f // bsl v15, v10, v2
+	WORD $0x6ea3e570 // fcmgt v16, v11, v3
+	WORD $0x6e631d70 // bsl v16, v11, v3
+	WORD $0x4e28e511 // fcmeq v17, v8, v8
+	WORD $0x6e681db1 // bsl v17, v13, v8
+	WORD $0x4e29e52d // fcmeq v13, v9, v9
+	WORD $0x6e691dcd // bsl v13, v14, v9
+	WORD $0x4e2ae54e // fcmeq v14, v10, v10
+	WORD $0x6e6a1dee // bsl v14, v15, v10
+	WORD $0x4e2be56f // fcmeq v15, v11, v11
+	WORD $0x6e6b1e0f // bsl v15, v16, v11
+	FMOVQ F17, (R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	WORD $0x6ea0e50d // fcmgt v13, v8, v0
+	WORD $0x6e641d8d // bsl v13, v12, v4
+	WORD $0x6ea1e520 // fcmgt v0, v9, v1
+	WORD $0x6e651d80 // bsl v0, v12, v5
+	WORD $0x6ea2e541 // fcmgt v1, v10, v2
+	WORD $0x6e661d81 // bsl v1, v12, v6
+	WORD $0x6ea3e562 // fcmgt v2, v11, v3
+	WORD $0x6e671d82 // bsl v2, v12, v7
+	WORD $0x4e28e503 // fcmeq v3, v8, v8
+	WORD $0x6e6c1da3 // bsl v3, v13, v12
+	WORD $0x4e29e524 // fcmeq v4, v9, v9
+	WORD $0x6e6c1c04 // bsl v4, v0, v12
+	WORD $0x4e2ae540 // fcmeq v0, v10, v10
+	WORD $0x6e6c1c20 // bsl v0, v1, v12
+	WORD $0x4e2be561 // fcmeq v1, v11, v11
+	WORD $0x6e6c1c41 // bsl v1, v2, v12
+	FMOVQ F3, (R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F0, 32(R1)
+	FMOVQ F1, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -2144,18 +3052,66 @@ TEXT ·neonRoundBFloat16(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	WORD $0x4f300404 // sshr #16 v4, v0
+	WORD $0x4f300425 // sshr #16 v5, v1
+	WORD $0x4f300446 // sshr #16 v6, v2
+	WORD $0x4f300467 // sshr #16 v7, v3
+	FMOVQ 832(R15), F8
+	WORD $0x4e281c89 // and v9, v4, v8
+	WORD $0x4e281ca4 // and v4, v5, v8
+	WORD $0x4e281cc5 // and v5, v6, v8
+	WORD $0x4e281ce6 // and v6, v7, v8
+	WORD $0x4ea98407 // add v7, v0, v9
+	WORD $0x4ea48428 // add v8, v1, v4
+	WORD $0x4ea58444 // add v4, v2, v5
+	WORD $0x4ea68465 // add v5, v3, v6
+	FMOVQ 848(R15), F6
+	WORD $0x4ea684e9 // add v9, v7, v6
+	WORD $0x4ea68507 // add v7, v8, v6
+	WORD $0x4ea68488 // add v8, v4, v6
+	WORD $0x4ea684a4 // add v4, v5, v6
+	FMOVQ 464(R15), F5
+	FMOVQ 864(R15), F6
+	WORD $0x4e261d2a // and v10, v9, v6
+	WORD $0x4e261ce9 // and v9, v7, v6
+	WORD $0x4e261d07 // and v7, v8, v6
+	WORD $0x4e261c88 // and v8, v4, v6
+	WORD $0x4e20e404 // fcmeq v4, v0, v0
+	WORD $0x6e651d44 // bsl v4, v10, v5
+	WORD $0x4e21e420 // fcmeq v0, v1, v1
+	WORD $0x6e651d20 // bsl v0, v9, v5
+	WORD $0x4e22e441 // fcmeq v1, v2, v2
+	WORD $0x6e651ce1 // bsl v1, v7, v5
+	WORD $0x4e23e462 // fcmeq v2, v3, v3
+	WORD $0x6e651d02 // bsl v2, v8, v5
+	FMOVQ F4, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R15), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea38401 // add v1, v0, v3
-	FMOVQ 832(R15), F2
-	WORD $0x4ea28423 // add v3, v1, v2
-	FMOVQ 448(R15), F1
 	FMOVQ 848(R15), F2
+	WORD $0x4ea28423 // add v3, v1, v2
+	FMOVQ 464(R15), F1
+	FMOVQ 864(R15), F2
 	WORD $0x4e221c64 // and v4, v3, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611c82 // bsl v2, v4, v1
@@ -2170,13 +3126,13 @@ tail:
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R15), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea38401 // add v1, v0, v3
-	FMOVQ 832(R15), F2
-	WORD $0x4ea28423 // add v3, v1, v2
-	FMOVQ 448(R15), F1
 	FMOVQ 848(R15), F2
+	WORD $0x4ea28423 // add v3, v1, v2
+	FMOVQ 464(R15), F1
+	FMOVQ 864(R15), F2
 	WORD $0x4e221c64 // and v4, v3, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611c82 // bsl v2, v4, v1
@@ -2197,33 +3153,131 @@ TEXT ·neonPairBFloat16(SB), NOSPLIT, $0-72
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x4f300488 // sshr #16 v8, v4
+	WORD $0x4f3004a9 // sshr #16 v9, v5
+	WORD $0x4f3004ca // sshr #16 v10, v6
+	WORD $0x4f3004eb // sshr #16 v11, v7
+	FMOVQ 832(R15), F12
+	WORD $0x4e2c1d0d // and v13, v8, v12
+	WORD $0x4e2c1d28 // and v8, v9, v12
+	WORD $0x4e2c1d49 // and v9, v10, v12
+	WORD $0x4e2c1d6a // and v10, v11, v12
+	WORD $0x4ead848b // add v11, v4, v13
+	WORD $0x4ea884ac // add v12, v5, v8
+	WORD $0x4ea984c8 // add v8, v6, v9
+	WORD $0x4eaa84e9 // add v9, v7, v10
+	FMOVQ 848(R15), F10
+	WORD $0x4eaa856d // add v13, v11, v10
+	WORD $0x4eaa858b // add v11, v12, v10
+	WORD $0x4eaa850c // add v12, v8, v10
+	WORD $0x4eaa8528 // add v8, v9, v10
+	FMOVQ 464(R15), F9
+	FMOVQ 864(R15), F10
+	WORD $0x4e2a1dae // and v14, v13, v10
+	WORD $0x4e2a1d6d // and v13, v11, v10
+	WORD $0x4e2a1d8b // and v11, v12, v10
+	WORD $0x4e2a1d0c // and v12, v8, v10
+	WORD $0x4e24e488 // fcmeq v8, v4, v4
+	WORD $0x6e691dc8 // bsl v8, v14, v9
+	WORD $0x4e25e4a4 // fcmeq v4, v5, v5
+	WORD $0x6e691da4 // bsl v4, v13, v9
+	WORD $0x4e26e4c5 // fcmeq v5, v6, v6
+	WORD $0x6e691d65 // bsl v5, v11, v9
+	WORD $0x4e27e4e6 // fcmeq v6, v7, v7
+	WORD $0x6e691d86 // bsl v6, v12, v9
+	WORD $0x4f300507 // sshr #16 v7, v8
+	WORD $0x4f300488 // sshr #16 v8, v4
+	WORD $0x4f3004a4 // sshr #16 v4, v5
+	WORD $0x4f3004c5 // sshr #16 v5, v6
+	FMOVQ 880(R15), F6
+	WORD $0x4e261ce9 // and v9, v7, v6
+	WORD $0x4e261d07 // and v7, v8, v6
+	WORD $0x4e261c88 // and v8, v4, v6
+	WORD $0x4e261ca4 // and v4, v5, v6
+	WORD $0x4f300405 // sshr #16 v5, v0
+	WORD $0x4f300426 // sshr #16 v6, v1
+	WORD $0x4f30044a // sshr #16 v10, v2
+	WORD $0x4f30046b // sshr #16 v11, v3
+	FMOVQ 832(R15), F12
+	WORD $0x4e2c1cad // and v13, v5, v12
+	WORD $0x4e2c1cc5 // and v5, v6, v12
+	WORD $0x4e2c1d46 // and v6, v10, v12
+	WORD $0x4e2c1d6a // and v10, v11, v12
+	WORD $0x4ead840b // add v11, v0, v13
+	WORD $0x4ea5842c // add v12, v1, v5
+	WORD $0x4ea68445 // add v5, v2, v6
+	WORD $0x4eaa8466 // add v6, v3, v10
+	FMOVQ 848(R15), F10
+	WORD $0x4eaa856d // add v13, v11, v10
+	WORD $0x4eaa858b // add v11, v12, v10
+	WORD $0x4eaa84ac // add v12, v5, v10
+	WORD $0x4eaa84c5 // add v5, v6, v10
+	FMOVQ 464(R15), F6
+	FMOVQ 864(R15), F10
+	WORD $0x4e2a1dae // and v14, v13, v10
+	WORD $0x4e2a1d6d // and v13, v11, v10
+	WORD $0x4e2a1d8b // and v11, v12, v10
+	WORD $0x4e2a1cac // and v12, v5, v10
+	WORD $0x4e20e405 // fcmeq v5, v0, v0
+	WORD $0x6e661dc5 // bsl v5, v14, v6
+	WORD $0x4e21e420 // fcmeq v0, v1, v1
+	WORD $0x6e661da0 // bsl v0, v13, v6
+	WORD $0x4e22e441 // fcmeq v1, v2, v2
+	WORD $0x6e661d61 // bsl v1, v11, v6
+	WORD $0x4e23e462 // fcmeq v2, v3, v3
+	WORD $0x6e661d82 // bsl v2, v12, v6
+	WORD $0x4ea91ca3 // orr v3, v5, v9
+	WORD $0x4ea71c05 // orr v5, v0, v7
+	WORD $0x4ea81c20 // orr v0, v1, v8
+	WORD $0x4ea41c41 // orr v1, v2, v4
+	FMOVQ F3, (R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	WORD $0x4f300422 // sshr #16 v2, v1
-	FMOVQ 816(R15), F3
+	FMOVQ 832(R15), F3
 	WORD $0x4e231c44 // and v4, v2, v3
 	WORD $0x4ea48422 // add v2, v1, v4
-	FMOVQ 832(R15), F3
-	WORD $0x4ea38444 // add v4, v2, v3
-	FMOVQ 448(R15), F2
 	FMOVQ 848(R15), F3
+	WORD $0x4ea38444 // add v4, v2, v3
+	FMOVQ 464(R15), F2
+	FMOVQ 864(R15), F3
 	WORD $0x4e231c85 // and v5, v4, v3
 	WORD $0x4e21e423 // fcmeq v3, v1, v1
 	WORD $0x6e621ca3 // bsl v3, v5, v2
 	WORD $0x4f300461 // sshr #16 v1, v3
-	FMOVQ 864(R15), F2
+	FMOVQ 880(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R15), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4e221c24 // and v4, v1, v2
 	WORD $0x4ea48401 // add v1, v0, v4
-	FMOVQ 832(R15), F2
-	WORD $0x4ea28424 // add v4, v1, v2
-	FMOVQ 448(R15), F1
 	FMOVQ 848(R15), F2
+	WORD $0x4ea28424 // add v4, v1, v2
+	FMOVQ 464(R15), F1
+	FMOVQ 864(R15), F2
 	WORD $0x4e221c85 // and v5, v4, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611ca2 // bsl v2, v5, v1
@@ -2241,27 +3295,27 @@ tail:
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	WORD $0x4f300422 // sshr #16 v2, v1
-	FMOVQ 816(R15), F3
+	FMOVQ 832(R15), F3
 	WORD $0x4e231c44 // and v4, v2, v3
 	WORD $0x4ea48422 // add v2, v1, v4
-	FMOVQ 832(R15), F3
-	WORD $0x4ea38444 // add v4, v2, v3
-	FMOVQ 448(R15), F2
 	FMOVQ 848(R15), F3
+	WORD $0x4ea38444 // add v4, v2, v3
+	FMOVQ 464(R15), F2
+	FMOVQ 864(R15), F3
 	WORD $0x4e231c85 // and v5, v4, v3
 	WORD $0x4e21e423 // fcmeq v3, v1, v1
 	WORD $0x6e621ca3 // bsl v3, v5, v2
 	WORD $0x4f300461 // sshr #16 v1, v3
-	FMOVQ 864(R15), F2
+	FMOVQ 880(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4f300401 // sshr #16 v1, v0
-	FMOVQ 816(R15), F2
+	FMOVQ 832(R15), F2
 	WORD $0x4e221c24 // and v4, v1, v2
 	WORD $0x4ea48401 // add v1, v0, v4
-	FMOVQ 832(R15), F2
-	WORD $0x4ea28424 // add v4, v1, v2
-	FMOVQ 448(R15), F1
 	FMOVQ 848(R15), F2
+	WORD $0x4ea28424 // add v4, v1, v2
+	FMOVQ 464(R15), F1
+	FMOVQ 864(R15), F2
 	WORD $0x4e221c85 // and v5, v4, v2
 	WORD $0x4e20e402 // fcmeq v2, v0, v0
 	WORD $0x6e611ca2 // bsl v2, v5, v1
@@ -2281,22 +3335,22 @@ TEXT ·neonSum(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 288(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F0
+	FMOVQ 304(R15), F1
+	FMOVQ 304(R15), F2
+	FMOVQ 304(R15), F3
 
 many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
 	WORD $0x4e24d400 // fadd v0, v0, v4
-	FMOVQ 16(R0), F4
-	WORD $0x4e24d421 // fadd v1, v1, v4
-	FMOVQ 32(R0), F4
-	WORD $0x4e24d442 // fadd v2, v2, v4
-	FMOVQ 48(R0), F4
-	WORD $0x4e24d463 // fadd v3, v3, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 	ADD $64, R0
 	SUB $16, R14
 	B many
@@ -2334,22 +3388,22 @@ TEXT ·neonLargest(SB), NOSPLIT, $0-28
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 432(R15), F0
-	FMOVQ 432(R15), F1
-	FMOVQ 432(R15), F2
-	FMOVQ 432(R15), F3
+	FMOVQ 448(R15), F0
+	FMOVQ 448(R15), F1
+	FMOVQ 448(R15), F2
+	FMOVQ 448(R15), F3
 
 many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
 	WORD $0x4e24c400 // fmaxnm v0, v0, v4
-	FMOVQ 16(R0), F4
-	WORD $0x4e24c421 // fmaxnm v1, v1, v4
-	FMOVQ 32(R0), F4
-	WORD $0x4e24c442 // fmaxnm v2, v2, v4
-	FMOVQ 48(R0), F4
-	WORD $0x4e24c463 // fmaxnm v3, v3, v4
+	WORD $0x4e25c421 // fmaxnm v1, v1, v5
+	WORD $0x4e26c442 // fmaxnm v2, v2, v6
+	WORD $0x4e27c463 // fmaxnm v3, v3, v7
 	ADD $64, R0
 	SUB $16, R14
 	B many
@@ -2387,29 +3441,29 @@ TEXT ·neonDot(SB), NOSPLIT, $0-52
 	MOVD y_base+24(FP), R1
 	MOVD x_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 288(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F0
+	FMOVQ 304(R15), F1
+	FMOVQ 304(R15), F2
+	FMOVQ 304(R15), F3
 
 many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
-	FMOVQ (R1), F5
-	WORD $0x6e25dc86 // fmul v6, v4, v5
-	WORD $0x4e26d400 // fadd v0, v0, v6
-	FMOVQ 16(R0), F4
-	FMOVQ 16(R1), F5
-	WORD $0x6e25dc86 // fmul v6, v4, v5
-	WORD $0x4e26d421 // fadd v1, v1, v6
-	FMOVQ 32(R0), F4
-	FMOVQ 32(R1), F5
-	WORD $0x6e25dc86 // fmul v6, v4, v5
-	WORD $0x4e26d442 // fadd v2, v2, v6
-	FMOVQ 48(R0), F4
-	FMOVQ 48(R1), F5
-	WORD $0x6e25dc86 // fmul v6, v4, v5
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	FMOVQ (R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e28dc8c // fmul v12, v4, v8
+	WORD $0x6e29dca4 // fmul v4, v5, v9
+	WORD $0x6e2adcc5 // fmul v5, v6, v10
+	WORD $0x6e2bdce6 // fmul v6, v7, v11
+	WORD $0x4e2cd400 // fadd v0, v0, v12
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	WORD $0x4e25d442 // fadd v2, v2, v5
 	WORD $0x4e26d463 // fadd v3, v3, v6
 	ADD $64, R0
 	ADD $64, R1
@@ -2463,14 +3517,129 @@ TEXT ·neonDot8(SB), NOSPLIT, $0-248
 	MOVD y7_base+192(FP), R8
 	MOVD x_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 288(R15), F2
-	FMOVQ 288(R15), F3
-	FMOVQ 288(R15), F4
-	FMOVQ 288(R15), F5
-	FMOVQ 288(R15), F6
-	FMOVQ 288(R15), F7
+	FMOVQ 304(R15), F0
+	FMOVQ 304(R15), F1
+	FMOVQ 304(R15), F2
+	FMOVQ 304(R15), F3
+	FMOVQ 304(R15), F4
+	FMOVQ 304(R15), F5
+	FMOVQ 304(R15), F6
+	FMOVQ 304(R15), F7
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	FMOVQ (R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd2c // fmul v12, v9, v13
+	WORD $0x6e2edd4d // fmul v13, v10, v14
+	WORD $0x6e2fdd6e // fmul v14, v11, v15
+	WORD $0x4e30d400 // fadd v0, v0, v16
+	WORD $0x4e2cd400 // fadd v0, v0, v12
+	WORD $0x4e2dd400 // fadd v0, v0, v13
+	WORD $0x4e2ed400 // fadd v0, v0, v14
+	FMOVQ (R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd2c // fmul v12, v9, v13
+	WORD $0x6e2edd4d // fmul v13, v10, v14
+	WORD $0x6e2fdd6e // fmul v14, v11, v15
+	WORD $0x4e30d421 // fadd v1, v1, v16
+	WORD $0x4e2cd421 // fadd v1, v1, v12
+	WORD $0x4e2dd421 // fadd v1, v1, v13
+	WORD $0x4e2ed421 // fadd v1, v1, v14
+	FMOVQ (R3), F12
+	FMOVQ 16(R3), F13
+	FMOVQ 32(R3), F14
+	FMOVQ 48(R3), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd2c // fmul v12, v9, v13
+	WORD $0x6e2edd4d // fmul v13, v10, v14
+	WORD $0x6e2fdd6e // fmul v14, v11, v15
+	WORD $0x4e30d442 // fadd v2, v2, v16
+	WORD $0x4e2cd442 // fadd v2, v2, v12
+	WORD $0x4e2dd442 // fadd v2, v2, v13
+	WORD $0x4e2ed442 // fadd v2, v2, v14
+	FMOVQ (R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	FMOVQ 48(R4), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd2c // fmul v12, v9, v13
+	WORD $0x6e2edd4d // fmul v13, v10, v14
+	WORD $0x6e2fdd6e // fmul v14, v11, v15
+	WORD $0x4e30d463 // fadd v3, v3, v16
+	WORD $0x4e2cd463 // fadd v3, v3, v12
+	WORD $0x4e2dd463 // fadd v3, v3, v13
+	WORD $0x4e2ed463 // fadd v3, v3, v14
+	FMOVQ (R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd2c // fmul v12, v9, v13
+	WORD $0x6e2edd4d // fmul v13, v10, v14
+	WORD $0x6e2fdd6e // fmul v14, v11, v15
+	WORD $0x4e30d484 // fadd v4, v4, v16
+	WORD $0x4e2cd484 // fadd v4, v4, v12
+	WORD $0x4e2dd484 // fadd v4, v4, v13
+	WORD $0x4e2ed484 // fadd v4, v4, v14
+	FMOVQ (R6), F12
+	FMOVQ 16(R6), F13
+	FMOVQ 32(R6), F14
+	FMOVQ 48(R6), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd2c // fmul v12, v9, v13
+	WORD $0x6e2edd4d // fmul v13, v10, v14
+	WORD $0x6e2fdd6e // fmul v14, v11, v15
+	WORD $0x4e30d4a5 // fadd v5, v5, v16
+	WORD $0x4e2cd4a5 // fadd v5, v5, v12
+	WORD $0x4e2dd4a5 // fadd v5, v5, v13
+	WORD $0x4e2ed4a5 // fadd v5, v5, v14
+	FMOVQ (R7), F12
+	FMOVQ 16(R7), F13
+	FMOVQ 32(R7), F14
+	FMOVQ 48(R7), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd2c // fmul v12, v9, v13
+	WORD $0x6e2edd4d // fmul v13, v10, v14
+	WORD $0x6e2fdd6e // fmul v14, v11, v15
+	WORD $0x4e30d4c6 // fadd v6, v6, v16
+	WORD $0x4e2cd4c6 // fadd v6, v6, v12
+	WORD $0x4e2dd4c6 // fadd v6, v6, v13
+	WORD $0x4e2ed4c6 // fadd v6, v6, v14
+	FMOVQ (R8), F12
+	FMOVQ 16(R8), F13
+	FMOVQ 32(R8), F14
+	FMOVQ 48(R8), F15
+	WORD $0x6e2cdd10 // fmul v16, v8, v12
+	WORD $0x6e2ddd28 // fmul v8, v9, v13
+	WORD $0x6e2edd49 // fmul v9, v10, v14
+	WORD $0x6e2fdd6a // fmul v10, v11, v15
+	WORD $0x4e30d4e7 // fadd v7, v7, v16
+	WORD $0x4e28d4e7 // fadd v7, v7, v8
+	WORD $0x4e29d4e7 // fadd v7, v7, v9
+	WORD $0x4e2ad4e7 // fadd v7, v7, v10
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -2592,38 +3761,32 @@ TEXT ·neonSumSquares(SB), NOSPLIT, $0-36
 	MOVD x_base+0(FP), R0
 	MOVD x_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 288(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F0
+	FMOVQ 304(R15), F1
+	FMOVQ 304(R15), F2
+	FMOVQ 304(R15), F3
 
 many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R0), F4
-	FMOVS center+24(FP), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4ea5d486 // fsub v6, v4, v5
-	WORD $0x6e26dcc4 // fmul v4, v6, v6
-	WORD $0x4e24d400 // fadd v0, v0, v4
-	FMOVQ 16(R0), F4
-	FMOVS center+24(FP), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4ea5d486 // fsub v6, v4, v5
-	WORD $0x6e26dcc4 // fmul v4, v6, v6
-	WORD $0x4e24d421 // fadd v1, v1, v4
-	FMOVQ 32(R0), F4
-	FMOVS center+24(FP), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4ea5d486 // fsub v6, v4, v5
-	WORD $0x6e26dcc4 // fmul v4, v6, v6
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	FMOVS center+24(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8d489 // fsub v9, v4, v8
+	WORD $0x4ea8d4a4 // fsub v4, v5, v8
+	WORD $0x4ea8d4c5 // fsub v5, v6, v8
+	WORD $0x4ea8d4e6 // fsub v6, v7, v8
+	WORD $0x6e29dd27 // fmul v7, v9, v9
+	WORD $0x6e24dc88 // fmul v8, v4, v4
+	WORD $0x6e25dca4 // fmul v4, v5, v5
+	WORD $0x6e26dcc5 // fmul v5, v6, v6
+	WORD $0x4e27d400 // fadd v0, v0, v7
+	WORD $0x4e28d421 // fadd v1, v1, v8
 	WORD $0x4e24d442 // fadd v2, v2, v4
-	FMOVQ 48(R0), F4
-	FMOVS center+24(FP), F5
-	VDUP V5.S[0], V5.S4
-	WORD $0x4ea5d486 // fsub v6, v4, v5
-	WORD $0x6e26dcc4 // fmul v4, v6, v6
-	WORD $0x4e24d463 // fadd v3, v3, v4
+	WORD $0x4e25d463 // fadd v3, v3, v5
 	ADD $64, R0
 	SUB $16, R14
 	B many
@@ -2670,7 +3833,138 @@ TEXT ·neonExpSum(SB), NOSPLIT, $0-68
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F0
+	FMOVQ 304(R15), F0
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F1
+	FMOVQ 16(R1), F2
+	FMOVQ 32(R1), F3
+	FMOVQ 48(R1), F4
+	FMOVS center+48(FP), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea5d426 // fsub v6, v1, v5
+	WORD $0x4ea5d441 // fsub v1, v2, v5
+	WORD $0x4ea5d462 // fsub v2, v3, v5
+	WORD $0x4ea5d483 // fsub v3, v4, v5
+	FMOVS scale+52(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6e24dcc5 // fmul v5, v6, v4
+	WORD $0x6e24dc26 // fmul v6, v1, v4
+	WORD $0x6e24dc41 // fmul v1, v2, v4
+	WORD $0x6e24dc62 // fmul v2, v3, v4
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F4
+	WORD $0x4e25f487 // fmax v7, v4, v5
+	WORD $0x4e26f488 // fmax v8, v4, v6
+	WORD $0x4e21f489 // fmax v9, v4, v1
+	WORD $0x4e22f48a // fmax v10, v4, v2
+	WORD $0x4ea7f464 // fmin v4, v3, v7
+	WORD $0x4ea8f467 // fmin v7, v3, v8
+	WORD $0x4ea9f468 // fmin v8, v3, v9
+	WORD $0x4eaaf469 // fmin v9, v3, v10
+	FMOVQ 80(R15), F3
+	FMOVQ 96(R15), F10
+	WORD $0x4ea31c6b // orr v11, v3, v3
+	WORD $0x4e2acc8b // fmla v11, v4, v10
+	WORD $0x4ea31c6c // orr v12, v3, v3
+	WORD $0x4e2accec // fmla v12, v7, v10
+	WORD $0x4ea31c6d // orr v13, v3, v3
+	WORD $0x4e2acd0d // fmla v13, v8, v10
+	WORD $0x4ea31c6e // orr v14, v3, v3
+	WORD $0x4e2acd2e // fmla v14, v9, v10
+	WORD $0x4ea3d56a // fsub v10, v11, v3
+	WORD $0x4ea3d58f // fsub v15, v12, v3
+	WORD $0x4ea3d5b0 // fsub v16, v13, v3
+	WORD $0x4ea3d5d1 // fsub v17, v14, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F18
+	WORD $0x4e32cd44 // fmla v4, v10, v18
+	WORD $0x4e32cde7 // fmla v7, v15, v18
+	WORD $0x4e32ce08 // fmla v8, v16, v18
+	WORD $0x4e32ce29 // fmla v9, v17, v18
+	WORD $0x4e23cd44 // fmla v4, v10, v3
+	WORD $0x4e23cde7 // fmla v7, v15, v3
+	WORD $0x4e23ce08 // fmla v8, v16, v3
+	WORD $0x4e23ce29 // fmla v9, v17, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	WORD $0x6e27dcea // fmul v10, v7, v7
+	WORD $0x6e28dd0f // fmul v15, v8, v8
+	WORD $0x6e29dd30 // fmul v16, v9, v9
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e24ce33 // fmla v19, v17, v4
+	WORD $0x4eb21e54 // orr v20, v18, v18
+	WORD $0x4e27ce34 // fmla v20, v17, v7
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e28ce35 // fmla v21, v17, v8
+	WORD $0x4e29ce32 // fmla v18, v17, v9
+	FMOVQ 176(R15), F17
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e24ce76 // fmla v22, v19, v4
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e27ce93 // fmla v19, v20, v7
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e28ceb4 // fmla v20, v21, v8
+	WORD $0x4e29ce51 // fmla v17, v18, v9
+	FMOVQ 192(R15), F18
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e24ced5 // fmla v21, v22, v4
+	WORD $0x4eb21e56 // orr v22, v18, v18
+	WORD $0x4e27ce76 // fmla v22, v19, v7
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e28ce93 // fmla v19, v20, v8
+	WORD $0x4e29ce32 // fmla v18, v17, v9
+	FMOVQ 208(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e24ceb4 // fmla v20, v21, v4
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e27ced5 // fmla v21, v22, v7
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e28ce76 // fmla v22, v19, v8
+	WORD $0x4e29ce51 // fmla v17, v18, v9
+	WORD $0x4e34cc64 // fmla v4, v3, v20
+	WORD $0x4e35cd47 // fmla v7, v10, v21
+	WORD $0x4e36cde8 // fmla v8, v15, v22
+	WORD $0x4e31ce09 // fmla v9, v16, v17
+	WORD $0x4f375563 // shl #23 v3, v11
+	WORD $0x4f37558a // shl #23 v10, v12
+	WORD $0x4f3755ab // shl #23 v11, v13
+	WORD $0x4f3755cc // shl #23 v12, v14
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	WORD $0x4e2accea // fmla v10, v7, v10
+	WORD $0x4e2bcd0b // fmla v11, v8, v11
+	WORD $0x4e2ccd2c // fmla v12, v9, v12
+	FMOVQ 896(R15), F4
+	FMOVQ 304(R15), F7
+	WORD $0x6ea5e488 // fcmgt v8, v4, v5
+	WORD $0x6e631ce8 // bsl v8, v7, v3
+	WORD $0x6ea6e483 // fcmgt v3, v4, v6
+	WORD $0x6e6a1ce3 // bsl v3, v7, v10
+	WORD $0x6ea1e485 // fcmgt v5, v4, v1
+	WORD $0x6e6b1ce5 // bsl v5, v7, v11
+	WORD $0x6ea2e481 // fcmgt v1, v4, v2
+	WORD $0x6e6c1ce1 // bsl v1, v7, v12
+	FMOVS factor+56(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dd04 // fmul v4, v8, v2
+	WORD $0x6e22dc66 // fmul v6, v3, v2
+	WORD $0x6e22dca7 // fmul v7, v5, v2
+	WORD $0x6e22dc29 // fmul v9, v1, v2
+	FMOVQ F4, (R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F9, 48(R0)
+	WORD $0x4e28d400 // fadd v0, v0, v8
+	WORD $0x4e23d400 // fadd v0, v0, v3
+	WORD $0x4e25d400 // fadd v0, v0, v5
+	WORD $0x4e21d400 // fadd v0, v0, v1
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -2682,37 +3976,36 @@ one:
 	FMOVS scale+52(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2, v3, v1
-	FMOVQ 880(R15), F1
-	FMOVQ 288(R15), F3
-	FMOVQ 480(R15), F4
-	FMOVQ 496(R15), F5
-	WORD $0x4e22f4a6 // fmax v6, v5, v2
-	WORD $0x4ea6f485 // fmin v5, v4, v6
-	FMOVQ 80(R15), F4
-	WORD $0x6e24dca6 // fmul v6, v5, v4
-	WORD $0x4e2188c4 // frintn v4, v6
-	FMOVQ 96(R15), F6
-	FMOVQ 112(R15), F7
-	WORD $0x4e27cc85 // fmla v5, v4, v7
-	WORD $0x4e26cc85 // fmla v5, v4, v6
-	WORD $0x4e21a886 // fcvtns v6, v4
-	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R15), F7
-	FMOVQ 144(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	WORD $0x4e27cc85 // fmla v5, v4, v7
+	FMOVQ 496(R15), F1
+	FMOVQ 512(R15), F3
+	WORD $0x4e22f464 // fmax v4, v3, v2
+	WORD $0x4ea4f423 // fmin v3, v1, v4
+	FMOVQ 80(R15), F1
+	FMOVQ 96(R15), F4
+	WORD $0x4ea11c25 // orr v5, v1, v1
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea1d4a4 // fsub v4, v5, v1
+	FMOVQ 112(R15), F1
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e21cc83 // fmla v3, v4, v1
+	WORD $0x6e23dc61 // fmul v1, v3, v3
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
 	FMOVQ 208(R15), F4
-	WORD $0x4ea484c7 // add v7, v6, v4
-	WORD $0x4f3754e4 // shl #23 v4, v7
-	WORD $0x4e24cca4 // fmla v4, v5, v4
-	WORD $0x6ea2e425 // fcmgt v5, v1, v2
-	WORD $0x6e641c65 // bsl v5, v3, v4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc23 // fmla v3, v1, v4
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x4e21cc61 // fmla v1, v3, v1
+	FMOVQ 896(R15), F3
+	FMOVQ 304(R15), F4
+	WORD $0x6ea2e465 // fcmgt v5, v3, v2
+	WORD $0x6e611c85 // bsl v5, v4, v1
 	FMOVS factor+56(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dca2 // fmul v2, v5, v1
@@ -2733,37 +4026,36 @@ tail:
 	FMOVS scale+52(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dc62 // fmul v2, v3, v1
-	FMOVQ 880(R15), F1
-	FMOVQ 288(R15), F3
-	FMOVQ 480(R15), F4
-	FMOVQ 496(R15), F5
-	WORD $0x4e22f4a6 // fmax v6, v5, v2
-	WORD $0x4ea6f485 // fmin v5, v4, v6
-	FMOVQ 80(R15), F4
-	WORD $0x6e24dca6 // fmul v6, v5, v4
-	WORD $0x4e2188c4 // frintn v4, v6
-	FMOVQ 96(R15), F6
-	FMOVQ 112(R15), F7
-	WORD $0x4e27cc85 // fmla v5, v4, v7
-	WORD $0x4e26cc85 // fmla v5, v4, v6
-	WORD $0x4e21a886 // fcvtns v6, v4
-	WORD $0x6e25dca4 // fmul v4, v5, v5
-	FMOVQ 128(R15), F7
-	FMOVQ 144(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 160(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	FMOVQ 176(R15), F8
-	WORD $0x4e25cce8 // fmla v8, v7, v5
-	FMOVQ 192(R15), F7
-	WORD $0x4e25cd07 // fmla v7, v8, v5
-	WORD $0x4e27cc85 // fmla v5, v4, v7
+	FMOVQ 496(R15), F1
+	FMOVQ 512(R15), F3
+	WORD $0x4e22f464 // fmax v4, v3, v2
+	WORD $0x4ea4f423 // fmin v3, v1, v4
+	FMOVQ 80(R15), F1
+	FMOVQ 96(R15), F4
+	WORD $0x4ea11c25 // orr v5, v1, v1
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea1d4a4 // fsub v4, v5, v1
+	FMOVQ 112(R15), F1
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e21cc83 // fmla v3, v4, v1
+	WORD $0x6e23dc61 // fmul v1, v3, v3
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
 	FMOVQ 208(R15), F4
-	WORD $0x4ea484c7 // add v7, v6, v4
-	WORD $0x4f3754e4 // shl #23 v4, v7
-	WORD $0x4e24cca4 // fmla v4, v5, v4
-	WORD $0x6ea2e425 // fcmgt v5, v1, v2
-	WORD $0x6e641c65 // bsl v5, v3, v4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc23 // fmla v3, v1, v4
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x4e21cc61 // fmla v1, v3, v1
+	FMOVQ 896(R15), F3
+	FMOVQ 304(R15), F4
+	WORD $0x6ea2e465 // fcmgt v5, v3, v2
+	WORD $0x6e611c85 // bsl v5, v4, v1
 	FMOVS factor+56(FP), F1
 	VDUP V1.S[0], V1.S4
 	WORD $0x6e21dca2 // fmul v2, v5, v1
@@ -2788,6 +4080,150 @@ TEXT ·neonSoftmaxGrad(SB), NOSPLIT, $0-60
 	MOVD x_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVS scale+48(FP), F4
+	VDUP V4.S[0], V4.S4
+	FMOVS shift+52(FP), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x4ea51ca6 // orr v6, v5, v5
+	WORD $0x4e24cc06 // fmla v6, v0, v4
+	WORD $0x4ea51ca0 // orr v0, v5, v5
+	WORD $0x4e24cc20 // fmla v0, v1, v4
+	WORD $0x4ea51ca1 // orr v1, v5, v5
+	WORD $0x4e24cc41 // fmla v1, v2, v4
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F3
+	WORD $0x4e26f464 // fmax v4, v3, v6
+	WORD $0x4e20f467 // fmax v7, v3, v0
+	WORD $0x4e21f468 // fmax v8, v3, v1
+	WORD $0x4e25f469 // fmax v9, v3, v5
+	WORD $0x4ea4f443 // fmin v3, v2, v4
+	WORD $0x4ea7f444 // fmin v4, v2, v7
+	WORD $0x4ea8f447 // fmin v7, v2, v8
+	WORD $0x4ea9f448 // fmin v8, v2, v9
+	FMOVQ 80(R15), F2
+	FMOVQ 96(R15), F9
+	WORD $0x4ea21c4a // orr v10, v2, v2
+	WORD $0x4e29cc6a // fmla v10, v3, v9
+	WORD $0x4ea21c4b // orr v11, v2, v2
+	WORD $0x4e29cc8b // fmla v11, v4, v9
+	WORD $0x4ea21c4c // orr v12, v2, v2
+	WORD $0x4e29ccec // fmla v12, v7, v9
+	WORD $0x4ea21c4d // orr v13, v2, v2
+	WORD $0x4e29cd0d // fmla v13, v8, v9
+	WORD $0x4ea2d549 // fsub v9, v10, v2
+	WORD $0x4ea2d56e // fsub v14, v11, v2
+	WORD $0x4ea2d58f // fsub v15, v12, v2
+	WORD $0x4ea2d5b0 // fsub v16, v13, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F17
+	WORD $0x4e31cd23 // fmla v3, v9, v17
+	WORD $0x4e31cdc4 // fmla v4, v14, v17
+	WORD $0x4e31cde7 // fmla v7, v15, v17
+	WORD $0x4e31ce08 // fmla v8, v16, v17
+	WORD $0x4e22cd23 // fmla v3, v9, v2
+	WORD $0x4e22cdc4 // fmla v4, v14, v2
+	WORD $0x4e22cde7 // fmla v7, v15, v2
+	WORD $0x4e22ce08 // fmla v8, v16, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	WORD $0x6e24dc89 // fmul v9, v4, v4
+	WORD $0x6e27dcee // fmul v14, v7, v7
+	WORD $0x6e28dd0f // fmul v15, v8, v8
+	FMOVQ 144(R15), F16
+	FMOVQ 160(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e23ce12 // fmla v18, v16, v3
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e24ce13 // fmla v19, v16, v4
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e27ce14 // fmla v20, v16, v7
+	WORD $0x4e28ce11 // fmla v17, v16, v8
+	FMOVQ 176(R15), F16
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e23ce55 // fmla v21, v18, v3
+	WORD $0x4eb01e12 // orr v18, v16, v16
+	WORD $0x4e24ce72 // fmla v18, v19, v4
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e27ce93 // fmla v19, v20, v7
+	WORD $0x4e28ce30 // fmla v16, v17, v8
+	FMOVQ 192(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e23ceb4 // fmla v20, v21, v3
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e24ce55 // fmla v21, v18, v4
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e27ce72 // fmla v18, v19, v7
+	WORD $0x4e28ce11 // fmla v17, v16, v8
+	FMOVQ 208(R15), F16
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e23ce93 // fmla v19, v20, v3
+	WORD $0x4eb01e14 // orr v20, v16, v16
+	WORD $0x4e24ceb4 // fmla v20, v21, v4
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e27ce55 // fmla v21, v18, v7
+	WORD $0x4e28ce30 // fmla v16, v17, v8
+	WORD $0x4e33cc43 // fmla v3, v2, v19
+	WORD $0x4e34cd24 // fmla v4, v9, v20
+	WORD $0x4e35cdc7 // fmla v7, v14, v21
+	WORD $0x4e30cde8 // fmla v8, v15, v16
+	WORD $0x4f375542 // shl #23 v2, v10
+	WORD $0x4f375569 // shl #23 v9, v11
+	WORD $0x4f37558a // shl #23 v10, v12
+	WORD $0x4f3755ab // shl #23 v11, v13
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	WORD $0x4e29cc89 // fmla v9, v4, v9
+	WORD $0x4e2accea // fmla v10, v7, v10
+	WORD $0x4e2bcd0b // fmla v11, v8, v11
+	FMOVQ 896(R15), F3
+	FMOVQ 304(R15), F4
+	WORD $0x6ea6e467 // fcmgt v7, v3, v6
+	WORD $0x6e621c87 // bsl v7, v4, v2
+	WORD $0x6ea0e462 // fcmgt v2, v3, v0
+	WORD $0x6e691c82 // bsl v2, v4, v9
+	WORD $0x6ea1e460 // fcmgt v0, v3, v1
+	WORD $0x6e6a1c80 // bsl v0, v4, v10
+	WORD $0x6ea5e461 // fcmgt v1, v3, v5
+	WORD $0x6e6b1c81 // bsl v1, v4, v11
+	FMOVQ F7, (R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F1, 48(R0)
+	FMOVS scale+48(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e23dce4 // fmul v4, v7, v3
+	WORD $0x6e23dc45 // fmul v5, v2, v3
+	WORD $0x6e23dc02 // fmul v2, v0, v3
+	WORD $0x6e23dc20 // fmul v0, v1, v3
+	FMOVQ (R1), F1
+	FMOVQ 16(R1), F3
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVS center+56(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8d429 // fsub v9, v1, v8
+	WORD $0x4ea8d461 // fsub v1, v3, v8
+	WORD $0x4ea8d4c3 // fsub v3, v6, v8
+	WORD $0x4ea8d4e6 // fsub v6, v7, v8
+	WORD $0x6e29dc87 // fmul v7, v4, v9
+	WORD $0x6e21dca4 // fmul v4, v5, v1
+	WORD $0x6e23dc41 // fmul v1, v2, v3
+	WORD $0x6e26dc02 // fmul v2, v0, v6
+	FMOVQ F7, (R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F1, 32(R1)
+	FMOVQ F2, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -2797,37 +4233,36 @@ one:
 	FMOVS shift+52(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ 880(R15), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F4
-	WORD $0x4e22f485 // fmax v5, v4, v2
-	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
-	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 496(R15), F0
+	FMOVQ 512(R15), F1
+	WORD $0x4e22f423 // fmax v3, v1, v2
+	WORD $0x4ea3f401 // fmin v1, v0, v3
+	FMOVQ 80(R15), F0
+	FMOVQ 96(R15), F3
+	WORD $0x4ea01c04 // orr v4, v0, v0
+	WORD $0x4e23cc24 // fmla v4, v1, v3
+	WORD $0x4ea0d483 // fsub v3, v4, v0
+	FMOVQ 112(R15), F0
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc61 // fmla v1, v3, v5
+	WORD $0x4e20cc61 // fmla v1, v3, v0
+	WORD $0x6e21dc20 // fmul v0, v1, v1
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
 	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
-	WORD $0x4f3754c3 // shl #23 v3, v6
-	WORD $0x4e23cc83 // fmla v3, v4, v3
-	WORD $0x6ea2e404 // fcmgt v4, v0, v2
-	WORD $0x6e631c24 // bsl v4, v1, v3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	WORD $0x4e23cc01 // fmla v1, v0, v3
+	WORD $0x4f375480 // shl #23 v0, v4
+	WORD $0x4e20cc20 // fmla v0, v1, v0
+	FMOVQ 896(R15), F1
+	FMOVQ 304(R15), F3
+	WORD $0x6ea2e424 // fcmgt v4, v1, v2
+	WORD $0x6e601c64 // bsl v4, v3, v0
 	FMOVQ F4, (R0)
 	FMOVS scale+48(FP), F0
 	VDUP V0.S[0], V0.S4
@@ -2852,37 +4287,36 @@ tail:
 	FMOVS shift+52(FP), F2
 	VDUP V2.S[0], V2.S4
 	WORD $0x4e21cc02 // fmla v2, v0, v1
-	FMOVQ 880(R15), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F4
-	WORD $0x4e22f485 // fmax v5, v4, v2
-	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
-	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
+	FMOVQ 496(R15), F0
+	FMOVQ 512(R15), F1
+	WORD $0x4e22f423 // fmax v3, v1, v2
+	WORD $0x4ea3f401 // fmin v1, v0, v3
+	FMOVQ 80(R15), F0
+	FMOVQ 96(R15), F3
+	WORD $0x4ea01c04 // orr v4, v0, v0
+	WORD $0x4e23cc24 // fmla v4, v1, v3
+	WORD $0x4ea0d483 // fsub v3, v4, v0
+	FMOVQ 112(R15), F0
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc61 // fmla v1, v3, v5
+	WORD $0x4e20cc61 // fmla v1, v3, v0
+	WORD $0x6e21dc20 // fmul v0, v1, v1
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
 	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
-	WORD $0x4f3754c3 // shl #23 v3, v6
-	WORD $0x4e23cc83 // fmla v3, v4, v3
-	WORD $0x6ea2e404 // fcmgt v4, v0, v2
-	WORD $0x6e631c24 // bsl v4, v1, v3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	WORD $0x4e23cc01 // fmla v1, v0, v3
+	WORD $0x4f375480 // shl #23 v0, v4
+	WORD $0x4e20cc20 // fmla v0, v1, v0
+	FMOVQ 896(R15), F1
+	FMOVQ 304(R15), F3
+	WORD $0x6ea2e424 // fcmgt v4, v1, v2
+	WORD $0x6e601c64 // bsl v4, v3, v0
 	FMOVS F4, (R0)
 	FMOVS scale+48(FP), F0
 	VDUP V0.S[0], V0.S4
@@ -2908,51 +4342,308 @@ TEXT ·neonGELU(SB), NOSPLIT, $0-48
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	WORD $0x6e20dc04 // fmul v4, v0, v0
+	WORD $0x6e21dc25 // fmul v5, v1, v1
+	WORD $0x6e22dc46 // fmul v6, v2, v2
+	WORD $0x6e23dc67 // fmul v7, v3, v3
+	FMOVQ 912(R15), F8
+	FMOVQ 928(R15), F9
+	WORD $0x4ea91d2a // orr v10, v9, v9
+	WORD $0x4e28cc8a // fmla v10, v4, v8
+	WORD $0x4ea91d24 // orr v4, v9, v9
+	WORD $0x4e28cca4 // fmla v4, v5, v8
+	WORD $0x4ea91d25 // orr v5, v9, v9
+	WORD $0x4e28ccc5 // fmla v5, v6, v8
+	WORD $0x4e28cce9 // fmla v9, v7, v8
+	FMOVQ 496(R15), F6
+	FMOVQ 512(R15), F7
+	WORD $0x4e2af4e8 // fmax v8, v7, v10
+	WORD $0x4e24f4eb // fmax v11, v7, v4
+	WORD $0x4e25f4ec // fmax v12, v7, v5
+	WORD $0x4e29f4ed // fmax v13, v7, v9
+	WORD $0x4ea8f4c7 // fmin v7, v6, v8
+	WORD $0x4eabf4c8 // fmin v8, v6, v11
+	WORD $0x4eacf4cb // fmin v11, v6, v12
+	WORD $0x4eadf4cc // fmin v12, v6, v13
+	FMOVQ 80(R15), F6
+	FMOVQ 96(R15), F13
+	WORD $0x4ea61cce // orr v14, v6, v6
+	WORD $0x4e2dccee // fmla v14, v7, v13
+	WORD $0x4ea61ccf // orr v15, v6, v6
+	WORD $0x4e2dcd0f // fmla v15, v8, v13
+	WORD $0x4ea61cd0 // orr v16, v6, v6
+	WORD $0x4e2dcd70 // fmla v16, v11, v13
+	WORD $0x4ea61cd1 // orr v17, v6, v6
+	WORD $0x4e2dcd91 // fmla v17, v12, v13
+	WORD $0x4ea6d5cd // fsub v13, v14, v6
+	WORD $0x4ea6d5f2 // fsub v18, v15, v6
+	WORD $0x4ea6d613 // fsub v19, v16, v6
+	WORD $0x4ea6d634 // fsub v20, v17, v6
+	FMOVQ 112(R15), F6
+	FMOVQ 128(R15), F21
+	WORD $0x4e35cda7 // fmla v7, v13, v21
+	WORD $0x4e35ce48 // fmla v8, v18, v21
+	WORD $0x4e35ce6b // fmla v11, v19, v21
+	WORD $0x4e35ce8c // fmla v12, v20, v21
+	WORD $0x4e26cda7 // fmla v7, v13, v6
+	WORD $0x4e26ce48 // fmla v8, v18, v6
+	WORD $0x4e26ce6b // fmla v11, v19, v6
+	WORD $0x4e26ce8c // fmla v12, v20, v6
+	WORD $0x6e27dce6 // fmul v6, v7, v7
+	WORD $0x6e28dd0d // fmul v13, v8, v8
+	WORD $0x6e2bdd72 // fmul v18, v11, v11
+	WORD $0x6e2cdd93 // fmul v19, v12, v12
+	FMOVQ 144(R15), F20
+	FMOVQ 160(R15), F21
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e27ce96 // fmla v22, v20, v7
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e28ce97 // fmla v23, v20, v8
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2bce98 // fmla v24, v20, v11
+	WORD $0x4e2cce95 // fmla v21, v20, v12
+	FMOVQ 176(R15), F20
+	WORD $0x4eb41e99 // orr v25, v20, v20
+	WORD $0x4e27ced9 // fmla v25, v22, v7
+	WORD $0x4eb41e96 // orr v22, v20, v20
+	WORD $0x4e28cef6 // fmla v22, v23, v8
+	WORD $0x4eb41e97 // orr v23, v20, v20
+	WORD $0x4e2bcf17 // fmla v23, v24, v11
+	WORD $0x4e2cceb4 // fmla v20, v21, v12
+	FMOVQ 192(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e27cf38 // fmla v24, v25, v7
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e28ced9 // fmla v25, v22, v8
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e2bcef6 // fmla v22, v23, v11
+	WORD $0x4e2cce95 // fmla v21, v20, v12
+	FMOVQ 208(R15), F20
+	WORD $0x4eb41e97 // orr v23, v20, v20
+	WORD $0x4e27cf17 // fmla v23, v24, v7
+	WORD $0x4eb41e98 // orr v24, v20, v20
+	WORD $0x4e28cf38 // fmla v24, v25, v8
+	WORD $0x4eb41e99 // orr v25, v20, v20
+	WORD $0x4e2bced9 // fmla v25, v22, v11
+	WORD $0x4e2cceb4 // fmla v20, v21, v12
+	WORD $0x4e37ccc7 // fmla v7, v6, v23
+	WORD $0x4e38cda8 // fmla v8, v13, v24
+	WORD $0x4e39ce4b // fmla v11, v18, v25
+	WORD $0x4e34ce6c // fmla v12, v19, v20
+	WORD $0x4f3755c6 // shl #23 v6, v14
+	WORD $0x4f3755ed // shl #23 v13, v15
+	WORD $0x4f37560e // shl #23 v14, v16
+	WORD $0x4f37562f // shl #23 v15, v17
+	WORD $0x4e26cce6 // fmla v6, v7, v6
+	WORD $0x4e2dcd0d // fmla v13, v8, v13
+	WORD $0x4e2ecd6e // fmla v14, v11, v14
+	WORD $0x4e2fcd8f // fmla v15, v12, v15
+	FMOVQ 896(R15), F7
+	FMOVQ 304(R15), F8
+	WORD $0x6eaae4eb // fcmgt v11, v7, v10
+	WORD $0x6e661d0b // bsl v11, v8, v6
+	WORD $0x6ea4e4e6 // fcmgt v6, v7, v4
+	WORD $0x6e6d1d06 // bsl v6, v8, v13
+	WORD $0x6ea5e4e4 // fcmgt v4, v7, v5
+	WORD $0x6e6e1d04 // bsl v4, v8, v14
+	WORD $0x6ea9e4e5 // fcmgt v5, v7, v9
+	WORD $0x6e6f1d05 // bsl v5, v8, v15
+	FMOVQ 32(R15), F7
+	FMOVQ 16(R15), F8
+	WORD $0x4e281c09 // and v9, v0, v8
+	WORD $0x4e281c2a // and v10, v1, v8
+	WORD $0x4e281c4c // and v12, v2, v8
+	WORD $0x4e281c6d // and v13, v3, v8
+	FMOVQ 944(R15), F8
+	FMOVQ 32(R15), F14
+	WORD $0x4eae1dcf // orr v15, v14, v14
+	WORD $0x4e28cd2f // fmla v15, v9, v8
+	WORD $0x4eae1dc9 // orr v9, v14, v14
+	WORD $0x4e28cd49 // fmla v9, v10, v8
+	WORD $0x4eae1dca // orr v10, v14, v14
+	WORD $0x4e28cd8a // fmla v10, v12, v8
+	WORD $0x4e28cdae // fmla v14, v13, v8
+	WORD $0x6e2ffce8 // fdiv v8, v7, v15
+	WORD $0x6e29fcec // fdiv v12, v7, v9
+	WORD $0x6e2afce9 // fdiv v9, v7, v10
+	WORD $0x6e2efcea // fdiv v10, v7, v14
+	FMOVQ 960(R15), F7
+	FMOVQ 976(R15), F13
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e28ccee // fmla v14, v7, v8
+	WORD $0x4ead1daf // orr v15, v13, v13
+	WORD $0x4e2cccef // fmla v15, v7, v12
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e29ccf0 // fmla v16, v7, v9
+	WORD $0x4e2acced // fmla v13, v7, v10
+	FMOVQ 992(R15), F7
+	WORD $0x4ea71cf1 // orr v17, v7, v7
+	WORD $0x4e28cdd1 // fmla v17, v14, v8
+	WORD $0x4ea71cee // orr v14, v7, v7
+	WORD $0x4e2ccdee // fmla v14, v15, v12
+	WORD $0x4ea71cef // orr v15, v7, v7
+	WORD $0x4e29ce0f // fmla v15, v16, v9
+	WORD $0x4e2acda7 // fmla v7, v13, v10
+	FMOVQ 1008(R15), F13
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e28ce30 // fmla v16, v17, v8
+	WORD $0x4ead1db1 // orr v17, v13, v13
+	WORD $0x4e2ccdd1 // fmla v17, v14, v12
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e29cdee // fmla v14, v15, v9
+	WORD $0x4e2acced // fmla v13, v7, v10
+	FMOVQ 1024(R15), F7
+	WORD $0x4ea71cef // orr v15, v7, v7
+	WORD $0x4e28ce0f // fmla v15, v16, v8
+	WORD $0x4ea71cf0 // orr v16, v7, v7
+	WORD $0x4e2cce30 // fmla v16, v17, v12
+	WORD $0x4ea71cf1 // orr v17, v7, v7
+	WORD $0x4e29cdd1 // fmla v17, v14, v9
+	WORD $0x4e2acda7 // fmla v7, v13, v10
+	FMOVQ 1040(R15), F13
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e28cdee // fmla v14, v15, v8
+	WORD $0x4ead1daf // orr v15, v13, v13
+	WORD $0x4e2cce0f // fmla v15, v16, v12
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e29ce30 // fmla v16, v17, v9
+	WORD $0x4e2acced // fmla v13, v7, v10
+	FMOVQ 1056(R15), F7
+	WORD $0x4ea71cf1 // orr v17, v7, v7
+	WORD $0x4e28cdd1 // fmla v17, v14, v8
+	WORD $0x4ea71cee // orr v14, v7, v7
+	WORD $0x4e2ccdee // fmla v14, v15, v12
+	WORD $0x4ea71cef // orr v15, v7, v7
+	WORD $0x4e29ce0f // fmla v15, v16, v9
+	WORD $0x4e2acda7 // fmla v7, v13, v10
+	FMOVQ 1072(R15), F13
+	WORD $0x4ead1db0 // orr v16, v13, v13
+	WORD $0x4e28ce30 // fmla v16, v17, v8
+	WORD $0x4ead1db1 // orr v17, v13, v13
+	WORD $0x4e2ccdd1 // fmla v17, v14, v12
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e29cdee // fmla v14, v15, v9
+	WORD $0x4e2acced // fmla v13, v7, v10
+	FMOVQ 1088(R15), F7
+	WORD $0x4ea71cef // orr v15, v7, v7
+	WORD $0x4e28ce0f // fmla v15, v16, v8
+	WORD $0x4ea71cf0 // orr v16, v7, v7
+	WORD $0x4e2cce30 // fmla v16, v17, v12
+	WORD $0x4ea71cf1 // orr v17, v7, v7
+	WORD $0x4e29cdd1 // fmla v17, v14, v9
+	WORD $0x4e2acda7 // fmla v7, v13, v10
+	WORD $0x6e28dded // fmul v13, v15, v8
+	WORD $0x6e2cde08 // fmul v8, v16, v12
+	WORD $0x6e29de2c // fmul v12, v17, v9
+	WORD $0x6e2adce9 // fmul v9, v7, v10
+	WORD $0x6e2bdda7 // fmul v7, v13, v11
+	WORD $0x6e26dd0a // fmul v10, v8, v6
+	WORD $0x6e24dd86 // fmul v6, v12, v4
+	WORD $0x6e25dd24 // fmul v4, v9, v5
+	FMOVQ 304(R15), F5
+	FMOVQ 32(R15), F8
+	WORD $0x4ea7d509 // fsub v9, v8, v7
+	WORD $0x4eaad50b // fsub v11, v8, v10
+	WORD $0x4ea6d50c // fsub v12, v8, v6
+	WORD $0x4ea4d50d // fsub v13, v8, v4
+	WORD $0x6ea0e4a8 // fcmgt v8, v5, v0
+	WORD $0x6e691ce8 // bsl v8, v7, v9
+	WORD $0x6ea1e4a7 // fcmgt v7, v5, v1
+	WORD $0x6e6b1d47 // bsl v7, v10, v11
+	WORD $0x6ea2e4a9 // fcmgt v9, v5, v2
+	WORD $0x6e6c1cc9 // bsl v9, v6, v12
+	WORD $0x6ea3e4a6 // fcmgt v6, v5, v3
+	WORD $0x6e6d1c86 // bsl v6, v4, v13
+	WORD $0x6e28dc04 // fmul v4, v0, v8
+	WORD $0x6e27dc20 // fmul v0, v1, v7
+	WORD $0x6e29dc41 // fmul v1, v2, v9
+	WORD $0x6e26dc62 // fmul v2, v3, v6
+	FMOVQ F4, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 896(R15), F2
-	FMOVQ 912(R15), F3
+	FMOVQ 912(R15), F2
+	FMOVQ 928(R15), F3
 	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x6e23dc01 // fmul v1, v0, v3
-	FMOVQ 32(R15), F2
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F4
-	WORD $0x4e21f485 // fmax v5, v4, v1
-	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
-	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 496(R15), F1
+	FMOVQ 512(R15), F2
+	WORD $0x4e23f444 // fmax v4, v2, v3
+	WORD $0x4ea4f422 // fmin v2, v1, v4
+	FMOVQ 80(R15), F1
+	FMOVQ 96(R15), F4
+	WORD $0x4ea11c25 // orr v5, v1, v1
+	WORD $0x4e24cc45 // fmla v5, v2, v4
+	WORD $0x4ea1d4a4 // fsub v4, v5, v1
+	FMOVQ 112(R15), F1
 	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	WORD $0x4e26cc82 // fmla v2, v4, v6
+	WORD $0x4e21cc82 // fmla v2, v4, v1
+	WORD $0x6e22dc41 // fmul v1, v2, v2
+	FMOVQ 144(R15), F4
 	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	WORD $0x4e22cc86 // fmla v6, v4, v2
+	FMOVQ 176(R15), F4
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
 	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
-	WORD $0x4f3754c3 // shl #23 v3, v6
-	WORD $0x4e23cc83 // fmla v3, v4, v3
+	WORD $0x4e22cc86 // fmla v6, v4, v2
+	FMOVQ 208(R15), F4
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	WORD $0x4e24cc22 // fmla v2, v1, v4
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x4e21cc41 // fmla v1, v2, v1
+	FMOVQ 896(R15), F2
+	FMOVQ 304(R15), F4
+	WORD $0x6ea3e445 // fcmgt v5, v2, v3
+	WORD $0x6e611c85 // bsl v5, v4, v1
+	FMOVQ 32(R15), F1
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	FMOVQ 944(R15), F2
 	FMOVQ 32(R15), F4
-	WORD $0x4e24d465 // fadd v5, v3, v4
-	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 928(R15), F2
-	FMOVQ 288(R15), F4
-	WORD $0x6ea2e425 // fcmgt v5, v1, v2
-	WORD $0x6e631c85 // bsl v5, v4, v3
-	WORD $0x6e25dc01 // fmul v1, v0, v5
+	WORD $0x4e22cc64 // fmla v4, v3, v2
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 960(R15), F1
+	FMOVQ 976(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 992(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	FMOVQ 1008(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 1024(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	FMOVQ 1040(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 1056(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	FMOVQ 1072(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 1088(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	WORD $0x6e25dc61 // fmul v1, v3, v5
+	FMOVQ 304(R15), F2
+	FMOVQ 32(R15), F3
+	WORD $0x4ea1d464 // fsub v4, v3, v1
+	WORD $0x6ea0e443 // fcmgt v3, v2, v0
+	WORD $0x6e641c23 // bsl v3, v1, v4
+	WORD $0x6e23dc01 // fmul v1, v0, v3
 	FMOVQ F1, (R0)
 	ADD $16, R0
 	ADD $16, R1
@@ -2964,46 +4655,71 @@ tail:
 	BLT done
 	VLD1R (R1), [V0.S4]
 	WORD $0x6e20dc01 // fmul v1, v0, v0
-	FMOVQ 896(R15), F2
-	FMOVQ 912(R15), F3
+	FMOVQ 912(R15), F2
+	FMOVQ 928(R15), F3
 	WORD $0x4e22cc23 // fmla v3, v1, v2
-	WORD $0x6e23dc01 // fmul v1, v0, v3
-	FMOVQ 32(R15), F2
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F4
-	WORD $0x4e21f485 // fmax v5, v4, v1
-	WORD $0x4ea5f464 // fmin v4, v3, v5
-	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
-	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
-	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 496(R15), F1
+	FMOVQ 512(R15), F2
+	WORD $0x4e23f444 // fmax v4, v2, v3
+	WORD $0x4ea4f422 // fmin v2, v1, v4
+	FMOVQ 80(R15), F1
+	FMOVQ 96(R15), F4
+	WORD $0x4ea11c25 // orr v5, v1, v1
+	WORD $0x4e24cc45 // fmla v5, v2, v4
+	WORD $0x4ea1d4a4 // fsub v4, v5, v1
+	FMOVQ 112(R15), F1
 	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	WORD $0x4e26cc82 // fmla v2, v4, v6
+	WORD $0x4e21cc82 // fmla v2, v4, v1
+	WORD $0x6e22dc41 // fmul v1, v2, v2
+	FMOVQ 144(R15), F4
 	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
+	WORD $0x4e22cc86 // fmla v6, v4, v2
+	FMOVQ 176(R15), F4
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
 	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
-	WORD $0x4f3754c3 // shl #23 v3, v6
-	WORD $0x4e23cc83 // fmla v3, v4, v3
+	WORD $0x4e22cc86 // fmla v6, v4, v2
+	FMOVQ 208(R15), F4
+	WORD $0x4e22ccc4 // fmla v4, v6, v2
+	WORD $0x4e24cc22 // fmla v2, v1, v4
+	WORD $0x4f3754a1 // shl #23 v1, v5
+	WORD $0x4e21cc41 // fmla v1, v2, v1
+	FMOVQ 896(R15), F2
+	FMOVQ 304(R15), F4
+	WORD $0x6ea3e445 // fcmgt v5, v2, v3
+	WORD $0x6e611c85 // bsl v5, v4, v1
+	FMOVQ 32(R15), F1
+	FMOVQ 16(R15), F2
+	WORD $0x4e221c03 // and v3, v0, v2
+	FMOVQ 944(R15), F2
 	FMOVQ 32(R15), F4
-	WORD $0x4e24d465 // fadd v5, v3, v4
-	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 928(R15), F2
-	FMOVQ 288(R15), F4
-	WORD $0x6ea2e425 // fcmgt v5, v1, v2
-	WORD $0x6e631c85 // bsl v5, v4, v3
-	WORD $0x6e25dc01 // fmul v1, v0, v5
+	WORD $0x4e22cc64 // fmla v4, v3, v2
+	WORD $0x6e24fc22 // fdiv v2, v1, v4
+	FMOVQ 960(R15), F1
+	FMOVQ 976(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 992(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	FMOVQ 1008(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 1024(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	FMOVQ 1040(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 1056(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	FMOVQ 1072(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ 1088(R15), F1
+	WORD $0x4e22cc61 // fmla v1, v3, v2
+	WORD $0x6e22dc23 // fmul v3, v1, v2
+	WORD $0x6e25dc61 // fmul v1, v3, v5
+	FMOVQ 304(R15), F2
+	FMOVQ 32(R15), F3
+	WORD $0x4ea1d464 // fsub v4, v3, v1
+	WORD $0x6ea0e443 // fcmgt v3, v2, v0
+	WORD $0x6e641c23 // bsl v3, v1, v4
+	WORD $0x6e23dc01 // fmul v1, v0, v3
 	FMOVS F1, (R0)
 	ADD $4, R0
 	ADD $4, R1
@@ -3021,53 +4737,846 @@ TEXT ·neonGELUGrad(SB), NOSPLIT, $0-72
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ (R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	WORD $0x6e20dc08 // fmul v8, v0, v0
+	WORD $0x6e21dc29 // fmul v9, v1, v1
+	WORD $0x6e22dc4a // fmul v10, v2, v2
+	WORD $0x6e23dc6b // fmul v11, v3, v3
+	FMOVQ 912(R15), F12
+	FMOVQ 928(R15), F13
+	WORD $0x4ead1dae // orr v14, v13, v13
+	WORD $0x4e2ccd0e // fmla v14, v8, v12
+	WORD $0x4ead1da8 // orr v8, v13, v13
+	WORD $0x4e2ccd28 // fmla v8, v9, v12
+	WORD $0x4ead1da9 // orr v9, v13, v13
+	WORD $0x4e2ccd49 // fmla v9, v10, v12
+	WORD $0x4e2ccd6d // fmla v13, v11, v12
+	FMOVQ 496(R15), F10
+	FMOVQ 512(R15), F11
+	WORD $0x4e2ef56c // fmax v12, v11, v14
+	WORD $0x4e28f56f // fmax v15, v11, v8
+	WORD $0x4e29f570 // fmax v16, v11, v9
+	WORD $0x4e2df571 // fmax v17, v11, v13
+	WORD $0x4eacf54b // fmin v11, v10, v12
+	WORD $0x4eaff54c // fmin v12, v10, v15
+	WORD $0x4eb0f54f // fmin v15, v10, v16
+	WORD $0x4eb1f550 // fmin v16, v10, v17
+	FMOVQ 80(R15), F10
+	FMOVQ 96(R15), F17
+	WORD $0x4eaa1d52 // orr v18, v10, v10
+	WORD $0x4e31cd72 // fmla v18, v11, v17
+	WORD $0x4eaa1d53 // orr v19, v10, v10
+	WORD $0x4e31cd93 // fmla v19, v12, v17
+	WORD $0x4eaa1d54 // orr v20, v10, v10
+	WORD $0x4e31cdf4 // fmla v20, v15, v17
+	WORD $0x4eaa1d55 // orr v21, v10, v10
+	WORD $0x4e31ce15 // fmla v21, v16, v17
+	WORD $0x4eaad651 // fsub v17, v18, v10
+	WORD $0x4eaad676 // fsub v22, v19, v10
+	WORD $0x4eaad697 // fsub v23, v20, v10
+	WORD $0x4eaad6b8 // fsub v24, v21, v10
+	FMOVQ 112(R15), F10
+	FMOVQ 128(R15), F25
+	WORD $0x4e39ce2b // fmla v11, v17, v25
+	WORD $0x4e39cecc // fmla v12, v22, v25
+	WORD $0x4e39ceef // fmla v15, v23, v25
+	WORD $0x4e39cf10 // fmla v16, v24, v25
+	WORD $0x4e2ace2b // fmla v11, v17, v10
+	WORD $0x4e2acecc // fmla v12, v22, v10
+	WORD $0x4e2aceef // fmla v15, v23, v10
+	WORD $0x4e2acf10 // fmla v16, v24, v10
+	WORD $0x6e2bdd6a // fmul v10, v11, v11
+	WORD $0x6e2cdd91 // fmul v17, v12, v12
+	WORD $0x6e2fddf6 // fmul v22, v15, v15
+	WORD $0x6e30de17 // fmul v23, v16, v16
+	FMOVQ 144(R15), F24
+	FMOVQ 160(R15), F25
+	WORD $0x4eb91f3a // orr v26, v25, v25
+	WORD $0x4e2bcf1a // fmla v26, v24, v11
+	WORD $0x4eb91f3b // orr v27, v25, v25
+	WORD $0x4e2ccf1b // fmla v27, v24, v12
+	WORD $0x4eb91f3c // orr v28, v25, v25
+	WORD $0x4e2fcf1c // fmla v28, v24, v15
+	WORD $0x4e30cf19 // fmla v25, v24, v16
+	FMOVQ 176(R15), F24
+	WORD $0x4eb81f1d // orr v29, v24, v24
+	WORD $0x4e2bcf5d // fmla v29, v26, v11
+	WORD $0x4eb81f1a // orr v26, v24, v24
+	WORD $0x4e2ccf7a // fmla v26, v27, v12
+	WORD $0x4eb81f1b // orr v27, v24, v24
+	WORD $0x4e2fcf9b // fmla v27, v28, v15
+	WORD $0x4e30cf38 // fmla v24, v25, v16
+	FMOVQ 192(R15), F25
+	WORD $0x4eb91f3c // orr v28, v25, v25
+	WORD $0x4e2bcfbc // fmla v28, v29, v11
+	WORD $0x4eb91f3d // orr v29, v25, v25
+	WORD $0x4e2ccf5d // fmla v29, v26, v12
+	WORD $0x4eb91f3a // orr v26, v25, v25
+	WORD $0x4e2fcf7a // fmla v26, v27, v15
+	WORD $0x4e30cf19 // fmla v25, v24, v16
+	FMOVQ 208(R15), F24
+	WORD $0x4eb81f1b // orr v27, v24, v24
+	WORD $0x4e2bcf9b // fmla v27, v28, v11
+	WORD $0x4eb81f1c // orr v28, v24, v24
+	WORD $0x4e2ccfbc // fmla v28, v29, v12
+	WORD $0x4eb81f1d // orr v29, v24, v24
+	WORD $0x4e2fcf5d // fmla v29, v26, v15
+	WORD $0x4e30cf38 // fmla v24, v25, v16
+	WORD $0x4e3bcd4b // fmla v11, v10, v27
+	WORD $0x4e3cce2c // fmla v12, v17, v28
+	WORD $0x4e3dcecf // fmla v15, v22, v29
+	WORD $0x4e38cef0 // fmla v16, v23, v24
+	WORD $0x4f37564a // shl #23 v10, v18
+	WORD $0x4f375671 // shl #23 v17, v19
+	WORD $0x4f375692 // shl #23 v18, v20
+	WORD $0x4f3756b3 // shl #23 v19, v21
+	WORD $0x4e2acd6a // fmla v10, v11, v10
+	WORD $0x4e31cd91 // fmla v17, v12, v17
+	WORD $0x4e32cdf2 // fmla v18, v15, v18
+	WORD $0x4e33ce13 // fmla v19, v16, v19
+	FMOVQ 896(R15), F11
+	FMOVQ 304(R15), F12
+	WORD $0x6eaee56f // fcmgt v15, v11, v14
+	WORD $0x6e6a1d8f // bsl v15, v12, v10
+	WORD $0x6ea8e56a // fcmgt v10, v11, v8
+	WORD $0x6e711d8a // bsl v10, v12, v17
+	WORD $0x6ea9e568 // fcmgt v8, v11, v9
+	WORD $0x6e721d88 // bsl v8, v12, v18
+	WORD $0x6eade569 // fcmgt v9, v11, v13
+	WORD $0x6e731d89 // bsl v9, v12, v19
+	FMOVQ 32(R15), F11
+	FMOVQ 16(R15), F12
+	WORD $0x4e2c1c0d // and v13, v0, v12
+	WORD $0x4e2c1c2e // and v14, v1, v12
+	WORD $0x4e2c1c50 // and v16, v2, v12
+	WORD $0x4e2c1c71 // and v17, v3, v12
+	FMOVQ 944(R15), F12
+	FMOVQ 32(R15), F18
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e2ccdb3 // fmla v19, v13, v12
+	WORD $0x4eb21e4d // orr v13, v18, v18
+	WORD $0x4e2ccdcd // fmla v13, v14, v12
+	WORD $0x4eb21e4e // orr v14, v18, v18
+	WORD $0x4e2cce0e // fmla v14, v16, v12
+	WORD $0x4e2cce32 // fmla v18, v17, v12
+	WORD $0x6e33fd6c // fdiv v12, v11, v19
+	WORD $0x6e2dfd70 // fdiv v16, v11, v13
+	WORD $0x6e2efd6d // fdiv v13, v11, v14
+	WORD $0x6e32fd6e // fdiv v14, v11, v18
+	FMOVQ 960(R15), F11
+	FMOVQ 976(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2ccd72 // fmla v18, v11, v12
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e30cd73 // fmla v19, v11, v16
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2dcd74 // fmla v20, v11, v13
+	WORD $0x4e2ecd71 // fmla v17, v11, v14
+	FMOVQ 992(R15), F11
+	WORD $0x4eab1d75 // orr v21, v11, v11
+	WORD $0x4e2cce55 // fmla v21, v18, v12
+	WORD $0x4eab1d72 // orr v18, v11, v11
+	WORD $0x4e30ce72 // fmla v18, v19, v16
+	WORD $0x4eab1d73 // orr v19, v11, v11
+	WORD $0x4e2dce93 // fmla v19, v20, v13
+	WORD $0x4e2ece2b // fmla v11, v17, v14
+	FMOVQ 1008(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2cceb4 // fmla v20, v21, v12
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e30ce55 // fmla v21, v18, v16
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2dce72 // fmla v18, v19, v13
+	WORD $0x4e2ecd71 // fmla v17, v11, v14
+	FMOVQ 1024(R15), F11
+	WORD $0x4eab1d73 // orr v19, v11, v11
+	WORD $0x4e2cce93 // fmla v19, v20, v12
+	WORD $0x4eab1d74 // orr v20, v11, v11
+	WORD $0x4e30ceb4 // fmla v20, v21, v16
+	WORD $0x4eab1d75 // orr v21, v11, v11
+	WORD $0x4e2dce55 // fmla v21, v18, v13
+	WORD $0x4e2ece2b // fmla v11, v17, v14
+	FMOVQ 1040(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2cce72 // fmla v18, v19, v12
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e30ce93 // fmla v19, v20, v16
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2dceb4 // fmla v20, v21, v13
+	WORD $0x4e2ecd71 // fmla v17, v11, v14
+	FMOVQ 1056(R15), F11
+	WORD $0x4eab1d75 // orr v21, v11, v11
+	WORD $0x4e2cce55 // fmla v21, v18, v12
+	WORD $0x4eab1d72 // orr v18, v11, v11
+	WORD $0x4e30ce72 // fmla v18, v19, v16
+	WORD $0x4eab1d73 // orr v19, v11, v11
+	WORD $0x4e2dce93 // fmla v19, v20, v13
+	WORD $0x4e2ece2b // fmla v11, v17, v14
+	FMOVQ 1072(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e2cceb4 // fmla v20, v21, v12
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e30ce55 // fmla v21, v18, v16
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e2dce72 // fmla v18, v19, v13
+	WORD $0x4e2ecd71 // fmla v17, v11, v14
+	FMOVQ 1088(R15), F11
+	WORD $0x4eab1d73 // orr v19, v11, v11
+	WORD $0x4e2cce93 // fmla v19, v20, v12
+	WORD $0x4eab1d74 // orr v20, v11, v11
+	WORD $0x4e30ceb4 // fmla v20, v21, v16
+	WORD $0x4eab1d75 // orr v21, v11, v11
+	WORD $0x4e2dce55 // fmla v21, v18, v13
+	WORD $0x4e2ece2b // fmla v11, v17, v14
+	WORD $0x6e2cde71 // fmul v17, v19, v12
+	WORD $0x6e30de8c // fmul v12, v20, v16
+	WORD $0x6e2ddeb0 // fmul v16, v21, v13
+	WORD $0x6e2edd6d // fmul v13, v11, v14
+	WORD $0x6e2fde2b // fmul v11, v17, v15
+	WORD $0x6e2add8e // fmul v14, v12, v10
+	WORD $0x6e28de0c // fmul v12, v16, v8
+	WORD $0x6e29ddb0 // fmul v16, v13, v9
+	FMOVQ 304(R15), F13
+	FMOVQ 32(R15), F17
+	WORD $0x4eabd632 // fsub v18, v17, v11
+	WORD $0x4eaed633 // fsub v19, v17, v14
+	WORD $0x4eacd634 // fsub v20, v17, v12
+	WORD $0x4eb0d635 // fsub v21, v17, v16
+	WORD $0x6ea0e5b1 // fcmgt v17, v13, v0
+	WORD $0x6e721d71 // bsl v17, v11, v18
+	WORD $0x6ea1e5ab // fcmgt v11, v13, v1
+	WORD $0x6e731dcb // bsl v11, v14, v19
+	WORD $0x6ea2e5ae // fcmgt v14, v13, v2
+	WORD $0x6e741d8e // bsl v14, v12, v20
+	WORD $0x6ea3e5ac // fcmgt v12, v13, v3
+	WORD $0x6e751e0c // bsl v12, v16, v21
+	WORD $0x4e2fcc11 // fmla v17, v0, v15
+	WORD $0x4e2acc2b // fmla v11, v1, v10
+	WORD $0x4e28cc4e // fmla v14, v2, v8
+	WORD $0x4e29cc6c // fmla v12, v3, v9
+	WORD $0x6e31dc80 // fmul v0, v4, v17
+	WORD $0x6e2bdca1 // fmul v1, v5, v11
+	WORD $0x6e2edcc2 // fmul v2, v6, v14
+	WORD $0x6e2cdce3 // fmul v3, v7, v12
+	FMOVQ F0, (R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R1), F0
 	FMOVQ (R2), F1
 	WORD $0x6e20dc02 // fmul v2, v0, v0
+	FMOVQ 912(R15), F3
+	FMOVQ 928(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F3
+	WORD $0x4e24f465 // fmax v5, v3, v4
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R15), F2
+	FMOVQ 96(R15), F5
+	WORD $0x4ea21c46 // orr v6, v2, v2
+	WORD $0x4e25cc66 // fmla v6, v3, v5
+	WORD $0x4ea2d4c5 // fsub v5, v6, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca3 // fmla v3, v5, v7
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e23cca7 // fmla v7, v5, v3
+	FMOVQ 176(R15), F5
+	WORD $0x4e23cce5 // fmla v5, v7, v3
+	FMOVQ 192(R15), F7
+	WORD $0x4e23cca7 // fmla v7, v5, v3
+	FMOVQ 208(R15), F5
+	WORD $0x4e23cce5 // fmla v5, v7, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4f3754c2 // shl #23 v2, v6
+	WORD $0x4e22cc62 // fmla v2, v3, v2
 	FMOVQ 896(R15), F3
-	FMOVQ 912(R15), F4
+	FMOVQ 304(R15), F5
+	WORD $0x6ea4e466 // fcmgt v6, v3, v4
+	WORD $0x6e621ca6 // bsl v6, v5, v2
+	FMOVQ 32(R15), F2
+	FMOVQ 16(R15), F3
+	WORD $0x4e231c04 // and v4, v0, v3
+	FMOVQ 944(R15), F3
+	FMOVQ 32(R15), F5
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 960(R15), F2
+	FMOVQ 976(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 992(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	FMOVQ 1008(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 1024(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	FMOVQ 1040(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 1056(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	FMOVQ 1072(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 1088(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	WORD $0x6e23dc44 // fmul v4, v2, v3
+	WORD $0x6e26dc82 // fmul v2, v4, v6
+	FMOVQ 304(R15), F3
+	FMOVQ 32(R15), F4
+	WORD $0x4ea2d485 // fsub v5, v4, v2
+	WORD $0x6ea0e464 // fcmgt v4, v3, v0
+	WORD $0x6e651c44 // bsl v4, v2, v5
+	WORD $0x4e26cc04 // fmla v4, v0, v6
+	WORD $0x6e24dc20 // fmul v0, v1, v4
+	FMOVQ F0, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R1), [V0.S4]
+	VLD1R (R2), [V1.S4]
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	FMOVQ 912(R15), F3
+	FMOVQ 928(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F3
+	WORD $0x4e24f465 // fmax v5, v3, v4
+	WORD $0x4ea5f443 // fmin v3, v2, v5
+	FMOVQ 80(R15), F2
+	FMOVQ 96(R15), F5
+	WORD $0x4ea21c46 // orr v6, v2, v2
+	WORD $0x4e25cc66 // fmla v6, v3, v5
+	WORD $0x4ea2d4c5 // fsub v5, v6, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca3 // fmla v3, v5, v7
+	WORD $0x4e22cca3 // fmla v3, v5, v2
+	WORD $0x6e23dc62 // fmul v2, v3, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e23cca7 // fmla v7, v5, v3
+	FMOVQ 176(R15), F5
+	WORD $0x4e23cce5 // fmla v5, v7, v3
+	FMOVQ 192(R15), F7
+	WORD $0x4e23cca7 // fmla v7, v5, v3
+	FMOVQ 208(R15), F5
+	WORD $0x4e23cce5 // fmla v5, v7, v3
+	WORD $0x4e25cc43 // fmla v3, v2, v5
+	WORD $0x4f3754c2 // shl #23 v2, v6
+	WORD $0x4e22cc62 // fmla v2, v3, v2
+	FMOVQ 896(R15), F3
+	FMOVQ 304(R15), F5
+	WORD $0x6ea4e466 // fcmgt v6, v3, v4
+	WORD $0x6e621ca6 // bsl v6, v5, v2
+	FMOVQ 32(R15), F2
+	FMOVQ 16(R15), F3
+	WORD $0x4e231c04 // and v4, v0, v3
+	FMOVQ 944(R15), F3
+	FMOVQ 32(R15), F5
+	WORD $0x4e23cc85 // fmla v5, v4, v3
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 960(R15), F2
+	FMOVQ 976(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 992(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	FMOVQ 1008(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 1024(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	FMOVQ 1040(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 1056(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	FMOVQ 1072(R15), F4
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ 1088(R15), F2
+	WORD $0x4e23cc82 // fmla v2, v4, v3
+	WORD $0x6e23dc44 // fmul v4, v2, v3
+	WORD $0x6e26dc82 // fmul v2, v4, v6
+	FMOVQ 304(R15), F3
+	FMOVQ 32(R15), F4
+	WORD $0x4ea2d485 // fsub v5, v4, v2
+	WORD $0x6ea0e464 // fcmgt v4, v3, v0
+	WORD $0x6e651c44 // bsl v4, v2, v5
+	WORD $0x4e26cc04 // fmla v4, v0, v6
+	WORD $0x6e24dc20 // fmul v0, v1, v4
+	FMOVS F0, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonGELUTanh(dst, x []float32)
+TEXT ·neonGELUTanh(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	WORD $0x6e20dc04 // fmul v4, v0, v0
+	WORD $0x6e21dc25 // fmul v5, v1, v1
+	WORD $0x6e22dc46 // fmul v6, v2, v2
+	WORD $0x6e23dc67 // fmul v7, v3, v3
+	FMOVQ 1104(R15), F8
+	FMOVQ 1120(R15), F9
+	WORD $0x4ea91d2a // orr v10, v9, v9
+	WORD $0x4e28cc8a // fmla v10, v4, v8
+	WORD $0x4ea91d24 // orr v4, v9, v9
+	WORD $0x4e28cca4 // fmla v4, v5, v8
+	WORD $0x4ea91d25 // orr v5, v9, v9
+	WORD $0x4e28ccc5 // fmla v5, v6, v8
+	WORD $0x4e28cce9 // fmla v9, v7, v8
+	WORD $0x6e2adc06 // fmul v6, v0, v10
+	WORD $0x6e24dc27 // fmul v7, v1, v4
+	WORD $0x6e25dc44 // fmul v4, v2, v5
+	WORD $0x6e29dc65 // fmul v5, v3, v9
+	FMOVQ 32(R15), F8
+	FMOVQ 496(R15), F9
+	FMOVQ 512(R15), F10
+	WORD $0x4e26f54b // fmax v11, v10, v6
+	WORD $0x4e27f54c // fmax v12, v10, v7
+	WORD $0x4e24f54d // fmax v13, v10, v4
+	WORD $0x4e25f54e // fmax v14, v10, v5
+	WORD $0x4eabf52a // fmin v10, v9, v11
+	WORD $0x4eacf52b // fmin v11, v9, v12
+	WORD $0x4eadf52c // fmin v12, v9, v13
+	WORD $0x4eaef52d // fmin v13, v9, v14
+	FMOVQ 80(R15), F9
+	FMOVQ 96(R15), F14
+	WORD $0x4ea91d2f // orr v15, v9, v9
+	WORD $0x4e2ecd4f // fmla v15, v10, v14
+	WORD $0x4ea91d30 // orr v16, v9, v9
+	WORD $0x4e2ecd70 // fmla v16, v11, v14
+	WORD $0x4ea91d31 // orr v17, v9, v9
+	WORD $0x4e2ecd91 // fmla v17, v12, v14
+	WORD $0x4ea91d32 // orr v18, v9, v9
+	WORD $0x4e2ecdb2 // fmla v18, v13, v14
+	WORD $0x4ea9d5ee // fsub v14, v15, v9
+	WORD $0x4ea9d613 // fsub v19, v16, v9
+	WORD $0x4ea9d634 // fsub v20, v17, v9
+	WORD $0x4ea9d655 // fsub v21, v18, v9
+	FMOVQ 112(R15), F9
+	FMOVQ 128(R15), F22
+	WORD $0x4e36cdca // fmla v10, v14, v22
+	WORD $0x4e36ce6b // fmla v11, v19, v22
+	WORD $0x4e36ce8c // fmla v12, v20, v22
+	WORD $0x4e36cead // fmla v13, v21, v22
+	WORD $0x4e29cdca // fmla v10, v14, v9
+	WORD $0x4e29ce6b // fmla v11, v19, v9
+	WORD $0x4e29ce8c // fmla v12, v20, v9
+	WORD $0x4e29cead // fmla v13, v21, v9
+	WORD $0x6e2add49 // fmul v9, v10, v10
+	WORD $0x6e2bdd6e // fmul v14, v11, v11
+	WORD $0x6e2cdd93 // fmul v19, v12, v12
+	WORD $0x6e2dddb4 // fmul v20, v13, v13
+	FMOVQ 144(R15), F21
+	FMOVQ 160(R15), F22
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2aceb7 // fmla v23, v21, v10
+	WORD $0x4eb61ed8 // orr v24, v22, v22
+	WORD $0x4e2bceb8 // fmla v24, v21, v11
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2cceb9 // fmla v25, v21, v12
+	WORD $0x4e2dceb6 // fmla v22, v21, v13
+	FMOVQ 176(R15), F21
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2acefa // fmla v26, v23, v10
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e2bcf17 // fmla v23, v24, v11
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2ccf38 // fmla v24, v25, v12
+	WORD $0x4e2dced5 // fmla v21, v22, v13
+	FMOVQ 192(R15), F22
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2acf59 // fmla v25, v26, v10
+	WORD $0x4eb61eda // orr v26, v22, v22
+	WORD $0x4e2bcefa // fmla v26, v23, v11
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2ccf17 // fmla v23, v24, v12
+	WORD $0x4e2dceb6 // fmla v22, v21, v13
+	FMOVQ 208(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2acf38 // fmla v24, v25, v10
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e2bcf59 // fmla v25, v26, v11
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2ccefa // fmla v26, v23, v12
+	WORD $0x4e2dced5 // fmla v21, v22, v13
+	WORD $0x4e38cd2a // fmla v10, v9, v24
+	WORD $0x4e39cdcb // fmla v11, v14, v25
+	WORD $0x4e3ace6c // fmla v12, v19, v26
+	WORD $0x4e35ce8d // fmla v13, v20, v21
+	WORD $0x4f3755e9 // shl #23 v9, v15
+	WORD $0x4f37560e // shl #23 v14, v16
+	WORD $0x4f37562f // shl #23 v15, v17
+	WORD $0x4f375650 // shl #23 v16, v18
+	WORD $0x4e29cd49 // fmla v9, v10, v9
+	WORD $0x4e2ecd6e // fmla v14, v11, v14
+	WORD $0x4e2fcd8f // fmla v15, v12, v15
+	WORD $0x4e30cdb0 // fmla v16, v13, v16
+	FMOVQ 32(R15), F10
+	WORD $0x4e2ad52b // fadd v11, v9, v10
+	WORD $0x4e2ad5c9 // fadd v9, v14, v10
+	WORD $0x4e2ad5ec // fadd v12, v15, v10
+	WORD $0x4e2ad60d // fadd v13, v16, v10
+	WORD $0x6e2bfd0a // fdiv v10, v8, v11
+	WORD $0x6e29fd0b // fdiv v11, v8, v9
+	WORD $0x6e2cfd09 // fdiv v9, v8, v12
+	WORD $0x6e2dfd0c // fdiv v12, v8, v13
+	FMOVQ 1136(R15), F8
+	FMOVQ 304(R15), F13
+	WORD $0x6ea8e4ce // fcmgt v14, v6, v8
+	WORD $0x6e6a1dae // bsl v14, v13, v10
+	WORD $0x6ea8e4e6 // fcmgt v6, v7, v8
+	WORD $0x6e6b1da6 // bsl v6, v13, v11
+	WORD $0x6ea8e487 // fcmgt v7, v4, v8
+	WORD $0x6e691da7 // bsl v7, v13, v9
+	WORD $0x6ea8e4a4 // fcmgt v4, v5, v8
+	WORD $0x6e6c1da4 // bsl v4, v13, v12
+	WORD $0x6e2edc05 // fmul v5, v0, v14
+	WORD $0x6e26dc20 // fmul v0, v1, v6
+	WORD $0x6e27dc41 // fmul v1, v2, v7
+	WORD $0x6e24dc62 // fmul v2, v3, v4
+	FMOVQ F5, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R14
+	B many
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R1), F0
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	FMOVQ 1104(R15), F2
+	FMOVQ 1120(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x6e23dc01 // fmul v1, v0, v3
+	FMOVQ 32(R15), F2
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F4
+	WORD $0x4e21f485 // fmax v5, v4, v1
+	WORD $0x4ea5f464 // fmin v4, v3, v5
+	FMOVQ 80(R15), F3
+	FMOVQ 96(R15), F5
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 1136(R15), F2
+	FMOVQ 304(R15), F4
+	WORD $0x6ea2e425 // fcmgt v5, v1, v2
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	WORD $0x6e25dc01 // fmul v1, v0, v5
+	FMOVQ F1, (R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R14
+	B one
+
+tail:
+	CMP $1, R14
+	BLT done
+	VLD1R (R1), [V0.S4]
+	WORD $0x6e20dc01 // fmul v1, v0, v0
+	FMOVQ 1104(R15), F2
+	FMOVQ 1120(R15), F3
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	WORD $0x6e23dc01 // fmul v1, v0, v3
+	FMOVQ 32(R15), F2
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F4
+	WORD $0x4e21f485 // fmax v5, v4, v1
+	WORD $0x4ea5f464 // fmin v4, v3, v5
+	FMOVQ 80(R15), F3
+	FMOVQ 96(R15), F5
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
+	WORD $0x4f3754c3 // shl #23 v3, v6
+	WORD $0x4e23cc83 // fmla v3, v4, v3
+	FMOVQ 32(R15), F4
+	WORD $0x4e24d465 // fadd v5, v3, v4
+	WORD $0x6e25fc43 // fdiv v3, v2, v5
+	FMOVQ 1136(R15), F2
+	FMOVQ 304(R15), F4
+	WORD $0x6ea2e425 // fcmgt v5, v1, v2
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	WORD $0x6e25dc01 // fmul v1, v0, v5
+	FMOVS F1, (R0)
+	ADD $4, R0
+	ADD $4, R1
+	SUB $1, R14
+	B tail
+
+done:
+	RET
+
+// func neonGELUTanhGrad(dst, x, y []float32)
+TEXT ·neonGELUTanhGrad(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD y_base+48(FP), R2
+	MOVD dst_len+8(FP), R14
+	MOVD $constants<>(SB), R15
+
+many:
+	CMP $12, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ (R2), F3
+	FMOVQ 16(R2), F4
+	FMOVQ 32(R2), F5
+	WORD $0x6e20dc06 // fmul v6, v0, v0
+	WORD $0x6e21dc27 // fmul v7, v1, v1
+	WORD $0x6e22dc48 // fmul v8, v2, v2
+	FMOVQ 1104(R15), F9
+	FMOVQ 1120(R15), F10
+	WORD $0x4eaa1d4b // orr v11, v10, v10
+	WORD $0x4e29cccb // fmla v11, v6, v9
+	WORD $0x4eaa1d4c // orr v12, v10, v10
+	WORD $0x4e29ccec // fmla v12, v7, v9
+	WORD $0x4e29cd0a // fmla v10, v8, v9
+	WORD $0x6e2bdc09 // fmul v9, v0, v11
+	WORD $0x6e2cdc2b // fmul v11, v1, v12
+	WORD $0x6e2adc4c // fmul v12, v2, v10
+	FMOVQ 32(R15), F10
+	FMOVQ 496(R15), F13
+	FMOVQ 512(R15), F14
+	WORD $0x4e29f5cf // fmax v15, v14, v9
+	WORD $0x4e2bf5d0 // fmax v16, v14, v11
+	WORD $0x4e2cf5d1 // fmax v17, v14, v12
+	WORD $0x4eaff5ae // fmin v14, v13, v15
+	WORD $0x4eb0f5af // fmin v15, v13, v16
+	WORD $0x4eb1f5b0 // fmin v16, v13, v17
+	FMOVQ 80(R15), F13
+	FMOVQ 96(R15), F17
+	WORD $0x4ead1db2 // orr v18, v13, v13
+	WORD $0x4e31cdd2 // fmla v18, v14, v17
+	WORD $0x4ead1db3 // orr v19, v13, v13
+	WORD $0x4e31cdf3 // fmla v19, v15, v17
+	WORD $0x4ead1db4 // orr v20, v13, v13
+	WORD $0x4e31ce14 // fmla v20, v16, v17
+	WORD $0x4eadd651 // fsub v17, v18, v13
+	WORD $0x4eadd675 // fsub v21, v19, v13
+	WORD $0x4eadd696 // fsub v22, v20, v13
+	FMOVQ 112(R15), F13
+	FMOVQ 128(R15), F23
+	WORD $0x4e37ce2e // fmla v14, v17, v23
+	WORD $0x4e37ceaf // fmla v15, v21, v23
+	WORD $0x4e37ced0 // fmla v16, v22, v23
+	WORD $0x4e2dce2e // fmla v14, v17, v13
+	WORD $0x4e2dceaf // fmla v15, v21, v13
+	WORD $0x4e2dced0 // fmla v16, v22, v13
+	WORD $0x6e2eddcd // fmul v13, v14, v14
+	WORD $0x6e2fddf1 // fmul v17, v15, v15
+	WORD $0x6e30de15 // fmul v21, v16, v16
+	FMOVQ 144(R15), F22
+	FMOVQ 160(R15), F23
+	WORD $0x4eb71ef8 // orr v24, v23, v23
+	WORD $0x4e2eced8 // fmla v24, v22, v14
+	WORD $0x4eb71ef9 // orr v25, v23, v23
+	WORD $0x4e2fced9 // fmla v25, v22, v15
+	WORD $0x4e30ced7 // fmla v23, v22, v16
+	FMOVQ 176(R15), F22
+	WORD $0x4eb61eda // orr v26, v22, v22
+	WORD $0x4e2ecf1a // fmla v26, v24, v14
+	WORD $0x4eb61ed8 // orr v24, v22, v22
+	WORD $0x4e2fcf38 // fmla v24, v25, v15
+	WORD $0x4e30cef6 // fmla v22, v23, v16
+	FMOVQ 192(R15), F23
+	WORD $0x4eb71ef9 // orr v25, v23, v23
+	WORD $0x4e2ecf59 // fmla v25, v26, v14
+	WORD $0x4eb71efa // orr v26, v23, v23
+	WORD $0x4e2fcf1a // fmla v26, v24, v15
+	WORD $0x4e30ced7 // fmla v23, v22, v16
+	FMOVQ 208(R15), F22
+	WORD $0x4eb61ed8 // orr v24, v22, v22
+	WORD $0x4e2ecf38 // fmla v24, v25, v14
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2fcf59 // fmla v25, v26, v15
+	WORD $0x4e30cef6 // fmla v22, v23, v16
+	WORD $0x4e38cdae // fmla v14, v13, v24
+	WORD $0x4e39ce2f // fmla v15, v17, v25
+	WORD $0x4e36ceb0 // fmla v16, v21, v22
+	WORD $0x4f37564d // shl #23 v13, v18
+	WORD $0x4f375671 // shl #23 v17, v19
+	WORD $0x4f375692 // shl #23 v18, v20
+	WORD $0x4e2dcdcd // fmla v13, v14, v13
+	WORD $0x4e31cdf1 // fmla v17, v15, v17
+	WORD $0x4e32ce12 // fmla v18, v16, v18
+	FMOVQ 32(R15), F14
+	WORD $0x4e2ed5af // fadd v15, v13, v14
+	WORD $0x4e2ed62d // fadd v13, v17, v14
+	WORD $0x4e2ed650 // fadd v16, v18, v14
+	WORD $0x6e2ffd4e // fdiv v14, v10, v15
+	WORD $0x6e2dfd4f // fdiv v15, v10, v13
+	WORD $0x6e30fd4d // fdiv v13, v10, v16
+	FMOVQ 1136(R15), F10
+	FMOVQ 304(R15), F16
+	WORD $0x6eaae531 // fcmgt v17, v9, v10
+	WORD $0x6e6e1e11 // bsl v17, v16, v14
+	WORD $0x6eaae569 // fcmgt v9, v11, v10
+	WORD $0x6e6f1e09 // bsl v9, v16, v15
+	WORD $0x6eaae58b // fcmgt v11, v12, v10
+	WORD $0x6e6d1e0b // bsl v11, v16, v13
+	FMOVQ 1152(R15), F10
+	FMOVQ 1168(R15), F12
+	WORD $0x4eac1d8d // orr v13, v12, v12
+	WORD $0x4e2acccd // fmla v13, v6, v10
+	WORD $0x4eac1d86 // orr v6, v12, v12
+	WORD $0x4e2acce6 // fmla v6, v7, v10
+	WORD $0x4e2acd0c // fmla v12, v8, v10
+	WORD $0x6e2ddc07 // fmul v7, v0, v13
+	WORD $0x6e26dc20 // fmul v0, v1, v6
+	WORD $0x6e2cdc41 // fmul v1, v2, v12
+	FMOVQ 32(R15), F2
+	WORD $0x4eb1d446 // fsub v6, v2, v17
+	WORD $0x4ea9d448 // fsub v8, v2, v9
+	WORD $0x4eabd44a // fsub v10, v2, v11
+	WORD $0x6e26de22 // fmul v2, v17, v6
+	WORD $0x6e28dd26 // fmul v6, v9, v8
+	WORD $0x6e2add68 // fmul v8, v11, v10
+	WORD $0x4e27cc51 // fmla v17, v2, v7
+	WORD $0x4e20ccc9 // fmla v9, v6, v0
+	WORD $0x4e21cd0b // fmla v11, v8, v1
+	WORD $0x6e31dc60 // fmul v0, v3, v17
+	WORD $0x6e29dc81 // fmul v1, v4, v9
+	WORD $0x6e2bdca2 // fmul v2, v5, v11
+	FMOVQ F0, (R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	ADD $48, R0
+	ADD $48, R1
+	ADD $48, R2
+	SUB $12, R14
+	B many
+
+one:
+	CMP $4, R14
+	BLT tail
+	FMOVQ (R1), F0
+	FMOVQ (R2), F1
+	WORD $0x6e20dc02 // fmul v2, v0, v0
+	FMOVQ 1104(R15), F3
+	FMOVQ 1120(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
 	FMOVQ 32(R15), F4
-	FMOVQ 480(R15), F5
-	FMOVQ 496(R15), F6
+	FMOVQ 496(R15), F5
+	FMOVQ 512(R15), F6
 	WORD $0x4e23f4c7 // fmax v7, v6, v3
 	WORD $0x4ea7f4a6 // fmin v6, v5, v7
 	FMOVQ 80(R15), F5
-	WORD $0x6e25dcc7 // fmul v7, v6, v5
-	WORD $0x4e2188e5 // frintn v5, v7
 	FMOVQ 96(R15), F7
-	FMOVQ 112(R15), F8
-	WORD $0x4e28cca6 // fmla v6, v5, v8
-	WORD $0x4e27cca6 // fmla v6, v5, v7
-	WORD $0x4e21a8a7 // fcvtns v7, v5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e27ccc8 // fmla v8, v6, v7
+	WORD $0x4ea5d507 // fsub v7, v8, v5
+	FMOVQ 112(R15), F5
+	FMOVQ 128(R15), F9
+	WORD $0x4e29cce6 // fmla v6, v7, v9
+	WORD $0x4e25cce6 // fmla v6, v7, v5
 	WORD $0x6e26dcc5 // fmul v5, v6, v6
-	FMOVQ 128(R15), F8
-	FMOVQ 144(R15), F9
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 160(R15), F8
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	FMOVQ 176(R15), F9
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 192(R15), F8
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	WORD $0x4e28cca6 // fmla v6, v5, v8
-	FMOVQ 208(R15), F5
-	WORD $0x4ea584e8 // add v8, v7, v5
+	FMOVQ 144(R15), F7
+	FMOVQ 160(R15), F9
+	WORD $0x4e26cce9 // fmla v9, v7, v6
+	FMOVQ 176(R15), F7
+	WORD $0x4e26cd27 // fmla v7, v9, v6
+	FMOVQ 192(R15), F9
+	WORD $0x4e26cce9 // fmla v9, v7, v6
+	FMOVQ 208(R15), F7
+	WORD $0x4e26cd27 // fmla v7, v9, v6
+	WORD $0x4e27cca6 // fmla v6, v5, v7
 	WORD $0x4f375505 // shl #23 v5, v8
 	WORD $0x4e25ccc5 // fmla v5, v6, v5
 	FMOVQ 32(R15), F6
 	WORD $0x4e26d4a7 // fadd v7, v5, v6
 	WORD $0x6e27fc85 // fdiv v5, v4, v7
-	FMOVQ 928(R15), F4
-	FMOVQ 288(R15), F6
+	FMOVQ 1136(R15), F4
+	FMOVQ 304(R15), F6
 	WORD $0x6ea4e467 // fcmgt v7, v3, v4
 	WORD $0x6e651cc7 // bsl v7, v6, v5
-	FMOVQ 944(R15), F3
-	FMOVQ 960(R15), F4
+	FMOVQ 1152(R15), F3
+	FMOVQ 1168(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc02 // fmul v2, v0, v4
 	FMOVQ 32(R15), F0
@@ -3088,47 +5597,46 @@ tail:
 	VLD1R (R1), [V0.S4]
 	VLD1R (R2), [V1.S4]
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 896(R15), F3
-	FMOVQ 912(R15), F4
+	FMOVQ 1104(R15), F3
+	FMOVQ 1120(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc03 // fmul v3, v0, v4
 	FMOVQ 32(R15), F4
-	FMOVQ 480(R15), F5
-	FMOVQ 496(R15), F6
+	FMOVQ 496(R15), F5
+	FMOVQ 512(R15), F6
 	WORD $0x4e23f4c7 // fmax v7, v6, v3
 	WORD $0x4ea7f4a6 // fmin v6, v5, v7
 	FMOVQ 80(R15), F5
-	WORD $0x6e25dcc7 // fmul v7, v6, v5
-	WORD $0x4e2188e5 // frintn v5, v7
 	FMOVQ 96(R15), F7
-	FMOVQ 112(R15), F8
-	WORD $0x4e28cca6 // fmla v6, v5, v8
-	WORD $0x4e27cca6 // fmla v6, v5, v7
-	WORD $0x4e21a8a7 // fcvtns v7, v5
+	WORD $0x4ea51ca8 // orr v8, v5, v5
+	WORD $0x4e27ccc8 // fmla v8, v6, v7
+	WORD $0x4ea5d507 // fsub v7, v8, v5
+	FMOVQ 112(R15), F5
+	FMOVQ 128(R15), F9
+	WORD $0x4e29cce6 // fmla v6, v7, v9
+	WORD $0x4e25cce6 // fmla v6, v7, v5
 	WORD $0x6e26dcc5 // fmul v5, v6, v6
-	FMOVQ 128(R15), F8
-	FMOVQ 144(R15), F9
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 160(R15), F8
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	FMOVQ 176(R15), F9
-	WORD $0x4e26cd09 // fmla v9, v8, v6
-	FMOVQ 192(R15), F8
-	WORD $0x4e26cd28 // fmla v8, v9, v6
-	WORD $0x4e28cca6 // fmla v6, v5, v8
-	FMOVQ 208(R15), F5
-	WORD $0x4ea584e8 // add v8, v7, v5
+	FMOVQ 144(R15), F7
+	FMOVQ 160(R15), F9
+	WORD $0x4e26cce9 // fmla v9, v7, v6
+	FMOVQ 176(R15), F7
+	WORD $0x4e26cd27 // fmla v7, v9, v6
+	FMOVQ 192(R15), F9
+	WORD $0x4e26cce9 // fmla v9, v7, v6
+	FMOVQ 208(R15), F7
+	WORD $0x4e26cd27 // fmla v7, v9, v6
+	WORD $0x4e27cca6 // fmla v6, v5, v7
 	WORD $0x4f375505 // shl #23 v5, v8
 	WORD $0x4e25ccc5 // fmla v5, v6, v5
 	FMOVQ 32(R15), F6
 	WORD $0x4e26d4a7 // fadd v7, v5, v6
 	WORD $0x6e27fc85 // fdiv v5, v4, v7
-	FMOVQ 928(R15), F4
-	FMOVQ 288(R15), F6
+	FMOVQ 1136(R15), F4
+	FMOVQ 304(R15), F6
 	WORD $0x6ea4e467 // fcmgt v7, v3, v4
 	WORD $0x6e651cc7 // bsl v7, v6, v5
-	FMOVQ 944(R15), F3
-	FMOVQ 960(R15), F4
+	FMOVQ 1152(R15), F3
+	FMOVQ 1168(R15), F4
 	WORD $0x4e23cc44 // fmla v4, v2, v3
 	WORD $0x6e24dc02 // fmul v2, v0, v4
 	FMOVQ 32(R15), F0
@@ -3154,6 +5662,48 @@ TEXT ·neonNorm(SB), NOSPLIT, $0-104
 	MOVD bias_base+72(FP), R3
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVS mean+96(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d405 // fsub v5, v0, v4
+	WORD $0x4ea4d420 // fsub v0, v1, v4
+	WORD $0x4ea4d441 // fsub v1, v2, v4
+	WORD $0x4ea4d462 // fsub v2, v3, v4
+	FMOVS rstd+100(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e23dca4 // fmul v4, v5, v3
+	WORD $0x6e23dc05 // fmul v5, v0, v3
+	WORD $0x6e23dc20 // fmul v0, v1, v3
+	WORD $0x6e23dc41 // fmul v1, v2, v3
+	FMOVQ (R2), F2
+	FMOVQ 16(R2), F3
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVQ (R3), F8
+	FMOVQ 16(R3), F9
+	FMOVQ 32(R3), F10
+	FMOVQ 48(R3), F11
+	WORD $0x4e22cc88 // fmla v8, v4, v2
+	WORD $0x4e23cca9 // fmla v9, v5, v3
+	WORD $0x4e26cc0a // fmla v10, v0, v6
+	WORD $0x4e27cc2b // fmla v11, v1, v7
+	FMOVQ F8, (R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -3209,8 +5759,83 @@ TEXT ·neonNormSums(SB), NOSPLIT, $0-136
 	MOVD dy_base+96(FP), R4
 	MOVD dweight_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F0
-	FMOVQ 288(R15), F1
+	FMOVQ 304(R15), F0
+	FMOVQ 304(R15), F1
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R2), F2
+	FMOVQ 16(R2), F3
+	FMOVQ 32(R2), F4
+	FMOVQ 48(R2), F5
+	FMOVS mean+120(FP), F6
+	VDUP V6.S[0], V6.S4
+	WORD $0x4ea6d447 // fsub v7, v2, v6
+	WORD $0x4ea6d462 // fsub v2, v3, v6
+	WORD $0x4ea6d483 // fsub v3, v4, v6
+	WORD $0x4ea6d4a4 // fsub v4, v5, v6
+	FMOVS rstd+124(FP), F5
+	VDUP V5.S[0], V5.S4
+	WORD $0x6e25dce6 // fmul v6, v7, v5
+	WORD $0x6e25dc47 // fmul v7, v2, v5
+	WORD $0x6e25dc62 // fmul v2, v3, v5
+	WORD $0x6e25dc83 // fmul v3, v4, v5
+	FMOVQ (R4), F4
+	FMOVQ 16(R4), F5
+	FMOVQ 32(R4), F8
+	FMOVQ 48(R4), F9
+	FMOVQ (R0), F10
+	FMOVQ 16(R0), F11
+	FMOVQ 32(R0), F12
+	FMOVQ 48(R0), F13
+	WORD $0x4e26cc8a // fmla v10, v4, v6
+	WORD $0x4e27ccab // fmla v11, v5, v7
+	WORD $0x4e22cd0c // fmla v12, v8, v2
+	WORD $0x4e23cd2d // fmla v13, v9, v3
+	FMOVQ F10, (R0)
+	FMOVQ F11, 16(R0)
+	FMOVQ F12, 32(R0)
+	FMOVQ F13, 48(R0)
+	FMOVQ (R1), F10
+	FMOVQ 16(R1), F11
+	FMOVQ 32(R1), F12
+	FMOVQ 48(R1), F13
+	WORD $0x4e2ad48e // fadd v14, v4, v10
+	WORD $0x4e2bd4aa // fadd v10, v5, v11
+	WORD $0x4e2cd50b // fadd v11, v8, v12
+	WORD $0x4e2dd52c // fadd v12, v9, v13
+	FMOVQ F14, (R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	FMOVQ (R3), F10
+	FMOVQ 16(R3), F11
+	FMOVQ 32(R3), F12
+	FMOVQ 48(R3), F13
+	WORD $0x6e2adc8e // fmul v14, v4, v10
+	WORD $0x6e2bdca4 // fmul v4, v5, v11
+	WORD $0x6e2cdd05 // fmul v5, v8, v12
+	WORD $0x6e2ddd28 // fmul v8, v9, v13
+	WORD $0x4e2ed400 // fadd v0, v0, v14
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d400 // fadd v0, v0, v5
+	WORD $0x4e28d400 // fadd v0, v0, v8
+	WORD $0x6e26ddc9 // fmul v9, v14, v6
+	WORD $0x6e27dc86 // fmul v6, v4, v7
+	WORD $0x6e22dca4 // fmul v4, v5, v2
+	WORD $0x6e23dd02 // fmul v2, v8, v3
+	WORD $0x4e29d421 // fadd v1, v1, v9
+	WORD $0x4e26d421 // fadd v1, v1, v6
+	WORD $0x4e24d421 // fadd v1, v1, v4
+	WORD $0x4e22d421 // fadd v1, v1, v2
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -3292,6 +5917,69 @@ TEXT ·neonNormGrad(SB), NOSPLIT, $0-112
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVS mean+96(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d405 // fsub v5, v0, v4
+	WORD $0x4ea4d420 // fsub v0, v1, v4
+	WORD $0x4ea4d441 // fsub v1, v2, v4
+	WORD $0x4ea4d462 // fsub v2, v3, v4
+	FMOVS rstd+100(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e23dca4 // fmul v4, v5, v3
+	WORD $0x6e23dc05 // fmul v5, v0, v3
+	WORD $0x6e23dc20 // fmul v0, v1, v3
+	WORD $0x6e23dc41 // fmul v1, v2, v3
+	FMOVS slope+108(FP), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS offset+104(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e22cc86 // fmla v6, v4, v2
+	WORD $0x4ea31c64 // orr v4, v3, v3
+	WORD $0x4e22cca4 // fmla v4, v5, v2
+	WORD $0x4ea31c65 // orr v5, v3, v3
+	WORD $0x4e22cc05 // fmla v5, v0, v2
+	WORD $0x4e22cc23 // fmla v3, v1, v2
+	FMOVQ (R3), F0
+	FMOVQ 16(R3), F1
+	FMOVQ 32(R3), F2
+	FMOVQ 48(R3), F7
+	FMOVQ (R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x6e28dc0c // fmul v12, v0, v8
+	WORD $0x6e29dc20 // fmul v0, v1, v9
+	WORD $0x6e2adc41 // fmul v1, v2, v10
+	WORD $0x6e2bdce2 // fmul v2, v7, v11
+	WORD $0x4ea6d587 // fsub v7, v12, v6
+	WORD $0x4ea4d406 // fsub v6, v0, v4
+	WORD $0x4ea5d420 // fsub v0, v1, v5
+	WORD $0x4ea3d441 // fsub v1, v2, v3
+	FMOVS rstd+100(FP), F2
+	VDUP V2.S[0], V2.S4
+	WORD $0x6e22dce3 // fmul v3, v7, v2
+	WORD $0x6e22dcc4 // fmul v4, v6, v2
+	WORD $0x6e22dc05 // fmul v5, v0, v2
+	WORD $0x6e22dc20 // fmul v0, v1, v2
+	FMOVQ F3, (R0)
+	FMOVQ F4, 16(R0)
+	FMOVQ F5, 32(R0)
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -3366,45 +6054,30 @@ many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F0
-	FMOVS mean+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVS scale+52(FP), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS shift+56(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e20cc41 // fmla v1, v2, v0
-	FMOVQ F1, (R0)
-	FMOVQ 16(R1), F0
-	FMOVS mean+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVS scale+52(FP), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS shift+56(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e20cc41 // fmla v1, v2, v0
-	FMOVQ F1, 16(R0)
-	FMOVQ 32(R1), F0
-	FMOVS mean+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVS scale+52(FP), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS shift+56(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e20cc41 // fmla v1, v2, v0
-	FMOVQ F1, 32(R0)
-	FMOVQ 48(R1), F0
-	FMOVS mean+48(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4ea1d402 // fsub v2, v0, v1
-	FMOVS scale+52(FP), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS shift+56(FP), F1
-	VDUP V1.S[0], V1.S4
-	WORD $0x4e20cc41 // fmla v1, v2, v0
-	FMOVQ F1, 48(R0)
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVS mean+48(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea4d405 // fsub v5, v0, v4
+	WORD $0x4ea4d420 // fsub v0, v1, v4
+	WORD $0x4ea4d441 // fsub v1, v2, v4
+	WORD $0x4ea4d462 // fsub v2, v3, v4
+	FMOVS scale+52(FP), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS shift+56(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x4e23cca6 // fmla v6, v5, v3
+	WORD $0x4ea41c85 // orr v5, v4, v4
+	WORD $0x4e23cc05 // fmla v5, v0, v3
+	WORD $0x4ea41c80 // orr v0, v4, v4
+	WORD $0x4e23cc20 // fmla v0, v1, v3
+	WORD $0x4e23cc44 // fmla v4, v2, v3
+	FMOVQ F6, (R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F4, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -3455,50 +6128,44 @@ TEXT ·neonCenteredSums(SB), NOSPLIT, $0-64
 	MOVD dy_base+24(FP), R1
 	MOVD x_len+8(FP), R14
 	MOVD $constants<>(SB), R15
-	FMOVQ 288(R15), F0
-	FMOVQ 288(R15), F1
-	FMOVQ 288(R15), F2
-	FMOVQ 288(R15), F3
-	FMOVQ 288(R15), F4
-	FMOVQ 288(R15), F5
-	FMOVQ 288(R15), F6
-	FMOVQ 288(R15), F7
+	FMOVQ 304(R15), F0
+	FMOVQ 304(R15), F1
+	FMOVQ 304(R15), F2
+	FMOVQ 304(R15), F3
+	FMOVQ 304(R15), F4
+	FMOVQ 304(R15), F5
+	FMOVQ 304(R15), F6
+	FMOVQ 304(R15), F7
 
 many:
 	CMP $16, R14
 	BLT one
 	FMOVQ (R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x4e28d400 // fadd v0, v0, v8
-	FMOVQ (R0), F9
-	FMOVS mean+48(FP), F10
-	VDUP V10.S[0], V10.S4
-	WORD $0x4eaad52b // fsub v11, v9, v10
-	WORD $0x6e2bdd09 // fmul v9, v8, v11
-	WORD $0x4e29d484 // fadd v4, v4, v9
-	FMOVQ 16(R1), F8
-	WORD $0x4e28d421 // fadd v1, v1, v8
-	FMOVQ 16(R0), F9
-	FMOVS mean+48(FP), F10
-	VDUP V10.S[0], V10.S4
-	WORD $0x4eaad52b // fsub v11, v9, v10
-	WORD $0x6e2bdd09 // fmul v9, v8, v11
-	WORD $0x4e29d4a5 // fadd v5, v5, v9
-	FMOVQ 32(R1), F8
-	WORD $0x4e28d442 // fadd v2, v2, v8
-	FMOVQ 32(R0), F9
-	FMOVS mean+48(FP), F10
-	VDUP V10.S[0], V10.S4
-	WORD $0x4eaad52b // fsub v11, v9, v10
-	WORD $0x6e2bdd09 // fmul v9, v8, v11
+	WORD $0x4e29d421 // fadd v1, v1, v9
+	WORD $0x4e2ad442 // fadd v2, v2, v10
+	WORD $0x4e2bd463 // fadd v3, v3, v11
+	FMOVQ (R0), F12
+	FMOVQ 16(R0), F13
+	FMOVQ 32(R0), F14
+	FMOVQ 48(R0), F15
+	FMOVS mean+48(FP), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x4eb0d591 // fsub v17, v12, v16
+	WORD $0x4eb0d5ac // fsub v12, v13, v16
+	WORD $0x4eb0d5cd // fsub v13, v14, v16
+	WORD $0x4eb0d5ee // fsub v14, v15, v16
+	WORD $0x6e31dd0f // fmul v15, v8, v17
+	WORD $0x6e2cdd28 // fmul v8, v9, v12
+	WORD $0x6e2ddd49 // fmul v9, v10, v13
+	WORD $0x6e2edd6a // fmul v10, v11, v14
+	WORD $0x4e2fd484 // fadd v4, v4, v15
+	WORD $0x4e28d4a5 // fadd v5, v5, v8
 	WORD $0x4e29d4c6 // fadd v6, v6, v9
-	FMOVQ 48(R1), F8
-	WORD $0x4e28d463 // fadd v3, v3, v8
-	FMOVQ 48(R0), F9
-	FMOVS mean+48(FP), F10
-	VDUP V10.S[0], V10.S4
-	WORD $0x4eaad52b // fsub v11, v9, v10
-	WORD $0x6e2bdd09 // fmul v9, v8, v11
-	WORD $0x4e29d4e7 // fadd v7, v7, v9
+	WORD $0x4e2ad4e7 // fadd v7, v7, v10
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R14
@@ -3560,6 +6227,54 @@ TEXT ·neonCenteredGrad(SB), NOSPLIT, $0-88
 	MOVD dy_base+48(FP), R2
 	MOVD dst_len+8(FP), R14
 	MOVD $constants<>(SB), R15
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ (R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVS mean+72(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea8d489 // fsub v9, v4, v8
+	WORD $0x4ea8d4a4 // fsub v4, v5, v8
+	WORD $0x4ea8d4c5 // fsub v5, v6, v8
+	WORD $0x4ea8d4e6 // fsub v6, v7, v8
+	FMOVS slope+80(FP), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS offset+76(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea81d0a // orr v10, v8, v8
+	WORD $0x4e27cd2a // fmla v10, v9, v7
+	WORD $0x4ea81d09 // orr v9, v8, v8
+	WORD $0x4e27cc89 // fmla v9, v4, v7
+	WORD $0x4ea81d04 // orr v4, v8, v8
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e27ccc8 // fmla v8, v6, v7
+	WORD $0x4eaad405 // fsub v5, v0, v10
+	WORD $0x4ea9d420 // fsub v0, v1, v9
+	WORD $0x4ea4d441 // fsub v1, v2, v4
+	WORD $0x4ea8d462 // fsub v2, v3, v8
+	FMOVS scale+84(FP), F3
+	VDUP V3.S[0], V3.S4
+	WORD $0x6e23dca4 // fmul v4, v5, v3
+	WORD $0x6e23dc05 // fmul v5, v0, v3
+	WORD $0x6e23dc20 // fmul v0, v1, v3
+	WORD $0x6e23dc41 // fmul v1, v2, v3
+	FMOVQ F4, (R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F1, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -3623,6 +6338,66 @@ TEXT ·neonRotate(SB), NOSPLIT, $0-144
 	MOVD y0_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ (R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	FMOVQ (R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	FMOVQ (R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x6e28dc10 // fmul v16, v0, v8
+	WORD $0x6e29dc31 // fmul v17, v1, v9
+	WORD $0x6e2adc52 // fmul v18, v2, v10
+	WORD $0x6e2bdc73 // fmul v19, v3, v11
+	WORD $0x6e2cdc94 // fmul v20, v4, v12
+	WORD $0x6e2ddcb5 // fmul v21, v5, v13
+	WORD $0x6e2edcd6 // fmul v22, v6, v14
+	WORD $0x6e2fdcf7 // fmul v23, v7, v15
+	WORD $0x4eb4d618 // fsub v24, v16, v20
+	WORD $0x4eb5d630 // fsub v16, v17, v21
+	WORD $0x4eb6d651 // fsub v17, v18, v22
+	WORD $0x4eb7d672 // fsub v18, v19, v23
+	FMOVQ F24, (R0)
+	FMOVQ F16, 16(R0)
+	FMOVQ F17, 32(R0)
+	FMOVQ F18, 48(R0)
+	WORD $0x6e28dc90 // fmul v16, v4, v8
+	WORD $0x6e29dca4 // fmul v4, v5, v9
+	WORD $0x6e2adcc5 // fmul v5, v6, v10
+	WORD $0x6e2bdce6 // fmul v6, v7, v11
+	WORD $0x6e2cdc07 // fmul v7, v0, v12
+	WORD $0x6e2ddc20 // fmul v0, v1, v13
+	WORD $0x6e2edc41 // fmul v1, v2, v14
+	WORD $0x6e2fdc62 // fmul v2, v3, v15
+	WORD $0x4e27d603 // fadd v3, v16, v7
+	WORD $0x4e20d487 // fadd v7, v4, v0
+	WORD $0x4e21d4a0 // fadd v0, v5, v1
+	WORD $0x4e22d4c1 // fadd v1, v6, v2
+	FMOVQ F3, (R1)
+	FMOVQ F7, 16(R1)
+	FMOVQ F0, 32(R1)
+	FMOVQ F1, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -3683,6 +6458,136 @@ TEXT ·neonAdamW(SB), NOSPLIT, $0-128
 	MOVD p_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R3), F0
+	FMOVQ 16(R3), F1
+	FMOVQ 32(R3), F2
+	FMOVQ 48(R3), F3
+	FMOVS scale+96(FP), F4
+	VDUP V4.S[0], V4.S4
+	WORD $0x6e24dc05 // fmul v5, v0, v4
+	WORD $0x6e24dc20 // fmul v0, v1, v4
+	WORD $0x6e24dc41 // fmul v1, v2, v4
+	WORD $0x6e24dc62 // fmul v2, v3, v4
+	FMOVQ (R1), F3
+	FMOVQ 16(R1), F4
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea3d4a8 // fsub v8, v5, v3
+	WORD $0x4ea4d409 // fsub v9, v0, v4
+	WORD $0x4ea6d42a // fsub v10, v1, v6
+	WORD $0x4ea7d44b // fsub v11, v2, v7
+	FMOVS rate1+104(FP), F12
+	VDUP V12.S[0], V12.S4
+	WORD $0x4e2ccd03 // fmla v3, v8, v12
+	WORD $0x4e2ccd24 // fmla v4, v9, v12
+	WORD $0x4e2ccd46 // fmla v6, v10, v12
+	WORD $0x4e2ccd67 // fmla v7, v11, v12
+	FMOVS rate2+112(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x6e28dca9 // fmul v9, v5, v8
+	WORD $0x6e28dc0a // fmul v10, v0, v8
+	WORD $0x6e28dc2b // fmul v11, v1, v8
+	WORD $0x6e28dc4c // fmul v12, v2, v8
+	FMOVQ (R2), F8
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	FMOVS beta2+108(FP), F16
+	VDUP V16.S[0], V16.S4
+	WORD $0x6e30dd11 // fmul v17, v8, v16
+	WORD $0x6e30dda8 // fmul v8, v13, v16
+	WORD $0x6e30ddcd // fmul v13, v14, v16
+	WORD $0x6e30ddee // fmul v14, v15, v16
+	WORD $0x4e25cd31 // fmla v17, v9, v5
+	WORD $0x4e20cd48 // fmla v8, v10, v0
+	WORD $0x4e21cd6d // fmla v13, v11, v1
+	WORD $0x4e22cd8e // fmla v14, v12, v2
+	FMOVQ 16(R15), F0
+	WORD $0x4e201c61 // and v1, v3, v0
+	WORD $0x4e201c82 // and v2, v4, v0
+	WORD $0x4e201cc5 // and v5, v6, v0
+	WORD $0x4e201ce9 // and v9, v7, v0
+	FMOVQ 1184(R15), F0
+	FMOVQ 304(R15), F10
+	WORD $0x6ea1e40b // fcmgt v11, v0, v1
+	WORD $0x6e631d4b // bsl v11, v10, v3
+	WORD $0x6ea2e401 // fcmgt v1, v0, v2
+	WORD $0x6e641d41 // bsl v1, v10, v4
+	WORD $0x6ea5e402 // fcmgt v2, v0, v5
+	WORD $0x6e661d42 // bsl v2, v10, v6
+	WORD $0x6ea9e403 // fcmgt v3, v0, v9
+	WORD $0x6e671d43 // bsl v3, v10, v7
+	FMOVQ 1200(R15), F0
+	FMOVQ 304(R15), F4
+	WORD $0x6eb1e405 // fcmgt v5, v0, v17
+	WORD $0x6e711c85 // bsl v5, v4, v17
+	WORD $0x6ea8e406 // fcmgt v6, v0, v8
+	WORD $0x6e681c86 // bsl v6, v4, v8
+	WORD $0x6eade407 // fcmgt v7, v0, v13
+	WORD $0x6e6d1c87 // bsl v7, v4, v13
+	WORD $0x6eaee408 // fcmgt v8, v0, v14
+	WORD $0x6e6e1c88 // bsl v8, v4, v14
+	FMOVQ F11, (R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	FMOVQ F5, (R2)
+	FMOVQ F6, 16(R2)
+	FMOVQ F7, 32(R2)
+	FMOVQ F8, 48(R2)
+	FMOVS step+116(FP), F0
+	VDUP V0.S[0], V0.S4
+	WORD $0x6e20dd64 // fmul v4, v11, v0
+	WORD $0x6e20dc29 // fmul v9, v1, v0
+	WORD $0x6e20dc41 // fmul v1, v2, v0
+	WORD $0x6e20dc62 // fmul v2, v3, v0
+	WORD $0x6ea1f8a0 // fsqrt v0, v5
+	WORD $0x6ea1f8c3 // fsqrt v3, v6
+	WORD $0x6ea1f8e5 // fsqrt v5, v7
+	WORD $0x6ea1f906 // fsqrt v6, v8
+	FMOVS debias+120(FP), F7
+	VDUP V7.S[0], V7.S4
+	FMOVS eps+124(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x4ea81d0a // orr v10, v8, v8
+	WORD $0x4e27cc0a // fmla v10, v0, v7
+	WORD $0x4ea81d00 // orr v0, v8, v8
+	WORD $0x4e27cc60 // fmla v0, v3, v7
+	WORD $0x4ea81d03 // orr v3, v8, v8
+	WORD $0x4e27cca3 // fmla v3, v5, v7
+	WORD $0x4e27ccc8 // fmla v8, v6, v7
+	WORD $0x6e2afc85 // fdiv v5, v4, v10
+	WORD $0x6e20fd24 // fdiv v4, v9, v0
+	WORD $0x6e23fc20 // fdiv v0, v1, v3
+	WORD $0x6e28fc41 // fdiv v1, v2, v8
+	FMOVQ (R0), F2
+	FMOVQ 16(R0), F3
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	FMOVS decay+100(FP), F8
+	VDUP V8.S[0], V8.S4
+	WORD $0x6e28dc49 // fmul v9, v2, v8
+	WORD $0x6e28dc62 // fmul v2, v3, v8
+	WORD $0x6e28dcc3 // fmul v3, v6, v8
+	WORD $0x6e28dce6 // fmul v6, v7, v8
+	WORD $0x4ea5d527 // fsub v7, v9, v5
+	WORD $0x4ea4d445 // fsub v5, v2, v4
+	WORD $0x4ea0d462 // fsub v2, v3, v0
+	WORD $0x4ea1d4c0 // fsub v0, v6, v1
+	FMOVQ F7, (R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -3705,12 +6610,12 @@ one:
 	WORD $0x4e22cc65 // fmla v5, v3, v2
 	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ 976(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 1184(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea2e424 // fcmgt v4, v1, v2
 	WORD $0x6e601c64 // bsl v4, v3, v0
-	FMOVQ 992(R15), F0
-	FMOVQ 288(R15), F1
+	FMOVQ 1200(R15), F0
+	FMOVQ 304(R15), F1
 	WORD $0x6ea5e402 // fcmgt v2, v0, v5
 	WORD $0x6e651c22 // bsl v2, v1, v5
 	FMOVQ F4, (R1)
@@ -3760,12 +6665,12 @@ tail:
 	WORD $0x4e22cc65 // fmla v5, v3, v2
 	FMOVQ 16(R15), F1
 	WORD $0x4e211c02 // and v2, v0, v1
-	FMOVQ 976(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 1184(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea2e424 // fcmgt v4, v1, v2
 	WORD $0x6e601c64 // bsl v4, v3, v0
-	FMOVQ 992(R15), F0
-	FMOVQ 288(R15), F1
+	FMOVQ 1200(R15), F0
+	FMOVQ 304(R15), F1
 	WORD $0x6ea5e402 // fcmgt v2, v0, v5
 	WORD $0x6e651c22 // bsl v2, v1, v5
 	FMOVS F4, (R1)
@@ -3808,80 +6713,691 @@ TEXT ·neonLSTM(SB), NOSPLIT, $0-168
 	MOVD input_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 32(R15), F4
+	FMOVQ 304(R15), F5
+	WORD $0x4ea0d4a6 // fsub v6, v5, v0
+	WORD $0x4ea1d4a7 // fsub v7, v5, v1
+	WORD $0x4ea2d4a8 // fsub v8, v5, v2
+	WORD $0x4ea3d4a9 // fsub v9, v5, v3
+	FMOVQ 496(R15), F5
+	FMOVQ 512(R15), F10
+	WORD $0x4e26f54b // fmax v11, v10, v6
+	WORD $0x4e27f546 // fmax v6, v10, v7
+	WORD $0x4e28f547 // fmax v7, v10, v8
+	WORD $0x4e29f548 // fmax v8, v10, v9
+	WORD $0x4eabf4a9 // fmin v9, v5, v11
+	WORD $0x4ea6f4aa // fmin v10, v5, v6
+	WORD $0x4ea7f4a6 // fmin v6, v5, v7
+	WORD $0x4ea8f4a7 // fmin v7, v5, v8
+	FMOVQ 80(R15), F5
+	FMOVQ 96(R15), F8
+	WORD $0x4ea51cab // orr v11, v5, v5
+	WORD $0x4e28cd2b // fmla v11, v9, v8
+	WORD $0x4ea51cac // orr v12, v5, v5
+	WORD $0x4e28cd4c // fmla v12, v10, v8
+	WORD $0x4ea51cad // orr v13, v5, v5
+	WORD $0x4e28cccd // fmla v13, v6, v8
+	WORD $0x4ea51cae // orr v14, v5, v5
+	WORD $0x4e28ccee // fmla v14, v7, v8
+	WORD $0x4ea5d568 // fsub v8, v11, v5
+	WORD $0x4ea5d58f // fsub v15, v12, v5
+	WORD $0x4ea5d5b0 // fsub v16, v13, v5
+	WORD $0x4ea5d5d1 // fsub v17, v14, v5
+	FMOVQ 112(R15), F5
+	FMOVQ 128(R15), F18
+	WORD $0x4e32cd09 // fmla v9, v8, v18
+	WORD $0x4e32cdea // fmla v10, v15, v18
+	WORD $0x4e32ce06 // fmla v6, v16, v18
+	WORD $0x4e32ce27 // fmla v7, v17, v18
+	WORD $0x4e25cd09 // fmla v9, v8, v5
+	WORD $0x4e25cdea // fmla v10, v15, v5
+	WORD $0x4e25ce06 // fmla v6, v16, v5
+	WORD $0x4e25ce27 // fmla v7, v17, v5
+	WORD $0x6e29dd25 // fmul v5, v9, v9
+	WORD $0x6e2add48 // fmul v8, v10, v10
+	WORD $0x6e26dccf // fmul v15, v6, v6
+	WORD $0x6e27dcf0 // fmul v16, v7, v7
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e29ce33 // fmla v19, v17, v9
+	WORD $0x4eb21e54 // orr v20, v18, v18
+	WORD $0x4e2ace34 // fmla v20, v17, v10
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e26ce35 // fmla v21, v17, v6
+	WORD $0x4e27ce32 // fmla v18, v17, v7
+	FMOVQ 176(R15), F17
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e29ce76 // fmla v22, v19, v9
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e2ace93 // fmla v19, v20, v10
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e26ceb4 // fmla v20, v21, v6
+	WORD $0x4e27ce51 // fmla v17, v18, v7
+	FMOVQ 192(R15), F18
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e29ced5 // fmla v21, v22, v9
+	WORD $0x4eb21e56 // orr v22, v18, v18
+	WORD $0x4e2ace76 // fmla v22, v19, v10
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e26ce93 // fmla v19, v20, v6
+	WORD $0x4e27ce32 // fmla v18, v17, v7
+	FMOVQ 208(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e29ceb4 // fmla v20, v21, v9
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e2aced5 // fmla v21, v22, v10
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e26ce76 // fmla v22, v19, v6
+	WORD $0x4e27ce51 // fmla v17, v18, v7
+	WORD $0x4e34cca9 // fmla v9, v5, v20
+	WORD $0x4e35cd0a // fmla v10, v8, v21
+	WORD $0x4e36cde6 // fmla v6, v15, v22
+	WORD $0x4e31ce07 // fmla v7, v16, v17
+	WORD $0x4f375565 // shl #23 v5, v11
+	WORD $0x4f375588 // shl #23 v8, v12
+	WORD $0x4f3755ab // shl #23 v11, v13
+	WORD $0x4f3755cc // shl #23 v12, v14
+	WORD $0x4e25cd25 // fmla v5, v9, v5
+	WORD $0x4e28cd48 // fmla v8, v10, v8
+	WORD $0x4e2bcccb // fmla v11, v6, v11
+	WORD $0x4e2cccec // fmla v12, v7, v12
+	FMOVQ 32(R15), F6
+	WORD $0x4e26d4a7 // fadd v7, v5, v6
+	WORD $0x4e26d505 // fadd v5, v8, v6
+	WORD $0x4e26d568 // fadd v8, v11, v6
+	WORD $0x4e26d589 // fadd v9, v12, v6
+	WORD $0x6e27fc86 // fdiv v6, v4, v7
+	WORD $0x6e25fc87 // fdiv v7, v4, v5
+	WORD $0x6e28fc85 // fdiv v5, v4, v8
+	WORD $0x6e29fc88 // fdiv v8, v4, v9
+	FMOVQ 512(R15), F4
+	FMOVQ 304(R15), F9
+	WORD $0x6ea0e48a // fcmgt v10, v4, v0
+	WORD $0x6e661d2a // bsl v10, v9, v6
+	WORD $0x6ea1e480 // fcmgt v0, v4, v1
+	WORD $0x6e671d20 // bsl v0, v9, v7
+	WORD $0x6ea2e481 // fcmgt v1, v4, v2
+	WORD $0x6e651d21 // bsl v1, v9, v5
+	WORD $0x6ea3e482 // fcmgt v2, v4, v3
+	WORD $0x6e681d22 // bsl v2, v9, v8
+	FMOVQ F10, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	FMOVQ (R2), F3
+	FMOVQ 16(R2), F4
+	FMOVQ 32(R2), F5
+	FMOVQ 48(R2), F6
+	FMOVQ 480(R15), F7
+	FMOVQ 16(R15), F8
+	WORD $0x4e281c69 // and v9, v3, v8
+	WORD $0x4e281c8b // and v11, v4, v8
+	WORD $0x4e281cac // and v12, v5, v8
+	WORD $0x4e281ccd // and v13, v6, v8
+	WORD $0x4ea9f4e8 // fmin v8, v7, v9
+	WORD $0x4eabf4e9 // fmin v9, v7, v11
+	WORD $0x4eacf4eb // fmin v11, v7, v12
+	WORD $0x4eadf4ec // fmin v12, v7, v13
+	WORD $0x4e28d507 // fadd v7, v8, v8
+	WORD $0x4e29d528 // fadd v8, v9, v9
+	WORD $0x4e2bd569 // fadd v9, v11, v11
+	WORD $0x4e2cd58b // fadd v11, v12, v12
+	FMOVQ 80(R15), F12
+	FMOVQ 96(R15), F13
+	WORD $0x4eac1d8e // orr v14, v12, v12
+	WORD $0x4e2dccee // fmla v14, v7, v13
+	WORD $0x4eac1d8f // orr v15, v12, v12
+	WORD $0x4e2dcd0f // fmla v15, v8, v13
+	WORD $0x4eac1d90 // orr v16, v12, v12
+	WORD $0x4e2dcd30 // fmla v16, v9, v13
+	WORD $0x4eac1d91 // orr v17, v12, v12
+	WORD $0x4e2dcd71 // fmla v17, v11, v13
+	WORD $0x4eacd5cd // fsub v13, v14, v12
+	WORD $0x4eacd5f2 // fsub v18, v15, v12
+	WORD $0x4eacd613 // fsub v19, v16, v12
+	WORD $0x4eacd634 // fsub v20, v17, v12
+	FMOVQ 112(R15), F12
+	FMOVQ 128(R15), F21
+	WORD $0x4e35cda7 // fmla v7, v13, v21
+	WORD $0x4e35ce48 // fmla v8, v18, v21
+	WORD $0x4e35ce69 // fmla v9, v19, v21
+	WORD $0x4e35ce8b // fmla v11, v20, v21
+	WORD $0x4e2ccda7 // fmla v7, v13, v12
+	WORD $0x4e2cce48 // fmla v8, v18, v12
+	WORD $0x4e2cce69 // fmla v9, v19, v12
+	WORD $0x4e2cce8b // fmla v11, v20, v12
+	WORD $0x6e27dcec // fmul v12, v7, v7
+	WORD $0x6e28dd0d // fmul v13, v8, v8
+	WORD $0x6e29dd32 // fmul v18, v9, v9
+	WORD $0x6e2bdd73 // fmul v19, v11, v11
+	FMOVQ 144(R15), F20
+	FMOVQ 160(R15), F21
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e27ce96 // fmla v22, v20, v7
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e28ce97 // fmla v23, v20, v8
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e29ce98 // fmla v24, v20, v9
+	WORD $0x4e2bce95 // fmla v21, v20, v11
+	FMOVQ 176(R15), F20
+	WORD $0x4eb41e99 // orr v25, v20, v20
+	WORD $0x4e27ced9 // fmla v25, v22, v7
+	WORD $0x4eb41e96 // orr v22, v20, v20
+	WORD $0x4e28cef6 // fmla v22, v23, v8
+	WORD $0x4eb41e97 // orr v23, v20, v20
+	WORD $0x4e29cf17 // fmla v23, v24, v9
+	WORD $0x4e2bceb4 // fmla v20, v21, v11
+	FMOVQ 192(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e27cf38 // fmla v24, v25, v7
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e28ced9 // fmla v25, v22, v8
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e29cef6 // fmla v22, v23, v9
+	WORD $0x4e2bce95 // fmla v21, v20, v11
+	FMOVQ 208(R15), F20
+	WORD $0x4eb41e97 // orr v23, v20, v20
+	WORD $0x4e27cf17 // fmla v23, v24, v7
+	WORD $0x4eb41e98 // orr v24, v20, v20
+	WORD $0x4e28cf38 // fmla v24, v25, v8
+	WORD $0x4eb41e99 // orr v25, v20, v20
+	WORD $0x4e29ced9 // fmla v25, v22, v9
+	WORD $0x4e2bceb4 // fmla v20, v21, v11
+	WORD $0x4e37cd87 // fmla v7, v12, v23
+	WORD $0x4e38cda8 // fmla v8, v13, v24
+	WORD $0x4e39ce49 // fmla v9, v18, v25
+	WORD $0x4e34ce6b // fmla v11, v19, v20
+	WORD $0x4f3755cc // shl #23 v12, v14
+	WORD $0x4f3755ed // shl #23 v13, v15
+	WORD $0x4f37560e // shl #23 v14, v16
+	WORD $0x4f37562f // shl #23 v15, v17
+	FMOVQ 32(R15), F16
+	WORD $0x4eb0d591 // fsub v17, v12, v16
+	WORD $0x4eb0d5b2 // fsub v18, v13, v16
+	WORD $0x4eb0d5d3 // fsub v19, v14, v16
+	WORD $0x4eb0d5f4 // fsub v20, v15, v16
+	WORD $0x4e27cd91 // fmla v17, v12, v7
+	WORD $0x4e28cdb2 // fmla v18, v13, v8
+	WORD $0x4e29cdd3 // fmla v19, v14, v9
+	WORD $0x4e2bcdf4 // fmla v20, v15, v11
+	FMOVQ 320(R15), F7
+	WORD $0x4e27d628 // fadd v8, v17, v7
+	WORD $0x4e27d649 // fadd v9, v18, v7
+	WORD $0x4e27d66b // fadd v11, v19, v7
+	WORD $0x4e27d68c // fadd v12, v20, v7
+	WORD $0x6e28fe27 // fdiv v7, v17, v8
+	WORD $0x6e29fe48 // fdiv v8, v18, v9
+	WORD $0x6e2bfe69 // fdiv v9, v19, v11
+	WORD $0x6e2cfe8b // fdiv v11, v20, v12
+	FMOVQ (R15), F12
+	WORD $0x4e2c1c6d // and v13, v3, v12
+	WORD $0x4e2c1c83 // and v3, v4, v12
+	WORD $0x4e2c1ca4 // and v4, v5, v12
+	WORD $0x4e2c1cc5 // and v5, v6, v12
+	WORD $0x4ead1ce6 // orr v6, v7, v13
+	WORD $0x4ea31d07 // orr v7, v8, v3
+	WORD $0x4ea41d23 // orr v3, v9, v4
+	WORD $0x4ea51d64 // orr v4, v11, v5
+	FMOVQ F6, (R2)
+	FMOVQ F7, 16(R2)
+	FMOVQ F3, 32(R2)
+	FMOVQ F4, 48(R2)
+	WORD $0x6e26dd45 // fmul v5, v10, v6
+	WORD $0x6e27dc06 // fmul v6, v0, v7
+	WORD $0x6e23dc20 // fmul v0, v1, v3
+	WORD $0x6e24dc41 // fmul v1, v2, v4
+	FMOVQ (R1), F2
+	FMOVQ 16(R1), F3
+	FMOVQ 32(R1), F4
+	FMOVQ 48(R1), F7
+	FMOVQ 32(R15), F8
+	FMOVQ 304(R15), F9
+	WORD $0x4ea2d52a // fsub v10, v9, v2
+	WORD $0x4ea3d52b // fsub v11, v9, v3
+	WORD $0x4ea4d52c // fsub v12, v9, v4
+	WORD $0x4ea7d52d // fsub v13, v9, v7
+	FMOVQ 496(R15), F9
+	FMOVQ 512(R15), F14
+	WORD $0x4e2af5cf // fmax v15, v14, v10
+	WORD $0x4e2bf5ca // fmax v10, v14, v11
+	WORD $0x4e2cf5cb // fmax v11, v14, v12
+	WORD $0x4e2df5cc // fmax v12, v14, v13
+	WORD $0x4eaff52d // fmin v13, v9, v15
+	WORD $0x4eaaf52e // fmin v14, v9, v10
+	WORD $0x4eabf52a // fmin v10, v9, v11
+	WORD $0x4eacf52b // fmin v11, v9, v12
+	FMOVQ 80(R15), F9
+	FMOVQ 96(R15), F12
+	WORD $0x4ea91d2f // orr v15, v9, v9
+	WORD $0x4e2ccdaf // fmla v15, v13, v12
+	WORD $0x4ea91d30 // orr v16, v9, v9
+	WORD $0x4e2ccdd0 // fmla v16, v14, v12
+	WORD $0x4ea91d31 // orr v17, v9, v9
+	WORD $0x4e2ccd51 // fmla v17, v10, v12
+	WORD $0x4ea91d32 // orr v18, v9, v9
+	WORD $0x4e2ccd72 // fmla v18, v11, v12
+	WORD $0x4ea9d5ec // fsub v12, v15, v9
+	WORD $0x4ea9d613 // fsub v19, v16, v9
+	WORD $0x4ea9d634 // fsub v20, v17, v9
+	WORD $0x4ea9d655 // fsub v21, v18, v9
+	FMOVQ 112(R15), F9
+	FMOVQ 128(R15), F22
+	WORD $0x4e36cd8d // fmla v13, v12, v22
+	WORD $0x4e36ce6e // fmla v14, v19, v22
+	WORD $0x4e36ce8a // fmla v10, v20, v22
+	WORD $0x4e36ceab // fmla v11, v21, v22
+	WORD $0x4e29cd8d // fmla v13, v12, v9
+	WORD $0x4e29ce6e // fmla v14, v19, v9
+	WORD $0x4e29ce8a // fmla v10, v20, v9
+	WORD $0x4e29ceab // fmla v11, v21, v9
+	WORD $0x6e2ddda9 // fmul v9, v13, v13
+	WORD $0x6e2eddcc // fmul v12, v14, v14
+	WORD $0x6e2add53 // fmul v19, v10, v10
+	WORD $0x6e2bdd74 // fmul v20, v11, v11
+	FMOVQ 144(R15), F21
+	FMOVQ 160(R15), F22
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2dceb7 // fmla v23, v21, v13
+	WORD $0x4eb61ed8 // orr v24, v22, v22
+	WORD $0x4e2eceb8 // fmla v24, v21, v14
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2aceb9 // fmla v25, v21, v10
+	WORD $0x4e2bceb6 // fmla v22, v21, v11
+	FMOVQ 176(R15), F21
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2dcefa // fmla v26, v23, v13
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e2ecf17 // fmla v23, v24, v14
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2acf38 // fmla v24, v25, v10
+	WORD $0x4e2bced5 // fmla v21, v22, v11
+	FMOVQ 192(R15), F22
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2dcf59 // fmla v25, v26, v13
+	WORD $0x4eb61eda // orr v26, v22, v22
+	WORD $0x4e2ecefa // fmla v26, v23, v14
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2acf17 // fmla v23, v24, v10
+	WORD $0x4e2bceb6 // fmla v22, v21, v11
+	FMOVQ 208(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2dcf38 // fmla v24, v25, v13
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e2ecf59 // fmla v25, v26, v14
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2acefa // fmla v26, v23, v10
+	WORD $0x4e2bced5 // fmla v21, v22, v11
+	WORD $0x4e38cd2d // fmla v13, v9, v24
+	WORD $0x4e39cd8e // fmla v14, v12, v25
+	WORD $0x4e3ace6a // fmla v10, v19, v26
+	WORD $0x4e35ce8b // fmla v11, v20, v21
+	WORD $0x4f3755e9 // shl #23 v9, v15
+	WORD $0x4f37560c // shl #23 v12, v16
+	WORD $0x4f37562f // shl #23 v15, v17
+	WORD $0x4f375650 // shl #23 v16, v18
+	WORD $0x4e29cda9 // fmla v9, v13, v9
+	WORD $0x4e2ccdcc // fmla v12, v14, v12
+	WORD $0x4e2fcd4f // fmla v15, v10, v15
+	WORD $0x4e30cd70 // fmla v16, v11, v16
+	FMOVQ 32(R15), F10
+	WORD $0x4e2ad52b // fadd v11, v9, v10
+	WORD $0x4e2ad589 // fadd v9, v12, v10
+	WORD $0x4e2ad5ec // fadd v12, v15, v10
+	WORD $0x4e2ad60d // fadd v13, v16, v10
+	WORD $0x6e2bfd0a // fdiv v10, v8, v11
+	WORD $0x6e29fd0b // fdiv v11, v8, v9
+	WORD $0x6e2cfd09 // fdiv v9, v8, v12
+	WORD $0x6e2dfd0c // fdiv v12, v8, v13
+	FMOVQ 512(R15), F8
+	FMOVQ 304(R15), F13
+	WORD $0x6ea2e50e // fcmgt v14, v8, v2
+	WORD $0x6e6a1dae // bsl v14, v13, v10
+	WORD $0x6ea3e502 // fcmgt v2, v8, v3
+	WORD $0x6e6b1da2 // bsl v2, v13, v11
+	WORD $0x6ea4e503 // fcmgt v3, v8, v4
+	WORD $0x6e691da3 // bsl v3, v13, v9
+	WORD $0x6ea7e504 // fcmgt v4, v8, v7
+	WORD $0x6e6c1da4 // bsl v4, v13, v12
+	FMOVQ F14, (R1)
+	FMOVQ F2, 16(R1)
+	FMOVQ F3, 32(R1)
+	FMOVQ F4, 48(R1)
+	FMOVQ (R6), F7
+	FMOVQ 16(R6), F8
+	FMOVQ 32(R6), F9
+	FMOVQ 48(R6), F10
+	WORD $0x4e27cdc5 // fmla v5, v14, v7
+	WORD $0x4e28cc46 // fmla v6, v2, v8
+	WORD $0x4e29cc60 // fmla v0, v3, v9
+	WORD $0x4e2acc81 // fmla v1, v4, v10
+	FMOVQ F5, (R5)
+	FMOVQ F6, 16(R5)
+	FMOVQ F0, 32(R5)
+	FMOVQ F1, 48(R5)
+	FMOVQ (R3), F2
+	FMOVQ 16(R3), F3
+	FMOVQ 32(R3), F4
+	FMOVQ 48(R3), F7
+	FMOVQ 32(R15), F8
+	FMOVQ 304(R15), F9
+	WORD $0x4ea2d52a // fsub v10, v9, v2
+	WORD $0x4ea3d52b // fsub v11, v9, v3
+	WORD $0x4ea4d52c // fsub v12, v9, v4
+	WORD $0x4ea7d52d // fsub v13, v9, v7
+	FMOVQ 496(R15), F9
+	FMOVQ 512(R15), F14
+	WORD $0x4e2af5cf // fmax v15, v14, v10
+	WORD $0x4e2bf5ca // fmax v10, v14, v11
+	WORD $0x4e2cf5cb // fmax v11, v14, v12
+	WORD $0x4e2df5cc // fmax v12, v14, v13
+	WORD $0x4eaff52d // fmin v13, v9, v15
+	WORD $0x4eaaf52e // fmin v14, v9, v10
+	WORD $0x4eabf52a // fmin v10, v9, v11
+	WORD $0x4eacf52b // fmin v11, v9, v12
+	FMOVQ 80(R15), F9
+	FMOVQ 96(R15), F12
+	WORD $0x4ea91d2f // orr v15, v9, v9
+	WORD $0x4e2ccdaf // fmla v15, v13, v12
+	WORD $0x4ea91d30 // orr v16, v9, v9
+	WORD $0x4e2ccdd0 // fmla v16, v14, v12
+	WORD $0x4ea91d31 // orr v17, v9, v9
+	WORD $0x4e2ccd51 // fmla v17, v10, v12
+	WORD $0x4ea91d32 // orr v18, v9, v9
+	WORD $0x4e2ccd72 // fmla v18, v11, v12
+	WORD $0x4ea9d5ec // fsub v12, v15, v9
+	WORD $0x4ea9d613 // fsub v19, v16, v9
+	WORD $0x4ea9d634 // fsub v20, v17, v9
+	WORD $0x4ea9d655 // fsub v21, v18, v9
+	FMOVQ 112(R15), F9
+	FMOVQ 128(R15), F22
+	WORD $0x4e36cd8d // fmla v13, v12, v22
+	WORD $0x4e36ce6e // fmla v14, v19, v22
+	WORD $0x4e36ce8a // fmla v10, v20, v22
+	WORD $0x4e36ceab // fmla v11, v21, v22
+	WORD $0x4e29cd8d // fmla v13, v12, v9
+	WORD $0x4e29ce6e // fmla v14, v19, v9
+	WORD $0x4e29ce8a // fmla v10, v20, v9
+	WORD $0x4e29ceab // fmla v11, v21, v9
+	WORD $0x6e2ddda9 // fmul v9, v13, v13
+	WORD $0x6e2eddcc // fmul v12, v14, v14
+	WORD $0x6e2add53 // fmul v19, v10, v10
+	WORD $0x6e2bdd74 // fmul v20, v11, v11
+	FMOVQ 144(R15), F21
+	FMOVQ 160(R15), F22
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2dceb7 // fmla v23, v21, v13
+	WORD $0x4eb61ed8 // orr v24, v22, v22
+	WORD $0x4e2eceb8 // fmla v24, v21, v14
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2aceb9 // fmla v25, v21, v10
+	WORD $0x4e2bceb6 // fmla v22, v21, v11
+	FMOVQ 176(R15), F21
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2dcefa // fmla v26, v23, v13
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e2ecf17 // fmla v23, v24, v14
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2acf38 // fmla v24, v25, v10
+	WORD $0x4e2bced5 // fmla v21, v22, v11
+	FMOVQ 192(R15), F22
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2dcf59 // fmla v25, v26, v13
+	WORD $0x4eb61eda // orr v26, v22, v22
+	WORD $0x4e2ecefa // fmla v26, v23, v14
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2acf17 // fmla v23, v24, v10
+	WORD $0x4e2bceb6 // fmla v22, v21, v11
+	FMOVQ 208(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2dcf38 // fmla v24, v25, v13
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e2ecf59 // fmla v25, v26, v14
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2acefa // fmla v26, v23, v10
+	WORD $0x4e2bced5 // fmla v21, v22, v11
+	WORD $0x4e38cd2d // fmla v13, v9, v24
+	WORD $0x4e39cd8e // fmla v14, v12, v25
+	WORD $0x4e3ace6a // fmla v10, v19, v26
+	WORD $0x4e35ce8b // fmla v11, v20, v21
+	WORD $0x4f3755e9 // shl #23 v9, v15
+	WORD $0x4f37560c // shl #23 v12, v16
+	WORD $0x4f37562f // shl #23 v15, v17
+	WORD $0x4f375650 // shl #23 v16, v18
+	WORD $0x4e29cda9 // fmla v9, v13, v9
+	WORD $0x4e2ccdcc // fmla v12, v14, v12
+	WORD $0x4e2fcd4f // fmla v15, v10, v15
+	WORD $0x4e30cd70 // fmla v16, v11, v16
+	FMOVQ 32(R15), F10
+	WORD $0x4e2ad52b // fadd v11, v9, v10
+	WORD $0x4e2ad589 // fadd v9, v12, v10
+	WORD $0x4e2ad5ec // fadd v12, v15, v10
+	WORD $0x4e2ad60d // fadd v13, v16, v10
+	WORD $0x6e2bfd0a // fdiv v10, v8, v11
+	WORD $0x6e29fd0b // fdiv v11, v8, v9
+	WORD $0x6e2cfd09 // fdiv v9, v8, v12
+	WORD $0x6e2dfd0c // fdiv v12, v8, v13
+	FMOVQ 512(R15), F8
+	FMOVQ 304(R15), F13
+	WORD $0x6ea2e50e // fcmgt v14, v8, v2
+	WORD $0x6e6a1dae // bsl v14, v13, v10
+	WORD $0x6ea3e502 // fcmgt v2, v8, v3
+	WORD $0x6e6b1da2 // bsl v2, v13, v11
+	WORD $0x6ea4e503 // fcmgt v3, v8, v4
+	WORD $0x6e691da3 // bsl v3, v13, v9
+	WORD $0x6ea7e504 // fcmgt v4, v8, v7
+	WORD $0x6e6c1da4 // bsl v4, v13, v12
+	FMOVQ F14, (R3)
+	FMOVQ F2, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F4, 48(R3)
+	FMOVQ 480(R15), F7
+	FMOVQ 16(R15), F8
+	WORD $0x4e281ca9 // and v9, v5, v8
+	WORD $0x4e281cca // and v10, v6, v8
+	WORD $0x4e281c0b // and v11, v0, v8
+	WORD $0x4e281c2c // and v12, v1, v8
+	WORD $0x4ea9f4e8 // fmin v8, v7, v9
+	WORD $0x4eaaf4e9 // fmin v9, v7, v10
+	WORD $0x4eabf4ea // fmin v10, v7, v11
+	WORD $0x4eacf4eb // fmin v11, v7, v12
+	WORD $0x4e28d507 // fadd v7, v8, v8
+	WORD $0x4e29d528 // fadd v8, v9, v9
+	WORD $0x4e2ad549 // fadd v9, v10, v10
+	WORD $0x4e2bd56a // fadd v10, v11, v11
+	FMOVQ 80(R15), F11
+	FMOVQ 96(R15), F12
+	WORD $0x4eab1d6d // orr v13, v11, v11
+	WORD $0x4e2ccced // fmla v13, v7, v12
+	WORD $0x4eab1d6f // orr v15, v11, v11
+	WORD $0x4e2ccd0f // fmla v15, v8, v12
+	WORD $0x4eab1d70 // orr v16, v11, v11
+	WORD $0x4e2ccd30 // fmla v16, v9, v12
+	WORD $0x4eab1d71 // orr v17, v11, v11
+	WORD $0x4e2ccd51 // fmla v17, v10, v12
+	WORD $0x4eabd5ac // fsub v12, v13, v11
+	WORD $0x4eabd5f2 // fsub v18, v15, v11
+	WORD $0x4eabd613 // fsub v19, v16, v11
+	WORD $0x4eabd634 // fsub v20, v17, v11
+	FMOVQ 112(R15), F11
+	FMOVQ 128(R15), F21
+	WORD $0x4e35cd87 // fmla v7, v12, v21
+	WORD $0x4e35ce48 // fmla v8, v18, v21
+	WORD $0x4e35ce69 // fmla v9, v19, v21
+	WORD $0x4e35ce8a // fmla v10, v20, v21
+	WORD $0x4e2bcd87 // fmla v7, v12, v11
+	WORD $0x4e2bce48 // fmla v8, v18, v11
+	WORD $0x4e2bce69 // fmla v9, v19, v11
+	WORD $0x4e2bce8a // fmla v10, v20, v11
+	WORD $0x6e27dceb // fmul v11, v7, v7
+	WORD $0x6e28dd0c // fmul v12, v8, v8
+	WORD $0x6e29dd32 // fmul v18, v9, v9
+	WORD $0x6e2add53 // fmul v19, v10, v10
+	FMOVQ 144(R15), F20
+	FMOVQ 160(R15), F21
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e27ce96 // fmla v22, v20, v7
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e28ce97 // fmla v23, v20, v8
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e29ce98 // fmla v24, v20, v9
+	WORD $0x4e2ace95 // fmla v21, v20, v10
+	FMOVQ 176(R15), F20
+	WORD $0x4eb41e99 // orr v25, v20, v20
+	WORD $0x4e27ced9 // fmla v25, v22, v7
+	WORD $0x4eb41e96 // orr v22, v20, v20
+	WORD $0x4e28cef6 // fmla v22, v23, v8
+	WORD $0x4eb41e97 // orr v23, v20, v20
+	WORD $0x4e29cf17 // fmla v23, v24, v9
+	WORD $0x4e2aceb4 // fmla v20, v21, v10
+	FMOVQ 192(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e27cf38 // fmla v24, v25, v7
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e28ced9 // fmla v25, v22, v8
+	WORD $0x4eb51eb6 // orr v22, v21, v21
+	WORD $0x4e29cef6 // fmla v22, v23, v9
+	WORD $0x4e2ace95 // fmla v21, v20, v10
+	FMOVQ 208(R15), F20
+	WORD $0x4eb41e97 // orr v23, v20, v20
+	WORD $0x4e27cf17 // fmla v23, v24, v7
+	WORD $0x4eb41e98 // orr v24, v20, v20
+	WORD $0x4e28cf38 // fmla v24, v25, v8
+	WORD $0x4eb41e99 // orr v25, v20, v20
+	WORD $0x4e29ced9 // fmla v25, v22, v9
+	WORD $0x4e2aceb4 // fmla v20, v21, v10
+	WORD $0x4e37cd67 // fmla v7, v11, v23
+	WORD $0x4e38cd88 // fmla v8, v12, v24
+	WORD $0x4e39ce49 // fmla v9, v18, v25
+	WORD $0x4e34ce6a // fmla v10, v19, v20
+	WORD $0x4f3755ab // shl #23 v11, v13
+	WORD $0x4f3755ec // shl #23 v12, v15
+	WORD $0x4f37560d // shl #23 v13, v16
+	WORD $0x4f37562f // shl #23 v15, v17
+	FMOVQ 32(R15), F16
+	WORD $0x4eb0d571 // fsub v17, v11, v16
+	WORD $0x4eb0d592 // fsub v18, v12, v16
+	WORD $0x4eb0d5b3 // fsub v19, v13, v16
+	WORD $0x4eb0d5f4 // fsub v20, v15, v16
+	WORD $0x4e27cd71 // fmla v17, v11, v7
+	WORD $0x4e28cd92 // fmla v18, v12, v8
+	WORD $0x4e29cdb3 // fmla v19, v13, v9
+	WORD $0x4e2acdf4 // fmla v20, v15, v10
+	FMOVQ 320(R15), F7
+	WORD $0x4e27d628 // fadd v8, v17, v7
+	WORD $0x4e27d649 // fadd v9, v18, v7
+	WORD $0x4e27d66a // fadd v10, v19, v7
+	WORD $0x4e27d68b // fadd v11, v20, v7
+	WORD $0x6e28fe27 // fdiv v7, v17, v8
+	WORD $0x6e29fe48 // fdiv v8, v18, v9
+	WORD $0x6e2afe69 // fdiv v9, v19, v10
+	WORD $0x6e2bfe8a // fdiv v10, v20, v11
+	FMOVQ (R15), F11
+	WORD $0x4e2b1cac // and v12, v5, v11
+	WORD $0x4e2b1cc5 // and v5, v6, v11
+	WORD $0x4e2b1c06 // and v6, v0, v11
+	WORD $0x4e2b1c20 // and v0, v1, v11
+	WORD $0x4eac1ce1 // orr v1, v7, v12
+	WORD $0x4ea51d07 // orr v7, v8, v5
+	WORD $0x4ea61d25 // orr v5, v9, v6
+	WORD $0x4ea01d46 // orr v6, v10, v0
+	WORD $0x6e21ddc0 // fmul v0, v14, v1
+	WORD $0x6e27dc41 // fmul v1, v2, v7
+	WORD $0x6e25dc62 // fmul v2, v3, v5
+	WORD $0x6e26dc83 // fmul v3, v4, v6
+	FMOVQ F0, (R4)
+	FMOVQ F1, 16(R4)
+	FMOVQ F2, 32(R4)
+	FMOVQ F3, 48(R4)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F0
 	FMOVQ 32(R15), F1
-	FMOVQ 288(R15), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R15), F2
-	FMOVQ 496(R15), F4
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e218882 // frintn v2, v4
 	FMOVQ 96(R15), F4
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	WORD $0x4e24cc43 // fmla v3, v2, v4
-	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea2d4a4 // fsub v4, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e22cc83 // fmla v3, v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28485 // add v5, v4, v2
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 208(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
 	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 512(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
 	FMOVQ (R2), F0
-	FMOVQ 464(R15), F1
+	FMOVQ 480(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc23 // fmul v3, v1, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc41 // fmla v1, v2, v5
-	WORD $0x4e23cc41 // fmla v1, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e23cc25 // fmla v5, v1, v3
+	WORD $0x4ea2d4a3 // fsub v3, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc61 // fmla v1, v3, v6
+	WORD $0x4e22cc61 // fmla v1, v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e21cca6 // fmla v6, v5, v1
-	FMOVQ 160(R15), F5
-	WORD $0x4e21ccc5 // fmla v5, v6, v1
-	FMOVQ 176(R15), F6
-	WORD $0x4e21cca6 // fmla v6, v5, v1
-	FMOVQ 192(R15), F5
-	WORD $0x4e21ccc5 // fmla v5, v6, v1
-	WORD $0x4e25cc41 // fmla v1, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28465 // add v5, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F6
+	WORD $0x4e21cc66 // fmla v6, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21ccc3 // fmla v3, v6, v1
+	FMOVQ 192(R15), F6
+	WORD $0x4e21cc66 // fmla v6, v3, v1
+	FMOVQ 208(R15), F3
+	WORD $0x4e21ccc3 // fmla v3, v6, v1
+	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d445 // fsub v5, v2, v3
 	WORD $0x4e21cc45 // fmla v5, v2, v1
-	FMOVQ 304(R15), F1
+	FMOVQ 320(R15), F1
 	WORD $0x4e21d4a2 // fadd v2, v5, v1
 	WORD $0x6e22fca1 // fdiv v1, v5, v2
 	FMOVQ (R15), F2
@@ -3891,40 +7407,39 @@ one:
 	WORD $0x6e20dc81 // fmul v1, v4, v0
 	FMOVQ (R1), F0
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4ea0d464 // fsub v4, v3, v0
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F5
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F5
 	WORD $0x4e24f4a6 // fmax v6, v5, v4
 	WORD $0x4ea6f464 // fmin v4, v3, v6
 	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
 	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
 	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 496(R15), F2
-	FMOVQ 288(R15), F4
+	FMOVQ 512(R15), F2
+	FMOVQ 304(R15), F4
 	WORD $0x6ea0e445 // fcmgt v5, v2, v0
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	FMOVQ F5, (R1)
@@ -3933,74 +7448,72 @@ one:
 	FMOVQ F1, (R5)
 	FMOVQ (R3), F0
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4ea0d464 // fsub v4, v3, v0
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F5
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F5
 	WORD $0x4e24f4a6 // fmax v6, v5, v4
 	WORD $0x4ea6f464 // fmin v4, v3, v6
 	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
 	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
 	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 496(R15), F2
-	FMOVQ 288(R15), F4
+	FMOVQ 512(R15), F2
+	FMOVQ 304(R15), F4
 	WORD $0x6ea0e445 // fcmgt v5, v2, v0
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	FMOVQ F5, (R3)
-	FMOVQ 464(R15), F0
+	FMOVQ 480(R15), F0
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea3f402 // fmin v2, v0, v3
 	WORD $0x4e22d440 // fadd v0, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc03 // fmul v3, v0, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	WORD $0x4e23cc40 // fmla v0, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc04 // fmla v4, v0, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc60 // fmla v0, v3, v6
+	WORD $0x4e22cc60 // fmla v0, v3, v2
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F6
-	WORD $0x4e20cc86 // fmla v6, v4, v0
-	FMOVQ 160(R15), F4
-	WORD $0x4e20ccc4 // fmla v4, v6, v0
-	FMOVQ 176(R15), F6
-	WORD $0x4e20cc86 // fmla v6, v4, v0
-	FMOVQ 192(R15), F4
-	WORD $0x4e20ccc4 // fmla v4, v6, v0
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F6
+	WORD $0x4e20cc66 // fmla v6, v3, v0
+	FMOVQ 176(R15), F3
+	WORD $0x4e20ccc3 // fmla v3, v6, v0
+	FMOVQ 192(R15), F6
+	WORD $0x4e20cc66 // fmla v6, v3, v0
+	FMOVQ 208(R15), F3
+	WORD $0x4e20ccc3 // fmla v3, v6, v0
+	WORD $0x4e23cc40 // fmla v0, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e20cc44 // fmla v4, v2, v0
-	FMOVQ 304(R15), F0
+	FMOVQ 320(R15), F0
 	WORD $0x4e20d482 // fadd v2, v4, v0
 	WORD $0x6e22fc80 // fdiv v0, v4, v2
 	FMOVQ (R15), F2
@@ -4023,75 +7536,73 @@ tail:
 	BLT done
 	VLD1R (R0), [V0.S4]
 	FMOVQ 32(R15), F1
-	FMOVQ 288(R15), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R15), F2
-	FMOVQ 496(R15), F4
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e218882 // frintn v2, v4
 	FMOVQ 96(R15), F4
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	WORD $0x4e24cc43 // fmla v3, v2, v4
-	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea2d4a4 // fsub v4, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e22cc83 // fmla v3, v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28485 // add v5, v4, v2
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 208(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
 	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 512(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVS F4, (R0)
 	VLD1R (R2), [V0.S4]
-	FMOVQ 464(R15), F1
+	FMOVQ 480(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc23 // fmul v3, v1, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc41 // fmla v1, v2, v5
-	WORD $0x4e23cc41 // fmla v1, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e23cc25 // fmla v5, v1, v3
+	WORD $0x4ea2d4a3 // fsub v3, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc61 // fmla v1, v3, v6
+	WORD $0x4e22cc61 // fmla v1, v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e21cca6 // fmla v6, v5, v1
-	FMOVQ 160(R15), F5
-	WORD $0x4e21ccc5 // fmla v5, v6, v1
-	FMOVQ 176(R15), F6
-	WORD $0x4e21cca6 // fmla v6, v5, v1
-	FMOVQ 192(R15), F5
-	WORD $0x4e21ccc5 // fmla v5, v6, v1
-	WORD $0x4e25cc41 // fmla v1, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28465 // add v5, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F6
+	WORD $0x4e21cc66 // fmla v6, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21ccc3 // fmla v3, v6, v1
+	FMOVQ 192(R15), F6
+	WORD $0x4e21cc66 // fmla v6, v3, v1
+	FMOVQ 208(R15), F3
+	WORD $0x4e21ccc3 // fmla v3, v6, v1
+	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d445 // fsub v5, v2, v3
 	WORD $0x4e21cc45 // fmla v5, v2, v1
-	FMOVQ 304(R15), F1
+	FMOVQ 320(R15), F1
 	WORD $0x4e21d4a2 // fadd v2, v5, v1
 	WORD $0x6e22fca1 // fdiv v1, v5, v2
 	FMOVQ (R15), F2
@@ -4101,40 +7612,39 @@ tail:
 	WORD $0x6e20dc81 // fmul v1, v4, v0
 	VLD1R (R1), [V0.S4]
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4ea0d464 // fsub v4, v3, v0
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F5
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F5
 	WORD $0x4e24f4a6 // fmax v6, v5, v4
 	WORD $0x4ea6f464 // fmin v4, v3, v6
 	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
 	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
 	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 496(R15), F2
-	FMOVQ 288(R15), F4
+	FMOVQ 512(R15), F2
+	FMOVQ 304(R15), F4
 	WORD $0x6ea0e445 // fcmgt v5, v2, v0
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	FMOVS F5, (R1)
@@ -4143,74 +7653,72 @@ tail:
 	FMOVS F1, (R5)
 	VLD1R (R3), [V0.S4]
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4ea0d464 // fsub v4, v3, v0
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F5
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F5
 	WORD $0x4e24f4a6 // fmax v6, v5, v4
 	WORD $0x4ea6f464 // fmin v4, v3, v6
 	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
 	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
 	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 496(R15), F2
-	FMOVQ 288(R15), F4
+	FMOVQ 512(R15), F2
+	FMOVQ 304(R15), F4
 	WORD $0x6ea0e445 // fcmgt v5, v2, v0
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	FMOVS F5, (R3)
-	FMOVQ 464(R15), F0
+	FMOVQ 480(R15), F0
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea3f402 // fmin v2, v0, v3
 	WORD $0x4e22d440 // fadd v0, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc03 // fmul v3, v0, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	WORD $0x4e23cc40 // fmla v0, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc04 // fmla v4, v0, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc60 // fmla v0, v3, v6
+	WORD $0x4e22cc60 // fmla v0, v3, v2
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F6
-	WORD $0x4e20cc86 // fmla v6, v4, v0
-	FMOVQ 160(R15), F4
-	WORD $0x4e20ccc4 // fmla v4, v6, v0
-	FMOVQ 176(R15), F6
-	WORD $0x4e20cc86 // fmla v6, v4, v0
-	FMOVQ 192(R15), F4
-	WORD $0x4e20ccc4 // fmla v4, v6, v0
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F6
+	WORD $0x4e20cc66 // fmla v6, v3, v0
+	FMOVQ 176(R15), F3
+	WORD $0x4e20ccc3 // fmla v3, v6, v0
+	FMOVQ 192(R15), F6
+	WORD $0x4e20cc66 // fmla v6, v3, v0
+	FMOVQ 208(R15), F3
+	WORD $0x4e20ccc3 // fmla v3, v6, v0
+	WORD $0x4e23cc40 // fmla v0, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e20cc44 // fmla v4, v2, v0
-	FMOVQ 304(R15), F0
+	FMOVQ 320(R15), F0
 	WORD $0x4e20d482 // fadd v2, v4, v0
 	WORD $0x6e22fc80 // fdiv v0, v4, v2
 	FMOVQ (R15), F2
@@ -4245,41 +7753,310 @@ TEXT ·neonLSTMGrad(SB), NOSPLIT, $0-216
 	MOVD input_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	FMOVQ 480(R15), F4
+	FMOVQ 16(R15), F5
+	WORD $0x4e251c06 // and v6, v0, v5
+	WORD $0x4e251c27 // and v7, v1, v5
+	WORD $0x4e251c48 // and v8, v2, v5
+	WORD $0x4e251c69 // and v9, v3, v5
+	WORD $0x4ea6f485 // fmin v5, v4, v6
+	WORD $0x4ea7f486 // fmin v6, v4, v7
+	WORD $0x4ea8f487 // fmin v7, v4, v8
+	WORD $0x4ea9f488 // fmin v8, v4, v9
+	WORD $0x4e25d4a4 // fadd v4, v5, v5
+	WORD $0x4e26d4c5 // fadd v5, v6, v6
+	WORD $0x4e27d4e6 // fadd v6, v7, v7
+	WORD $0x4e28d507 // fadd v7, v8, v8
+	FMOVQ 80(R15), F8
+	FMOVQ 96(R15), F9
+	WORD $0x4ea81d0a // orr v10, v8, v8
+	WORD $0x4e29cc8a // fmla v10, v4, v9
+	WORD $0x4ea81d0b // orr v11, v8, v8
+	WORD $0x4e29ccab // fmla v11, v5, v9
+	WORD $0x4ea81d0c // orr v12, v8, v8
+	WORD $0x4e29cccc // fmla v12, v6, v9
+	WORD $0x4ea81d0d // orr v13, v8, v8
+	WORD $0x4e29cced // fmla v13, v7, v9
+	WORD $0x4ea8d549 // fsub v9, v10, v8
+	WORD $0x4ea8d56e // fsub v14, v11, v8
+	WORD $0x4ea8d58f // fsub v15, v12, v8
+	WORD $0x4ea8d5b0 // fsub v16, v13, v8
+	FMOVQ 112(R15), F8
+	FMOVQ 128(R15), F17
+	WORD $0x4e31cd24 // fmla v4, v9, v17
+	WORD $0x4e31cdc5 // fmla v5, v14, v17
+	WORD $0x4e31cde6 // fmla v6, v15, v17
+	WORD $0x4e31ce07 // fmla v7, v16, v17
+	WORD $0x4e28cd24 // fmla v4, v9, v8
+	WORD $0x4e28cdc5 // fmla v5, v14, v8
+	WORD $0x4e28cde6 // fmla v6, v15, v8
+	WORD $0x4e28ce07 // fmla v7, v16, v8
+	WORD $0x6e24dc88 // fmul v8, v4, v4
+	WORD $0x6e25dca9 // fmul v9, v5, v5
+	WORD $0x6e26dcce // fmul v14, v6, v6
+	WORD $0x6e27dcef // fmul v15, v7, v7
+	FMOVQ 144(R15), F16
+	FMOVQ 160(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e24ce12 // fmla v18, v16, v4
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e25ce13 // fmla v19, v16, v5
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e26ce14 // fmla v20, v16, v6
+	WORD $0x4e27ce11 // fmla v17, v16, v7
+	FMOVQ 176(R15), F16
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e24ce55 // fmla v21, v18, v4
+	WORD $0x4eb01e12 // orr v18, v16, v16
+	WORD $0x4e25ce72 // fmla v18, v19, v5
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e26ce93 // fmla v19, v20, v6
+	WORD $0x4e27ce30 // fmla v16, v17, v7
+	FMOVQ 192(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e24ceb4 // fmla v20, v21, v4
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e25ce55 // fmla v21, v18, v5
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e26ce72 // fmla v18, v19, v6
+	WORD $0x4e27ce11 // fmla v17, v16, v7
+	FMOVQ 208(R15), F16
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e24ce93 // fmla v19, v20, v4
+	WORD $0x4eb01e14 // orr v20, v16, v16
+	WORD $0x4e25ceb4 // fmla v20, v21, v5
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e26ce55 // fmla v21, v18, v6
+	WORD $0x4e27ce30 // fmla v16, v17, v7
+	WORD $0x4e33cd04 // fmla v4, v8, v19
+	WORD $0x4e34cd25 // fmla v5, v9, v20
+	WORD $0x4e35cdc6 // fmla v6, v14, v21
+	WORD $0x4e30cde7 // fmla v7, v15, v16
+	WORD $0x4f375548 // shl #23 v8, v10
+	WORD $0x4f375569 // shl #23 v9, v11
+	WORD $0x4f37558a // shl #23 v10, v12
+	WORD $0x4f3755ab // shl #23 v11, v13
+	FMOVQ 32(R15), F12
+	WORD $0x4eacd50d // fsub v13, v8, v12
+	WORD $0x4eacd52e // fsub v14, v9, v12
+	WORD $0x4eacd54f // fsub v15, v10, v12
+	WORD $0x4eacd570 // fsub v16, v11, v12
+	WORD $0x4e24cd0d // fmla v13, v8, v4
+	WORD $0x4e25cd2e // fmla v14, v9, v5
+	WORD $0x4e26cd4f // fmla v15, v10, v6
+	WORD $0x4e27cd70 // fmla v16, v11, v7
+	FMOVQ 320(R15), F4
+	WORD $0x4e24d5a5 // fadd v5, v13, v4
+	WORD $0x4e24d5c6 // fadd v6, v14, v4
+	WORD $0x4e24d5e7 // fadd v7, v15, v4
+	WORD $0x4e24d608 // fadd v8, v16, v4
+	WORD $0x6e25fda4 // fdiv v4, v13, v5
+	WORD $0x6e26fdc5 // fdiv v5, v14, v6
+	WORD $0x6e27fde6 // fdiv v6, v15, v7
+	WORD $0x6e28fe07 // fdiv v7, v16, v8
+	FMOVQ (R15), F8
+	WORD $0x4e281c09 // and v9, v0, v8
+	WORD $0x4e281c20 // and v0, v1, v8
+	WORD $0x4e281c41 // and v1, v2, v8
+	WORD $0x4e281c62 // and v2, v3, v8
+	WORD $0x4ea91c83 // orr v3, v4, v9
+	WORD $0x4ea01ca4 // orr v4, v5, v0
+	WORD $0x4ea11cc0 // orr v0, v6, v1
+	WORD $0x4ea21ce1 // orr v1, v7, v2
+	FMOVQ (R5), F2
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	FMOVQ (R3), F8
+	FMOVQ 16(R3), F9
+	FMOVQ 32(R3), F10
+	FMOVQ 48(R3), F11
+	WORD $0x6e23dc4c // fmul v12, v2, v3
+	WORD $0x6e24dcad // fmul v13, v5, v4
+	WORD $0x6e20dcce // fmul v14, v6, v0
+	WORD $0x6e21dcef // fmul v15, v7, v1
+	FMOVQ 32(R15), F16
+	WORD $0x4ea8d611 // fsub v17, v16, v8
+	WORD $0x4ea9d612 // fsub v18, v16, v9
+	WORD $0x4eaad613 // fsub v19, v16, v10
+	WORD $0x4eabd614 // fsub v20, v16, v11
+	WORD $0x6e28de30 // fmul v16, v17, v8
+	WORD $0x6e29de51 // fmul v17, v18, v9
+	WORD $0x6e2ade72 // fmul v18, v19, v10
+	WORD $0x6e2bde93 // fmul v19, v20, v11
+	WORD $0x6e30dd94 // fmul v20, v12, v16
+	WORD $0x6e31ddac // fmul v12, v13, v17
+	WORD $0x6e32ddcd // fmul v13, v14, v18
+	WORD $0x6e33ddee // fmul v14, v15, v19
+	FMOVQ F20, (R3)
+	FMOVQ F12, 16(R3)
+	FMOVQ F13, 32(R3)
+	FMOVQ F14, 48(R3)
+	WORD $0x6e28dc4c // fmul v12, v2, v8
+	WORD $0x6e29dca2 // fmul v2, v5, v9
+	WORD $0x6e2adcc5 // fmul v5, v6, v10
+	WORD $0x6e2bdce6 // fmul v6, v7, v11
+	FMOVQ 32(R15), F7
+	WORD $0x6e23dc68 // fmul v8, v3, v3
+	WORD $0x6e24dc83 // fmul v3, v4, v4
+	WORD $0x6e20dc04 // fmul v4, v0, v0
+	WORD $0x6e21dc20 // fmul v0, v1, v1
+	WORD $0x4ea8d4e1 // fsub v1, v7, v8
+	WORD $0x4ea3d4e8 // fsub v8, v7, v3
+	WORD $0x4ea4d4e3 // fsub v3, v7, v4
+	WORD $0x4ea0d4e4 // fsub v4, v7, v0
+	FMOVQ (R4), F0
+	FMOVQ 16(R4), F7
+	FMOVQ 32(R4), F9
+	FMOVQ 48(R4), F10
+	WORD $0x4e21cd80 // fmla v0, v12, v1
+	WORD $0x4e28cc47 // fmla v7, v2, v8
+	WORD $0x4e23cca9 // fmla v9, v5, v3
+	WORD $0x4e24ccca // fmla v10, v6, v4
+	FMOVQ (R0), F1
+	FMOVQ 16(R0), F2
+	FMOVQ 32(R0), F3
+	FMOVQ 48(R0), F4
+	FMOVQ (R1), F5
+	FMOVQ 16(R1), F6
+	FMOVQ 32(R1), F8
+	FMOVQ 48(R1), F11
+	FMOVQ (R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x6e2cdc10 // fmul v16, v0, v12
+	WORD $0x6e2ddcf1 // fmul v17, v7, v13
+	WORD $0x6e2edd32 // fmul v18, v9, v14
+	WORD $0x6e2fdd53 // fmul v19, v10, v15
+	FMOVQ 32(R15), F20
+	WORD $0x4ea1d695 // fsub v21, v20, v1
+	WORD $0x4ea2d696 // fsub v22, v20, v2
+	WORD $0x4ea3d697 // fsub v23, v20, v3
+	WORD $0x4ea4d698 // fsub v24, v20, v4
+	WORD $0x6e21deb4 // fmul v20, v21, v1
+	WORD $0x6e22ded5 // fmul v21, v22, v2
+	WORD $0x6e23def6 // fmul v22, v23, v3
+	WORD $0x6e24df17 // fmul v23, v24, v4
+	WORD $0x6e34de18 // fmul v24, v16, v20
+	WORD $0x6e35de30 // fmul v16, v17, v21
+	WORD $0x6e36de51 // fmul v17, v18, v22
+	WORD $0x6e37de72 // fmul v18, v19, v23
+	FMOVQ F24, (R0)
+	FMOVQ F16, 16(R0)
+	FMOVQ F17, 32(R0)
+	FMOVQ F18, 48(R0)
+	WORD $0x6e21dc10 // fmul v16, v0, v1
+	WORD $0x6e22dce1 // fmul v1, v7, v2
+	WORD $0x6e23dd22 // fmul v2, v9, v3
+	WORD $0x6e24dd43 // fmul v3, v10, v4
+	FMOVQ 32(R15), F4
+	WORD $0x6e2cdd91 // fmul v17, v12, v12
+	WORD $0x6e2dddac // fmul v12, v13, v13
+	WORD $0x6e2eddcd // fmul v13, v14, v14
+	WORD $0x6e2fddee // fmul v14, v15, v15
+	WORD $0x4eb1d48f // fsub v15, v4, v17
+	WORD $0x4eacd491 // fsub v17, v4, v12
+	WORD $0x4eadd48c // fsub v12, v4, v13
+	WORD $0x4eaed48d // fsub v13, v4, v14
+	WORD $0x6e2fde04 // fmul v4, v16, v15
+	WORD $0x6e31dc2e // fmul v14, v1, v17
+	WORD $0x6e2cdc41 // fmul v1, v2, v12
+	WORD $0x6e2ddc62 // fmul v2, v3, v13
+	FMOVQ F4, (R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F1, 32(R2)
+	FMOVQ F2, 48(R2)
+	FMOVQ (R7), F1
+	FMOVQ 16(R7), F2
+	FMOVQ 32(R7), F3
+	FMOVQ 48(R7), F4
+	WORD $0x6e21dc0c // fmul v12, v0, v1
+	WORD $0x6e22dce1 // fmul v1, v7, v2
+	WORD $0x6e23dd22 // fmul v2, v9, v3
+	WORD $0x6e24dd43 // fmul v3, v10, v4
+	FMOVQ 32(R15), F4
+	WORD $0x4ea5d48d // fsub v13, v4, v5
+	WORD $0x4ea6d48e // fsub v14, v4, v6
+	WORD $0x4ea8d48f // fsub v15, v4, v8
+	WORD $0x4eabd490 // fsub v16, v4, v11
+	WORD $0x6e25dda4 // fmul v4, v13, v5
+	WORD $0x6e26ddcd // fmul v13, v14, v6
+	WORD $0x6e28ddee // fmul v14, v15, v8
+	WORD $0x6e2bde0f // fmul v15, v16, v11
+	WORD $0x6e24dd90 // fmul v16, v12, v4
+	WORD $0x6e2ddc24 // fmul v4, v1, v13
+	WORD $0x6e2edc41 // fmul v1, v2, v14
+	WORD $0x6e2fdc62 // fmul v2, v3, v15
+	FMOVQ F16, (R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F1, 32(R1)
+	FMOVQ F2, 48(R1)
+	FMOVQ (R8), F1
+	FMOVQ 16(R8), F2
+	FMOVQ 32(R8), F3
+	FMOVQ 48(R8), F4
+	WORD $0x4e25cc01 // fmla v1, v0, v5
+	WORD $0x4e26cce2 // fmla v2, v7, v6
+	WORD $0x4e28cd23 // fmla v3, v9, v8
+	WORD $0x4e2bcd44 // fmla v4, v10, v11
+	FMOVQ F1, (R4)
+	FMOVQ F2, 16(R4)
+	FMOVQ F3, 32(R4)
+	FMOVQ F4, 48(R4)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R6), F0
-	FMOVQ 464(R15), F1
+	FMOVQ 480(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc23 // fmul v3, v1, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	WORD $0x4e23cc41 // fmla v1, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc24 // fmla v4, v1, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc61 // fmla v1, v3, v5
+	WORD $0x4e22cc61 // fmla v1, v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 160(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	FMOVQ 176(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 192(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 208(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e21cc44 // fmla v4, v2, v1
-	FMOVQ 304(R15), F1
+	FMOVQ 320(R15), F1
 	WORD $0x4e21d482 // fadd v2, v4, v1
 	WORD $0x6e22fc81 // fdiv v1, v4, v2
 	FMOVQ (R15), F2
@@ -4340,37 +8117,36 @@ tail:
 	CMP $1, R14
 	BLT done
 	VLD1R (R6), [V0.S4]
-	FMOVQ 464(R15), F1
+	FMOVQ 480(R15), F1
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c03 // and v3, v0, v2
 	WORD $0x4ea3f422 // fmin v2, v1, v3
 	WORD $0x4e22d441 // fadd v1, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc23 // fmul v3, v1, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	WORD $0x4e23cc41 // fmla v1, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc24 // fmla v4, v1, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc61 // fmla v1, v3, v5
+	WORD $0x4e22cc61 // fmla v1, v3, v2
 	WORD $0x6e21dc22 // fmul v2, v1, v1
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 160(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	FMOVQ 176(R15), F5
-	WORD $0x4e21cc85 // fmla v5, v4, v1
-	FMOVQ 192(R15), F4
-	WORD $0x4e21cca4 // fmla v4, v5, v1
-	WORD $0x4e24cc41 // fmla v1, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 176(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	FMOVQ 192(R15), F5
+	WORD $0x4e21cc65 // fmla v5, v3, v1
+	FMOVQ 208(R15), F3
+	WORD $0x4e21cca3 // fmla v3, v5, v1
+	WORD $0x4e23cc41 // fmla v1, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e21cc44 // fmla v4, v2, v1
-	FMOVQ 304(R15), F1
+	FMOVQ 320(R15), F1
 	WORD $0x4e21d482 // fadd v2, v4, v1
 	WORD $0x6e22fc81 // fdiv v1, v4, v2
 	FMOVQ (R15), F2
@@ -4442,82 +8218,467 @@ TEXT ·neonGRU(SB), NOSPLIT, $0-168
 	MOVD reset_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ 32(R15), F4
+	FMOVQ 304(R15), F5
+	WORD $0x4ea0d4a6 // fsub v6, v5, v0
+	WORD $0x4ea1d4a7 // fsub v7, v5, v1
+	WORD $0x4ea2d4a8 // fsub v8, v5, v2
+	WORD $0x4ea3d4a9 // fsub v9, v5, v3
+	FMOVQ 496(R15), F5
+	FMOVQ 512(R15), F10
+	WORD $0x4e26f54b // fmax v11, v10, v6
+	WORD $0x4e27f546 // fmax v6, v10, v7
+	WORD $0x4e28f547 // fmax v7, v10, v8
+	WORD $0x4e29f548 // fmax v8, v10, v9
+	WORD $0x4eabf4a9 // fmin v9, v5, v11
+	WORD $0x4ea6f4aa // fmin v10, v5, v6
+	WORD $0x4ea7f4a6 // fmin v6, v5, v7
+	WORD $0x4ea8f4a7 // fmin v7, v5, v8
+	FMOVQ 80(R15), F5
+	FMOVQ 96(R15), F8
+	WORD $0x4ea51cab // orr v11, v5, v5
+	WORD $0x4e28cd2b // fmla v11, v9, v8
+	WORD $0x4ea51cac // orr v12, v5, v5
+	WORD $0x4e28cd4c // fmla v12, v10, v8
+	WORD $0x4ea51cad // orr v13, v5, v5
+	WORD $0x4e28cccd // fmla v13, v6, v8
+	WORD $0x4ea51cae // orr v14, v5, v5
+	WORD $0x4e28ccee // fmla v14, v7, v8
+	WORD $0x4ea5d568 // fsub v8, v11, v5
+	WORD $0x4ea5d58f // fsub v15, v12, v5
+	WORD $0x4ea5d5b0 // fsub v16, v13, v5
+	WORD $0x4ea5d5d1 // fsub v17, v14, v5
+	FMOVQ 112(R15), F5
+	FMOVQ 128(R15), F18
+	WORD $0x4e32cd09 // fmla v9, v8, v18
+	WORD $0x4e32cdea // fmla v10, v15, v18
+	WORD $0x4e32ce06 // fmla v6, v16, v18
+	WORD $0x4e32ce27 // fmla v7, v17, v18
+	WORD $0x4e25cd09 // fmla v9, v8, v5
+	WORD $0x4e25cdea // fmla v10, v15, v5
+	WORD $0x4e25ce06 // fmla v6, v16, v5
+	WORD $0x4e25ce27 // fmla v7, v17, v5
+	WORD $0x6e29dd25 // fmul v5, v9, v9
+	WORD $0x6e2add48 // fmul v8, v10, v10
+	WORD $0x6e26dccf // fmul v15, v6, v6
+	WORD $0x6e27dcf0 // fmul v16, v7, v7
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e29ce33 // fmla v19, v17, v9
+	WORD $0x4eb21e54 // orr v20, v18, v18
+	WORD $0x4e2ace34 // fmla v20, v17, v10
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e26ce35 // fmla v21, v17, v6
+	WORD $0x4e27ce32 // fmla v18, v17, v7
+	FMOVQ 176(R15), F17
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e29ce76 // fmla v22, v19, v9
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e2ace93 // fmla v19, v20, v10
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e26ceb4 // fmla v20, v21, v6
+	WORD $0x4e27ce51 // fmla v17, v18, v7
+	FMOVQ 192(R15), F18
+	WORD $0x4eb21e55 // orr v21, v18, v18
+	WORD $0x4e29ced5 // fmla v21, v22, v9
+	WORD $0x4eb21e56 // orr v22, v18, v18
+	WORD $0x4e2ace76 // fmla v22, v19, v10
+	WORD $0x4eb21e53 // orr v19, v18, v18
+	WORD $0x4e26ce93 // fmla v19, v20, v6
+	WORD $0x4e27ce32 // fmla v18, v17, v7
+	FMOVQ 208(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e29ceb4 // fmla v20, v21, v9
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e2aced5 // fmla v21, v22, v10
+	WORD $0x4eb11e36 // orr v22, v17, v17
+	WORD $0x4e26ce76 // fmla v22, v19, v6
+	WORD $0x4e27ce51 // fmla v17, v18, v7
+	WORD $0x4e34cca9 // fmla v9, v5, v20
+	WORD $0x4e35cd0a // fmla v10, v8, v21
+	WORD $0x4e36cde6 // fmla v6, v15, v22
+	WORD $0x4e31ce07 // fmla v7, v16, v17
+	WORD $0x4f375565 // shl #23 v5, v11
+	WORD $0x4f375588 // shl #23 v8, v12
+	WORD $0x4f3755ab // shl #23 v11, v13
+	WORD $0x4f3755cc // shl #23 v12, v14
+	WORD $0x4e25cd25 // fmla v5, v9, v5
+	WORD $0x4e28cd48 // fmla v8, v10, v8
+	WORD $0x4e2bcccb // fmla v11, v6, v11
+	WORD $0x4e2cccec // fmla v12, v7, v12
+	FMOVQ 32(R15), F6
+	WORD $0x4e26d4a7 // fadd v7, v5, v6
+	WORD $0x4e26d505 // fadd v5, v8, v6
+	WORD $0x4e26d568 // fadd v8, v11, v6
+	WORD $0x4e26d589 // fadd v9, v12, v6
+	WORD $0x6e27fc86 // fdiv v6, v4, v7
+	WORD $0x6e25fc87 // fdiv v7, v4, v5
+	WORD $0x6e28fc85 // fdiv v5, v4, v8
+	WORD $0x6e29fc88 // fdiv v8, v4, v9
+	FMOVQ 512(R15), F4
+	FMOVQ 304(R15), F9
+	WORD $0x6ea0e48a // fcmgt v10, v4, v0
+	WORD $0x6e661d2a // bsl v10, v9, v6
+	WORD $0x6ea1e480 // fcmgt v0, v4, v1
+	WORD $0x6e671d20 // bsl v0, v9, v7
+	WORD $0x6ea2e481 // fcmgt v1, v4, v2
+	WORD $0x6e651d21 // bsl v1, v9, v5
+	WORD $0x6ea3e482 // fcmgt v2, v4, v3
+	WORD $0x6e681d22 // bsl v2, v9, v8
+	FMOVQ F10, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	FMOVQ (R5), F3
+	FMOVQ 16(R5), F4
+	FMOVQ 32(R5), F5
+	FMOVQ 48(R5), F6
+	FMOVQ (R4), F7
+	FMOVQ 16(R4), F8
+	FMOVQ 32(R4), F9
+	FMOVQ 48(R4), F11
+	WORD $0x4e23cd47 // fmla v7, v10, v3
+	WORD $0x4e24cc08 // fmla v8, v0, v4
+	WORD $0x4e25cc29 // fmla v9, v1, v5
+	WORD $0x4e26cc4b // fmla v11, v2, v6
+	FMOVQ 480(R15), F0
+	FMOVQ 16(R15), F1
+	WORD $0x4e211ce2 // and v2, v7, v1
+	WORD $0x4e211d03 // and v3, v8, v1
+	WORD $0x4e211d24 // and v4, v9, v1
+	WORD $0x4e211d65 // and v5, v11, v1
+	WORD $0x4ea2f401 // fmin v1, v0, v2
+	WORD $0x4ea3f402 // fmin v2, v0, v3
+	WORD $0x4ea4f403 // fmin v3, v0, v4
+	WORD $0x4ea5f404 // fmin v4, v0, v5
+	WORD $0x4e21d420 // fadd v0, v1, v1
+	WORD $0x4e22d441 // fadd v1, v2, v2
+	WORD $0x4e23d462 // fadd v2, v3, v3
+	WORD $0x4e24d483 // fadd v3, v4, v4
+	FMOVQ 80(R15), F4
+	FMOVQ 96(R15), F5
+	WORD $0x4ea41c86 // orr v6, v4, v4
+	WORD $0x4e25cc06 // fmla v6, v0, v5
+	WORD $0x4ea41c8a // orr v10, v4, v4
+	WORD $0x4e25cc2a // fmla v10, v1, v5
+	WORD $0x4ea41c8c // orr v12, v4, v4
+	WORD $0x4e25cc4c // fmla v12, v2, v5
+	WORD $0x4ea41c8d // orr v13, v4, v4
+	WORD $0x4e25cc6d // fmla v13, v3, v5
+	WORD $0x4ea4d4c5 // fsub v5, v6, v4
+	WORD $0x4ea4d54e // fsub v14, v10, v4
+	WORD $0x4ea4d58f // fsub v15, v12, v4
+	WORD $0x4ea4d5b0 // fsub v16, v13, v4
+	FMOVQ 112(R15), F4
+	FMOVQ 128(R15), F17
+	WORD $0x4e31cca0 // fmla v0, v5, v17
+	WORD $0x4e31cdc1 // fmla v1, v14, v17
+	WORD $0x4e31cde2 // fmla v2, v15, v17
+	WORD $0x4e31ce03 // fmla v3, v16, v17
+	WORD $0x4e24cca0 // fmla v0, v5, v4
+	WORD $0x4e24cdc1 // fmla v1, v14, v4
+	WORD $0x4e24cde2 // fmla v2, v15, v4
+	WORD $0x4e24ce03 // fmla v3, v16, v4
+	WORD $0x6e20dc04 // fmul v4, v0, v0
+	WORD $0x6e21dc25 // fmul v5, v1, v1
+	WORD $0x6e22dc4e // fmul v14, v2, v2
+	WORD $0x6e23dc6f // fmul v15, v3, v3
+	FMOVQ 144(R15), F16
+	FMOVQ 160(R15), F17
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e20ce12 // fmla v18, v16, v0
+	WORD $0x4eb11e33 // orr v19, v17, v17
+	WORD $0x4e21ce13 // fmla v19, v16, v1
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e22ce14 // fmla v20, v16, v2
+	WORD $0x4e23ce11 // fmla v17, v16, v3
+	FMOVQ 176(R15), F16
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e20ce55 // fmla v21, v18, v0
+	WORD $0x4eb01e12 // orr v18, v16, v16
+	WORD $0x4e21ce72 // fmla v18, v19, v1
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e22ce93 // fmla v19, v20, v2
+	WORD $0x4e23ce30 // fmla v16, v17, v3
+	FMOVQ 192(R15), F17
+	WORD $0x4eb11e34 // orr v20, v17, v17
+	WORD $0x4e20ceb4 // fmla v20, v21, v0
+	WORD $0x4eb11e35 // orr v21, v17, v17
+	WORD $0x4e21ce55 // fmla v21, v18, v1
+	WORD $0x4eb11e32 // orr v18, v17, v17
+	WORD $0x4e22ce72 // fmla v18, v19, v2
+	WORD $0x4e23ce11 // fmla v17, v16, v3
+	FMOVQ 208(R15), F16
+	WORD $0x4eb01e13 // orr v19, v16, v16
+	WORD $0x4e20ce93 // fmla v19, v20, v0
+	WORD $0x4eb01e14 // orr v20, v16, v16
+	WORD $0x4e21ceb4 // fmla v20, v21, v1
+	WORD $0x4eb01e15 // orr v21, v16, v16
+	WORD $0x4e22ce55 // fmla v21, v18, v2
+	WORD $0x4e23ce30 // fmla v16, v17, v3
+	WORD $0x4e33cc80 // fmla v0, v4, v19
+	WORD $0x4e34cca1 // fmla v1, v5, v20
+	WORD $0x4e35cdc2 // fmla v2, v14, v21
+	WORD $0x4e30cde3 // fmla v3, v15, v16
+	WORD $0x4f3754c4 // shl #23 v4, v6
+	WORD $0x4f375545 // shl #23 v5, v10
+	WORD $0x4f375586 // shl #23 v6, v12
+	WORD $0x4f3755aa // shl #23 v10, v13
+	FMOVQ 32(R15), F12
+	WORD $0x4eacd48d // fsub v13, v4, v12
+	WORD $0x4eacd4ae // fsub v14, v5, v12
+	WORD $0x4eacd4cf // fsub v15, v6, v12
+	WORD $0x4eacd550 // fsub v16, v10, v12
+	WORD $0x4e20cc8d // fmla v13, v4, v0
+	WORD $0x4e21ccae // fmla v14, v5, v1
+	WORD $0x4e22cccf // fmla v15, v6, v2
+	WORD $0x4e23cd50 // fmla v16, v10, v3
+	FMOVQ 320(R15), F0
+	WORD $0x4e20d5a1 // fadd v1, v13, v0
+	WORD $0x4e20d5c2 // fadd v2, v14, v0
+	WORD $0x4e20d5e3 // fadd v3, v15, v0
+	WORD $0x4e20d604 // fadd v4, v16, v0
+	WORD $0x6e21fda0 // fdiv v0, v13, v1
+	WORD $0x6e22fdc1 // fdiv v1, v14, v2
+	WORD $0x6e23fde2 // fdiv v2, v15, v3
+	WORD $0x6e24fe03 // fdiv v3, v16, v4
+	FMOVQ (R15), F4
+	WORD $0x4e241ce5 // and v5, v7, v4
+	WORD $0x4e241d06 // and v6, v8, v4
+	WORD $0x4e241d27 // and v7, v9, v4
+	WORD $0x4e241d68 // and v8, v11, v4
+	WORD $0x4ea51c04 // orr v4, v0, v5
+	WORD $0x4ea61c20 // orr v0, v1, v6
+	WORD $0x4ea71c41 // orr v1, v2, v7
+	WORD $0x4ea81c62 // orr v2, v3, v8
+	FMOVQ F4, (R2)
+	FMOVQ F0, 16(R2)
+	FMOVQ F1, 32(R2)
+	FMOVQ F2, 48(R2)
+	FMOVQ (R1), F3
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ 32(R15), F8
+	FMOVQ 304(R15), F9
+	WORD $0x4ea3d52a // fsub v10, v9, v3
+	WORD $0x4ea5d52b // fsub v11, v9, v5
+	WORD $0x4ea6d52c // fsub v12, v9, v6
+	WORD $0x4ea7d52d // fsub v13, v9, v7
+	FMOVQ 496(R15), F9
+	FMOVQ 512(R15), F14
+	WORD $0x4e2af5cf // fmax v15, v14, v10
+	WORD $0x4e2bf5ca // fmax v10, v14, v11
+	WORD $0x4e2cf5cb // fmax v11, v14, v12
+	WORD $0x4e2df5cc // fmax v12, v14, v13
+	WORD $0x4eaff52d // fmin v13, v9, v15
+	WORD $0x4eaaf52e // fmin v14, v9, v10
+	WORD $0x4eabf52a // fmin v10, v9, v11
+	WORD $0x4eacf52b // fmin v11, v9, v12
+	FMOVQ 80(R15), F9
+	FMOVQ 96(R15), F12
+	WORD $0x4ea91d2f // orr v15, v9, v9
+	WORD $0x4e2ccdaf // fmla v15, v13, v12
+	WORD $0x4ea91d30 // orr v16, v9, v9
+	WORD $0x4e2ccdd0 // fmla v16, v14, v12
+	WORD $0x4ea91d31 // orr v17, v9, v9
+	WORD $0x4e2ccd51 // fmla v17, v10, v12
+	WORD $0x4ea91d32 // orr v18, v9, v9
+	WORD $0x4e2ccd72 // fmla v18, v11, v12
+	WORD $0x4ea9d5ec // fsub v12, v15, v9
+	WORD $0x4ea9d613 // fsub v19, v16, v9
+	WORD $0x4ea9d634 // fsub v20, v17, v9
+	WORD $0x4ea9d655 // fsub v21, v18, v9
+	FMOVQ 112(R15), F9
+	FMOVQ 128(R15), F22
+	WORD $0x4e36cd8d // fmla v13, v12, v22
+	WORD $0x4e36ce6e // fmla v14, v19, v22
+	WORD $0x4e36ce8a // fmla v10, v20, v22
+	WORD $0x4e36ceab // fmla v11, v21, v22
+	WORD $0x4e29cd8d // fmla v13, v12, v9
+	WORD $0x4e29ce6e // fmla v14, v19, v9
+	WORD $0x4e29ce8a // fmla v10, v20, v9
+	WORD $0x4e29ceab // fmla v11, v21, v9
+	WORD $0x6e2ddda9 // fmul v9, v13, v13
+	WORD $0x6e2eddcc // fmul v12, v14, v14
+	WORD $0x6e2add53 // fmul v19, v10, v10
+	WORD $0x6e2bdd74 // fmul v20, v11, v11
+	FMOVQ 144(R15), F21
+	FMOVQ 160(R15), F22
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2dceb7 // fmla v23, v21, v13
+	WORD $0x4eb61ed8 // orr v24, v22, v22
+	WORD $0x4e2eceb8 // fmla v24, v21, v14
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2aceb9 // fmla v25, v21, v10
+	WORD $0x4e2bceb6 // fmla v22, v21, v11
+	FMOVQ 176(R15), F21
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2dcefa // fmla v26, v23, v13
+	WORD $0x4eb51eb7 // orr v23, v21, v21
+	WORD $0x4e2ecf17 // fmla v23, v24, v14
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2acf38 // fmla v24, v25, v10
+	WORD $0x4e2bced5 // fmla v21, v22, v11
+	FMOVQ 192(R15), F22
+	WORD $0x4eb61ed9 // orr v25, v22, v22
+	WORD $0x4e2dcf59 // fmla v25, v26, v13
+	WORD $0x4eb61eda // orr v26, v22, v22
+	WORD $0x4e2ecefa // fmla v26, v23, v14
+	WORD $0x4eb61ed7 // orr v23, v22, v22
+	WORD $0x4e2acf17 // fmla v23, v24, v10
+	WORD $0x4e2bceb6 // fmla v22, v21, v11
+	FMOVQ 208(R15), F21
+	WORD $0x4eb51eb8 // orr v24, v21, v21
+	WORD $0x4e2dcf38 // fmla v24, v25, v13
+	WORD $0x4eb51eb9 // orr v25, v21, v21
+	WORD $0x4e2ecf59 // fmla v25, v26, v14
+	WORD $0x4eb51eba // orr v26, v21, v21
+	WORD $0x4e2acefa // fmla v26, v23, v10
+	WORD $0x4e2bced5 // fmla v21, v22, v11
+	WORD $0x4e38cd2d // fmla v13, v9, v24
+	WORD $0x4e39cd8e // fmla v14, v12, v25
+	WORD $0x4e3ace6a // fmla v10, v19, v26
+	WORD $0x4e35ce8b // fmla v11, v20, v21
+	WORD $0x4f3755e9 // shl #23 v9, v15
+	WORD $0x4f37560c // shl #23 v12, v16
+	WORD $0x4f37562f // shl #23 v15, v17
+	WORD $0x4f375650 // shl #23 v16, v18
+	WORD $0x4e29cda9 // fmla v9, v13, v9
+	WORD $0x4e2ccdcc // fmla v12, v14, v12
+	WORD $0x4e2fcd4f // fmla v15, v10, v15
+	WORD $0x4e30cd70 // fmla v16, v11, v16
+	FMOVQ 32(R15), F10
+	WORD $0x4e2ad52b // fadd v11, v9, v10
+	WORD $0x4e2ad589 // fadd v9, v12, v10
+	WORD $0x4e2ad5ec // fadd v12, v15, v10
+	WORD $0x4e2ad60d // fadd v13, v16, v10
+	WORD $0x6e2bfd0a // fdiv v10, v8, v11
+	WORD $0x6e29fd0b // fdiv v11, v8, v9
+	WORD $0x6e2cfd09 // fdiv v9, v8, v12
+	WORD $0x6e2dfd0c // fdiv v12, v8, v13
+	FMOVQ 512(R15), F8
+	FMOVQ 304(R15), F13
+	WORD $0x6ea3e50e // fcmgt v14, v8, v3
+	WORD $0x6e6a1dae // bsl v14, v13, v10
+	WORD $0x6ea5e503 // fcmgt v3, v8, v5
+	WORD $0x6e6b1da3 // bsl v3, v13, v11
+	WORD $0x6ea6e505 // fcmgt v5, v8, v6
+	WORD $0x6e691da5 // bsl v5, v13, v9
+	WORD $0x6ea7e506 // fcmgt v6, v8, v7
+	WORD $0x6e6c1da6 // bsl v6, v13, v12
+	FMOVQ F14, (R1)
+	FMOVQ F3, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	FMOVQ (R6), F7
+	FMOVQ 16(R6), F8
+	FMOVQ 32(R6), F9
+	FMOVQ 48(R6), F10
+	WORD $0x4ea4d4eb // fsub v11, v7, v4
+	WORD $0x4ea0d507 // fsub v7, v8, v0
+	WORD $0x4ea1d528 // fsub v8, v9, v1
+	WORD $0x4ea2d549 // fsub v9, v10, v2
+	WORD $0x4e2bcdc4 // fmla v4, v14, v11
+	WORD $0x4e27cc60 // fmla v0, v3, v7
+	WORD $0x4e28cca1 // fmla v1, v5, v8
+	WORD $0x4e29ccc2 // fmla v2, v6, v9
+	FMOVQ F4, (R3)
+	FMOVQ F0, 16(R3)
+	FMOVQ F1, 32(R3)
+	FMOVQ F2, 48(R3)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
 	FMOVQ (R0), F0
 	FMOVQ 32(R15), F1
-	FMOVQ 288(R15), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R15), F2
-	FMOVQ 496(R15), F4
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e218882 // frintn v2, v4
 	FMOVQ 96(R15), F4
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	WORD $0x4e24cc43 // fmla v3, v2, v4
-	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea2d4a4 // fsub v4, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e22cc83 // fmla v3, v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28485 // add v5, v4, v2
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 208(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
 	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 512(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVQ F4, (R0)
 	FMOVQ (R5), F0
 	FMOVQ (R4), F1
 	WORD $0x4e20cc81 // fmla v1, v4, v0
-	FMOVQ 464(R15), F0
+	FMOVQ 480(R15), F0
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea3f402 // fmin v2, v0, v3
 	WORD $0x4e22d440 // fadd v0, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc03 // fmul v3, v0, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	WORD $0x4e23cc40 // fmla v0, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc04 // fmla v4, v0, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc60 // fmla v0, v3, v5
+	WORD $0x4e22cc60 // fmla v0, v3, v2
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F5
-	WORD $0x4e20cc85 // fmla v5, v4, v0
-	FMOVQ 160(R15), F4
-	WORD $0x4e20cca4 // fmla v4, v5, v0
-	FMOVQ 176(R15), F5
-	WORD $0x4e20cc85 // fmla v5, v4, v0
-	FMOVQ 192(R15), F4
-	WORD $0x4e20cca4 // fmla v4, v5, v0
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e20cc65 // fmla v5, v3, v0
+	FMOVQ 176(R15), F3
+	WORD $0x4e20cca3 // fmla v3, v5, v0
+	FMOVQ 192(R15), F5
+	WORD $0x4e20cc65 // fmla v5, v3, v0
+	FMOVQ 208(R15), F3
+	WORD $0x4e20cca3 // fmla v3, v5, v0
+	WORD $0x4e23cc40 // fmla v0, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e20cc44 // fmla v4, v2, v0
-	FMOVQ 304(R15), F0
+	FMOVQ 320(R15), F0
 	WORD $0x4e20d482 // fadd v2, v4, v0
 	WORD $0x6e22fc80 // fdiv v0, v4, v2
 	FMOVQ (R15), F2
@@ -4526,40 +8687,39 @@ one:
 	FMOVQ F1, (R2)
 	FMOVQ (R1), F0
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4ea0d464 // fsub v4, v3, v0
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F5
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F5
 	WORD $0x4e24f4a6 // fmax v6, v5, v4
 	WORD $0x4ea6f464 // fmin v4, v3, v6
 	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
 	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
 	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 496(R15), F2
-	FMOVQ 288(R15), F4
+	FMOVQ 512(R15), F2
+	FMOVQ 304(R15), F4
 	WORD $0x6ea0e445 // fcmgt v5, v2, v0
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	FMOVQ F5, (R1)
@@ -4582,77 +8742,75 @@ tail:
 	BLT done
 	VLD1R (R0), [V0.S4]
 	FMOVQ 32(R15), F1
-	FMOVQ 288(R15), F2
+	FMOVQ 304(R15), F2
 	WORD $0x4ea0d443 // fsub v3, v2, v0
-	FMOVQ 480(R15), F2
-	FMOVQ 496(R15), F4
+	FMOVQ 496(R15), F2
+	FMOVQ 512(R15), F4
 	WORD $0x4e23f485 // fmax v5, v4, v3
 	WORD $0x4ea5f443 // fmin v3, v2, v5
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc64 // fmul v4, v3, v2
-	WORD $0x4e218882 // frintn v2, v4
 	FMOVQ 96(R15), F4
-	FMOVQ 112(R15), F5
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	WORD $0x4e24cc43 // fmla v3, v2, v4
-	WORD $0x4e21a844 // fcvtns v4, v2
+	WORD $0x4ea21c45 // orr v5, v2, v2
+	WORD $0x4e24cc65 // fmla v5, v3, v4
+	WORD $0x4ea2d4a4 // fsub v4, v5, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F6
+	WORD $0x4e26cc83 // fmla v3, v4, v6
+	WORD $0x4e22cc83 // fmla v3, v4, v2
 	WORD $0x6e23dc62 // fmul v2, v3, v3
-	FMOVQ 128(R15), F5
-	FMOVQ 144(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 160(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	FMOVQ 176(R15), F6
-	WORD $0x4e23cca6 // fmla v6, v5, v3
-	FMOVQ 192(R15), F5
-	WORD $0x4e23ccc5 // fmla v5, v6, v3
-	WORD $0x4e25cc43 // fmla v3, v2, v5
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28485 // add v5, v4, v2
+	FMOVQ 144(R15), F4
+	FMOVQ 160(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 176(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	FMOVQ 192(R15), F6
+	WORD $0x4e23cc86 // fmla v6, v4, v3
+	FMOVQ 208(R15), F4
+	WORD $0x4e23ccc4 // fmla v4, v6, v3
+	WORD $0x4e24cc43 // fmla v3, v2, v4
 	WORD $0x4f3754a2 // shl #23 v2, v5
 	WORD $0x4e22cc62 // fmla v2, v3, v2
 	FMOVQ 32(R15), F3
 	WORD $0x4e23d444 // fadd v4, v2, v3
 	WORD $0x6e24fc22 // fdiv v2, v1, v4
-	FMOVQ 496(R15), F1
-	FMOVQ 288(R15), F3
+	FMOVQ 512(R15), F1
+	FMOVQ 304(R15), F3
 	WORD $0x6ea0e424 // fcmgt v4, v1, v0
 	WORD $0x6e621c64 // bsl v4, v3, v2
 	FMOVS F4, (R0)
 	VLD1R (R5), [V0.S4]
 	VLD1R (R4), [V1.S4]
 	WORD $0x4e20cc81 // fmla v1, v4, v0
-	FMOVQ 464(R15), F0
+	FMOVQ 480(R15), F0
 	FMOVQ 16(R15), F2
 	WORD $0x4e221c23 // and v3, v1, v2
 	WORD $0x4ea3f402 // fmin v2, v0, v3
 	WORD $0x4e22d440 // fadd v0, v2, v2
 	FMOVQ 80(R15), F2
-	WORD $0x6e22dc03 // fmul v3, v0, v2
-	WORD $0x4e218862 // frintn v2, v3
 	FMOVQ 96(R15), F3
-	FMOVQ 112(R15), F4
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	WORD $0x4e23cc40 // fmla v0, v2, v3
-	WORD $0x4e21a843 // fcvtns v3, v2
+	WORD $0x4ea21c44 // orr v4, v2, v2
+	WORD $0x4e23cc04 // fmla v4, v0, v3
+	WORD $0x4ea2d483 // fsub v3, v4, v2
+	FMOVQ 112(R15), F2
+	FMOVQ 128(R15), F5
+	WORD $0x4e25cc60 // fmla v0, v3, v5
+	WORD $0x4e22cc60 // fmla v0, v3, v2
 	WORD $0x6e20dc02 // fmul v2, v0, v0
-	FMOVQ 128(R15), F4
-	FMOVQ 144(R15), F5
-	WORD $0x4e20cc85 // fmla v5, v4, v0
-	FMOVQ 160(R15), F4
-	WORD $0x4e20cca4 // fmla v4, v5, v0
-	FMOVQ 176(R15), F5
-	WORD $0x4e20cc85 // fmla v5, v4, v0
-	FMOVQ 192(R15), F4
-	WORD $0x4e20cca4 // fmla v4, v5, v0
-	WORD $0x4e24cc40 // fmla v0, v2, v4
-	FMOVQ 208(R15), F2
-	WORD $0x4ea28464 // add v4, v3, v2
+	FMOVQ 144(R15), F3
+	FMOVQ 160(R15), F5
+	WORD $0x4e20cc65 // fmla v5, v3, v0
+	FMOVQ 176(R15), F3
+	WORD $0x4e20cca3 // fmla v3, v5, v0
+	FMOVQ 192(R15), F5
+	WORD $0x4e20cc65 // fmla v5, v3, v0
+	FMOVQ 208(R15), F3
+	WORD $0x4e20cca3 // fmla v3, v5, v0
+	WORD $0x4e23cc40 // fmla v0, v2, v3
 	WORD $0x4f375482 // shl #23 v2, v4
 	FMOVQ 32(R15), F3
 	WORD $0x4ea3d444 // fsub v4, v2, v3
 	WORD $0x4e20cc44 // fmla v4, v2, v0
-	FMOVQ 304(R15), F0
+	FMOVQ 320(R15), F0
 	WORD $0x4e20d482 // fadd v2, v4, v0
 	WORD $0x6e22fc80 // fdiv v0, v4, v2
 	FMOVQ (R15), F2
@@ -4661,40 +8819,39 @@ tail:
 	FMOVS F1, (R2)
 	VLD1R (R1), [V0.S4]
 	FMOVQ 32(R15), F2
-	FMOVQ 288(R15), F3
+	FMOVQ 304(R15), F3
 	WORD $0x4ea0d464 // fsub v4, v3, v0
-	FMOVQ 480(R15), F3
-	FMOVQ 496(R15), F5
+	FMOVQ 496(R15), F3
+	FMOVQ 512(R15), F5
 	WORD $0x4e24f4a6 // fmax v6, v5, v4
 	WORD $0x4ea6f464 // fmin v4, v3, v6
 	FMOVQ 80(R15), F3
-	WORD $0x6e23dc85 // fmul v5, v4, v3
-	WORD $0x4e2188a3 // frintn v3, v5
 	FMOVQ 96(R15), F5
-	FMOVQ 112(R15), F6
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	WORD $0x4e25cc64 // fmla v4, v3, v5
-	WORD $0x4e21a865 // fcvtns v5, v3
+	WORD $0x4ea31c66 // orr v6, v3, v3
+	WORD $0x4e25cc86 // fmla v6, v4, v5
+	WORD $0x4ea3d4c5 // fsub v5, v6, v3
+	FMOVQ 112(R15), F3
+	FMOVQ 128(R15), F7
+	WORD $0x4e27cca4 // fmla v4, v5, v7
+	WORD $0x4e23cca4 // fmla v4, v5, v3
 	WORD $0x6e24dc83 // fmul v3, v4, v4
-	FMOVQ 128(R15), F6
-	FMOVQ 144(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 160(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	FMOVQ 176(R15), F7
-	WORD $0x4e24ccc7 // fmla v7, v6, v4
-	FMOVQ 192(R15), F6
-	WORD $0x4e24cce6 // fmla v6, v7, v4
-	WORD $0x4e26cc64 // fmla v4, v3, v6
-	FMOVQ 208(R15), F3
-	WORD $0x4ea384a6 // add v6, v5, v3
+	FMOVQ 144(R15), F5
+	FMOVQ 160(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 176(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	FMOVQ 192(R15), F7
+	WORD $0x4e24cca7 // fmla v7, v5, v4
+	FMOVQ 208(R15), F5
+	WORD $0x4e24cce5 // fmla v5, v7, v4
+	WORD $0x4e25cc64 // fmla v4, v3, v5
 	WORD $0x4f3754c3 // shl #23 v3, v6
 	WORD $0x4e23cc83 // fmla v3, v4, v3
 	FMOVQ 32(R15), F4
 	WORD $0x4e24d465 // fadd v5, v3, v4
 	WORD $0x6e25fc43 // fdiv v3, v2, v5
-	FMOVQ 496(R15), F2
-	FMOVQ 288(R15), F4
+	FMOVQ 512(R15), F2
+	FMOVQ 304(R15), F4
 	WORD $0x6ea0e445 // fcmgt v5, v2, v0
 	WORD $0x6e631c85 // bsl v5, v4, v3
 	FMOVS F5, (R1)
@@ -4726,6 +8883,131 @@ TEXT ·neonGRUGrad(SB), NOSPLIT, $0-168
 	MOVD before_base+144(FP), R6
 	MOVD reset_len+8(FP), R14
 	MOVD $constants<>(SB), R15
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ (R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ (R5), F8
+	FMOVQ 16(R5), F9
+	FMOVQ 32(R5), F10
+	FMOVQ 48(R5), F11
+	FMOVQ (R4), F12
+	FMOVQ 16(R4), F13
+	FMOVQ 32(R4), F14
+	FMOVQ 48(R4), F15
+	FMOVQ 32(R15), F16
+	WORD $0x4ea4d611 // fsub v17, v16, v4
+	WORD $0x4ea5d612 // fsub v18, v16, v5
+	WORD $0x4ea6d613 // fsub v19, v16, v6
+	WORD $0x4ea7d614 // fsub v20, v16, v7
+	WORD $0x6e31dd90 // fmul v16, v12, v17
+	WORD $0x6e32ddb1 // fmul v17, v13, v18
+	WORD $0x6e33ddd2 // fmul v18, v14, v19
+	WORD $0x6e34ddf3 // fmul v19, v15, v20
+	FMOVQ 32(R15), F20
+	WORD $0x6e28dd15 // fmul v21, v8, v8
+	WORD $0x6e29dd36 // fmul v22, v9, v9
+	WORD $0x6e2add57 // fmul v23, v10, v10
+	WORD $0x6e2bdd78 // fmul v24, v11, v11
+	WORD $0x4eb5d699 // fsub v25, v20, v21
+	WORD $0x4eb6d695 // fsub v21, v20, v22
+	WORD $0x4eb7d696 // fsub v22, v20, v23
+	WORD $0x4eb8d697 // fsub v23, v20, v24
+	WORD $0x6e39de14 // fmul v20, v16, v25
+	WORD $0x6e35de30 // fmul v16, v17, v21
+	WORD $0x6e36de51 // fmul v17, v18, v22
+	WORD $0x6e37de72 // fmul v18, v19, v23
+	FMOVQ F20, (R3)
+	FMOVQ F16, 16(R3)
+	FMOVQ F17, 32(R3)
+	FMOVQ F18, 48(R3)
+	FMOVQ (R2), F19
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x6e33de98 // fmul v24, v20, v19
+	WORD $0x6e35de13 // fmul v19, v16, v21
+	WORD $0x6e36de35 // fmul v21, v17, v22
+	WORD $0x6e37de56 // fmul v22, v18, v23
+	FMOVQ 32(R15), F23
+	WORD $0x4ea0d6f9 // fsub v25, v23, v0
+	WORD $0x4ea1d6fa // fsub v26, v23, v1
+	WORD $0x4ea2d6fb // fsub v27, v23, v2
+	WORD $0x4ea3d6fc // fsub v28, v23, v3
+	WORD $0x6e20df37 // fmul v23, v25, v0
+	WORD $0x6e21df59 // fmul v25, v26, v1
+	WORD $0x6e22df7a // fmul v26, v27, v2
+	WORD $0x6e23df9b // fmul v27, v28, v3
+	WORD $0x6e37df1c // fmul v28, v24, v23
+	WORD $0x6e39de77 // fmul v23, v19, v25
+	WORD $0x6e3adeb3 // fmul v19, v21, v26
+	WORD $0x6e3bded5 // fmul v21, v22, v27
+	FMOVQ F28, (R0)
+	FMOVQ F23, 16(R0)
+	FMOVQ F19, 32(R0)
+	FMOVQ F21, 48(R0)
+	WORD $0x6e20de93 // fmul v19, v20, v0
+	WORD $0x6e21de00 // fmul v0, v16, v1
+	WORD $0x6e22de21 // fmul v1, v17, v2
+	WORD $0x6e23de42 // fmul v2, v18, v3
+	FMOVQ F19, (R2)
+	FMOVQ F0, 16(R2)
+	FMOVQ F1, 32(R2)
+	FMOVQ F2, 48(R2)
+	FMOVQ (R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	WORD $0x4ea8d410 // fsub v16, v0, v8
+	WORD $0x4ea9d420 // fsub v0, v1, v9
+	WORD $0x4eaad441 // fsub v1, v2, v10
+	WORD $0x4eabd462 // fsub v2, v3, v11
+	WORD $0x6e30dd83 // fmul v3, v12, v16
+	WORD $0x6e20dda8 // fmul v8, v13, v0
+	WORD $0x6e21ddc0 // fmul v0, v14, v1
+	WORD $0x6e22dde1 // fmul v1, v15, v2
+	FMOVQ 32(R15), F2
+	WORD $0x4ea4d449 // fsub v9, v2, v4
+	WORD $0x4ea5d44a // fsub v10, v2, v5
+	WORD $0x4ea6d44b // fsub v11, v2, v6
+	WORD $0x4ea7d450 // fsub v16, v2, v7
+	WORD $0x6e24dd22 // fmul v2, v9, v4
+	WORD $0x6e25dd49 // fmul v9, v10, v5
+	WORD $0x6e26dd6a // fmul v10, v11, v6
+	WORD $0x6e27de0b // fmul v11, v16, v7
+	WORD $0x6e22dc70 // fmul v16, v3, v2
+	WORD $0x6e29dd02 // fmul v2, v8, v9
+	WORD $0x6e2adc03 // fmul v3, v0, v10
+	WORD $0x6e2bdc20 // fmul v0, v1, v11
+	FMOVQ F16, (R1)
+	FMOVQ F2, 16(R1)
+	FMOVQ F3, 32(R1)
+	FMOVQ F0, 48(R1)
+	WORD $0x6e24dd80 // fmul v0, v12, v4
+	WORD $0x6e25dda1 // fmul v1, v13, v5
+	WORD $0x6e26ddc2 // fmul v2, v14, v6
+	WORD $0x6e27dde3 // fmul v3, v15, v7
+	FMOVQ F0, (R4)
+	FMOVQ F1, 16(R4)
+	FMOVQ F2, 32(R4)
+	FMOVQ F3, 48(R4)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -4831,6 +9113,68 @@ TEXT ·neonWinogradInput(SB), NOSPLIT, $0-192
 	MOVD m0_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	FMOVQ (R5), F4
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	FMOVQ (R6), F8
+	FMOVQ 16(R6), F9
+	FMOVQ 32(R6), F10
+	FMOVQ 48(R6), F11
+	FMOVQ (R7), F12
+	FMOVQ 16(R7), F13
+	FMOVQ 32(R7), F14
+	FMOVQ 48(R7), F15
+	WORD $0x4ea8d410 // fsub v16, v0, v8
+	WORD $0x4ea9d420 // fsub v0, v1, v9
+	WORD $0x4eaad441 // fsub v1, v2, v10
+	WORD $0x4eabd462 // fsub v2, v3, v11
+	WORD $0x4e28d483 // fadd v3, v4, v8
+	WORD $0x4e29d4b1 // fadd v17, v5, v9
+	WORD $0x4e2ad4d2 // fadd v18, v6, v10
+	WORD $0x4e2bd4f3 // fadd v19, v7, v11
+	WORD $0x4ea4d514 // fsub v20, v8, v4
+	WORD $0x4ea5d528 // fsub v8, v9, v5
+	WORD $0x4ea6d549 // fsub v9, v10, v6
+	WORD $0x4ea7d56a // fsub v10, v11, v7
+	WORD $0x4eacd48b // fsub v11, v4, v12
+	WORD $0x4eadd4a4 // fsub v4, v5, v13
+	WORD $0x4eaed4c5 // fsub v5, v6, v14
+	WORD $0x4eafd4e6 // fsub v6, v7, v15
+	FMOVQ F16, (R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F1, 32(R0)
+	FMOVQ F2, 48(R0)
+	FMOVQ F3, (R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	FMOVQ F20, (R2)
+	FMOVQ F8, 16(R2)
+	FMOVQ F9, 32(R2)
+	FMOVQ F10, 48(R2)
+	FMOVQ F11, (R3)
+	FMOVQ F4, 16(R3)
+	FMOVQ F5, 32(R3)
+	FMOVQ F6, 48(R3)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -4898,6 +9242,69 @@ TEXT ·neonWinogradFilter(SB), NOSPLIT, $0-168
 	MOVD m0_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R4), F0
+	FMOVQ 16(R4), F1
+	FMOVQ 32(R4), F2
+	FMOVQ 48(R4), F3
+	FMOVQ (R5), F4
+	FMOVQ 16(R5), F5
+	FMOVQ 32(R5), F6
+	FMOVQ 48(R5), F7
+	FMOVQ (R6), F8
+	FMOVQ 16(R6), F9
+	FMOVQ 32(R6), F10
+	FMOVQ 48(R6), F11
+	WORD $0x4e28d40c // fadd v12, v0, v8
+	WORD $0x4e29d42d // fadd v13, v1, v9
+	WORD $0x4e2ad44e // fadd v14, v2, v10
+	WORD $0x4e2bd46f // fadd v15, v3, v11
+	WORD $0x4e24d590 // fadd v16, v12, v4
+	WORD $0x4e25d5b1 // fadd v17, v13, v5
+	WORD $0x4e26d5d2 // fadd v18, v14, v6
+	WORD $0x4e27d5f3 // fadd v19, v15, v7
+	FMOVQ 208(R15), F20
+	WORD $0x6e34de15 // fmul v21, v16, v20
+	WORD $0x6e34de30 // fmul v16, v17, v20
+	WORD $0x6e34de51 // fmul v17, v18, v20
+	WORD $0x6e34de72 // fmul v18, v19, v20
+	WORD $0x4ea4d593 // fsub v19, v12, v4
+	WORD $0x4ea5d5a4 // fsub v4, v13, v5
+	WORD $0x4ea6d5c5 // fsub v5, v14, v6
+	WORD $0x4ea7d5e6 // fsub v6, v15, v7
+	FMOVQ 208(R15), F7
+	WORD $0x6e27de6c // fmul v12, v19, v7
+	WORD $0x6e27dc8d // fmul v13, v4, v7
+	WORD $0x6e27dca4 // fmul v4, v5, v7
+	WORD $0x6e27dcc5 // fmul v5, v6, v7
+	FMOVQ F0, (R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F21, (R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F17, 32(R1)
+	FMOVQ F18, 48(R1)
+	FMOVQ F12, (R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F4, 32(R2)
+	FMOVQ F5, 48(R2)
+	FMOVQ F8, (R3)
+	FMOVQ F9, 16(R3)
+	FMOVQ F10, 32(R3)
+	FMOVQ F11, 48(R3)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -4906,10 +9313,10 @@ one:
 	FMOVQ (R6), F2
 	WORD $0x4e22d403 // fadd v3, v0, v2
 	WORD $0x4e21d464 // fadd v4, v3, v1
-	FMOVQ 192(R15), F5
+	FMOVQ 208(R15), F5
 	WORD $0x6e25dc86 // fmul v6, v4, v5
 	WORD $0x4ea1d464 // fsub v4, v3, v1
-	FMOVQ 192(R15), F1
+	FMOVQ 208(R15), F1
 	WORD $0x6e21dc83 // fmul v3, v4, v1
 	FMOVQ F0, (R0)
 	FMOVQ F6, (R1)
@@ -4933,10 +9340,10 @@ tail:
 	VLD1R (R6), [V2.S4]
 	WORD $0x4e22d403 // fadd v3, v0, v2
 	WORD $0x4e21d464 // fadd v4, v3, v1
-	FMOVQ 192(R15), F5
+	FMOVQ 208(R15), F5
 	WORD $0x6e25dc86 // fmul v6, v4, v5
 	WORD $0x4ea1d464 // fsub v4, v3, v1
-	FMOVQ 192(R15), F1
+	FMOVQ 208(R15), F1
 	WORD $0x6e21dc83 // fmul v3, v4, v1
 	FMOVS F0, (R0)
 	FMOVS F6, (R1)
@@ -4967,6 +9374,73 @@ TEXT ·neonWinogradFilterGrad(SB), NOSPLIT, $0-168
 	MOVD m0_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ (R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	FMOVQ (R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	FMOVQ (R3), F12
+	FMOVQ 16(R3), F13
+	FMOVQ 32(R3), F14
+	FMOVQ 48(R3), F15
+	WORD $0x4e28d490 // fadd v16, v4, v8
+	WORD $0x4e29d4b1 // fadd v17, v5, v9
+	WORD $0x4e2ad4d2 // fadd v18, v6, v10
+	WORD $0x4e2bd4f3 // fadd v19, v7, v11
+	FMOVQ 208(R15), F20
+	WORD $0x6e34de15 // fmul v21, v16, v20
+	WORD $0x6e34de30 // fmul v16, v17, v20
+	WORD $0x6e34de51 // fmul v17, v18, v20
+	WORD $0x6e34de72 // fmul v18, v19, v20
+	WORD $0x4e35d413 // fadd v19, v0, v21
+	WORD $0x4e30d420 // fadd v0, v1, v16
+	WORD $0x4e31d441 // fadd v1, v2, v17
+	WORD $0x4e32d462 // fadd v2, v3, v18
+	WORD $0x4ea8d483 // fsub v3, v4, v8
+	WORD $0x4ea9d4a4 // fsub v4, v5, v9
+	WORD $0x4eaad4c5 // fsub v5, v6, v10
+	WORD $0x4eabd4e6 // fsub v6, v7, v11
+	FMOVQ 208(R15), F7
+	WORD $0x6e27dc68 // fmul v8, v3, v7
+	WORD $0x6e27dc83 // fmul v3, v4, v7
+	WORD $0x6e27dca4 // fmul v4, v5, v7
+	WORD $0x6e27dcc5 // fmul v5, v6, v7
+	WORD $0x4e2cd6a6 // fadd v6, v21, v12
+	WORD $0x4e2dd607 // fadd v7, v16, v13
+	WORD $0x4e2ed629 // fadd v9, v17, v14
+	WORD $0x4e2fd64a // fadd v10, v18, v15
+	FMOVQ F19, (R4)
+	FMOVQ F0, 16(R4)
+	FMOVQ F1, 32(R4)
+	FMOVQ F2, 48(R4)
+	FMOVQ F8, (R5)
+	FMOVQ F3, 16(R5)
+	FMOVQ F4, 32(R5)
+	FMOVQ F5, 48(R5)
+	FMOVQ F6, (R6)
+	FMOVQ F7, 16(R6)
+	FMOVQ F9, 32(R6)
+	FMOVQ F10, 48(R6)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -4975,11 +9449,11 @@ one:
 	FMOVQ (R2), F2
 	FMOVQ (R3), F3
 	WORD $0x4e22d424 // fadd v4, v1, v2
-	FMOVQ 192(R15), F5
+	FMOVQ 208(R15), F5
 	WORD $0x6e25dc86 // fmul v6, v4, v5
 	WORD $0x4e26d404 // fadd v4, v0, v6
 	WORD $0x4ea2d420 // fsub v0, v1, v2
-	FMOVQ 192(R15), F1
+	FMOVQ 208(R15), F1
 	WORD $0x6e21dc02 // fmul v2, v0, v1
 	WORD $0x4e23d4c0 // fadd v0, v6, v3
 	FMOVQ F4, (R4)
@@ -5003,11 +9477,11 @@ tail:
 	VLD1R (R2), [V2.S4]
 	VLD1R (R3), [V3.S4]
 	WORD $0x4e22d424 // fadd v4, v1, v2
-	FMOVQ 192(R15), F5
+	FMOVQ 208(R15), F5
 	WORD $0x6e25dc86 // fmul v6, v4, v5
 	WORD $0x4e26d404 // fadd v4, v0, v6
 	WORD $0x4ea2d420 // fsub v0, v1, v2
-	FMOVQ 192(R15), F1
+	FMOVQ 208(R15), F1
 	WORD $0x6e21dc02 // fmul v2, v0, v1
 	WORD $0x4e23d4c0 // fadd v0, v6, v3
 	FMOVS F4, (R4)
@@ -5036,6 +9510,58 @@ TEXT ·neonWinogradOutput(SB), NOSPLIT, $0-144
 	MOVD m3_base+120(FP), R5
 	MOVD y0_len+8(FP), R14
 	MOVD $constants<>(SB), R15
+
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R2), F0
+	FMOVQ 16(R2), F1
+	FMOVQ 32(R2), F2
+	FMOVQ 48(R2), F3
+	FMOVQ (R3), F4
+	FMOVQ 16(R3), F5
+	FMOVQ 32(R3), F6
+	FMOVQ 48(R3), F7
+	FMOVQ (R4), F8
+	FMOVQ 16(R4), F9
+	FMOVQ 32(R4), F10
+	FMOVQ 48(R4), F11
+	FMOVQ (R5), F12
+	FMOVQ 16(R5), F13
+	FMOVQ 32(R5), F14
+	FMOVQ 48(R5), F15
+	WORD $0x4e24d410 // fadd v16, v0, v4
+	WORD $0x4e25d420 // fadd v0, v1, v5
+	WORD $0x4e26d441 // fadd v1, v2, v6
+	WORD $0x4e27d462 // fadd v2, v3, v7
+	WORD $0x4e28d603 // fadd v3, v16, v8
+	WORD $0x4e29d410 // fadd v16, v0, v9
+	WORD $0x4e2ad420 // fadd v0, v1, v10
+	WORD $0x4e2bd441 // fadd v1, v2, v11
+	WORD $0x4ea8d482 // fsub v2, v4, v8
+	WORD $0x4ea9d4a4 // fsub v4, v5, v9
+	WORD $0x4eaad4c5 // fsub v5, v6, v10
+	WORD $0x4eabd4e6 // fsub v6, v7, v11
+	WORD $0x4eacd447 // fsub v7, v2, v12
+	WORD $0x4eadd482 // fsub v2, v4, v13
+	WORD $0x4eaed4a4 // fsub v4, v5, v14
+	WORD $0x4eafd4c5 // fsub v5, v6, v15
+	FMOVQ F3, (R0)
+	FMOVQ F16, 16(R0)
+	FMOVQ F0, 32(R0)
+	FMOVQ F1, 48(R0)
+	FMOVQ F7, (R1)
+	FMOVQ F2, 16(R1)
+	FMOVQ F4, 32(R1)
+	FMOVQ F5, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R14
+	B many
 
 one:
 	CMP $4, R14
@@ -5095,6 +9621,55 @@ TEXT ·neonWinogradOutputGrad(SB), NOSPLIT, $0-144
 	MOVD y0_len+8(FP), R14
 	MOVD $constants<>(SB), R15
 
+many:
+	CMP $16, R14
+	BLT one
+	FMOVQ (R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	FMOVQ (R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d408 // fadd v8, v0, v4
+	WORD $0x4e25d429 // fadd v9, v1, v5
+	WORD $0x4e26d44a // fadd v10, v2, v6
+	WORD $0x4e27d46b // fadd v11, v3, v7
+	WORD $0x4ea4d40c // fsub v12, v0, v4
+	WORD $0x4ea5d42d // fsub v13, v1, v5
+	WORD $0x4ea6d44e // fsub v14, v2, v6
+	WORD $0x4ea7d46f // fsub v15, v3, v7
+	FMOVQ 304(R15), F16
+	WORD $0x4ea4d611 // fsub v17, v16, v4
+	WORD $0x4ea5d604 // fsub v4, v16, v5
+	WORD $0x4ea6d605 // fsub v5, v16, v6
+	WORD $0x4ea7d606 // fsub v6, v16, v7
+	FMOVQ F0, (R2)
+	FMOVQ F1, 16(R2)
+	FMOVQ F2, 32(R2)
+	FMOVQ F3, 48(R2)
+	FMOVQ F8, (R3)
+	FMOVQ F9, 16(R3)
+	FMOVQ F10, 32(R3)
+	FMOVQ F11, 48(R3)
+	FMOVQ F12, (R4)
+	FMOVQ F13, 16(R4)
+	FMOVQ F14, 32(R4)
+	FMOVQ F15, 48(R4)
+	FMOVQ F17, (R5)
+	FMOVQ F4, 16(R5)
+	FMOVQ F5, 32(R5)
+	FMOVQ F6, 48(R5)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	SUB $16, R14
+	B many
+
 one:
 	CMP $4, R14
 	BLT tail
@@ -5102,7 +9677,7 @@ one:
 	FMOVQ (R1), F1
 	WORD $0x4e21d402 // fadd v2, v0, v1
 	WORD $0x4ea1d403 // fsub v3, v0, v1
-	FMOVQ 288(R15), F4
+	FMOVQ 304(R15), F4
 	WORD $0x4ea1d485 // fsub v5, v4, v1
 	FMOVQ F0, (R2)
 	FMOVQ F2, (R3)
@@ -5124,7 +9699,7 @@ tail:
 	VLD1R (R1), [V1.S4]
 	WORD $0x4e21d402 // fadd v2, v0, v1
 	WORD $0x4ea1d403 // fsub v3, v0, v1
-	FMOVQ 288(R15), F4
+	FMOVQ 304(R15), F4
 	WORD $0x4ea1d485 // fsub v5, v4, v1
 	FMOVS F0, (R2)
 	FMOVS F2, (R3)
@@ -6798,120 +11373,146 @@ DATA constants<>+48(SB)/8, $0x42b2000042b20000 // 89
 DATA constants<>+56(SB)/8, $0x42b2000042b20000 // 89
 DATA constants<>+64(SB)/8, $0xc2d00000c2d00000 // -104
 DATA constants<>+72(SB)/8, $0xc2d00000c2d00000 // -104
-DATA constants<>+80(SB)/8, $0x3fb8aa3b3fb8aa3b // 1.442695
-DATA constants<>+88(SB)/8, $0x3fb8aa3b3fb8aa3b // 1.442695
-DATA constants<>+96(SB)/8, $0x395e8083395e8083 // 0.00021219444
-DATA constants<>+104(SB)/8, $0x395e8083395e8083 // 0.00021219444
-DATA constants<>+112(SB)/8, $0xbf318000bf318000 // -0.6933594
-DATA constants<>+120(SB)/8, $0xbf318000bf318000 // -0.6933594
-DATA constants<>+128(SB)/8, $0x3ab6887e3ab6887e // 0.0013926176
-DATA constants<>+136(SB)/8, $0x3ab6887e3ab6887e // 0.0013926176
-DATA constants<>+144(SB)/8, $0x3c0905b13c0905b1 // 0.008363173
-DATA constants<>+152(SB)/8, $0x3c0905b13c0905b1 // 0.008363173
-DATA constants<>+160(SB)/8, $0x3d2aaa8d3d2aaa8d // 0.041666556
-DATA constants<>+168(SB)/8, $0x3d2aaa8d3d2aaa8d // 0.041666556
-DATA constants<>+176(SB)/8, $0x3e2aaa6f3e2aaa6f // 0.16666578
-DATA constants<>+184(SB)/8, $0x3e2aaa6f3e2aaa6f // 0.16666578
-DATA constants<>+192(SB)/8, $0x3f0000003f000000 // 0.5
-DATA constants<>+200(SB)/8, $0x3f0000003f000000 // 0.5
-DATA constants<>+208(SB)/8, $0x0000007f0000007f // 1.78e-43
-DATA constants<>+216(SB)/8, $0x0000007f0000007f // 1.78e-43
-DATA constants<>+224(SB)/8, $0x0080000000800000 // 1.1754944e-38
-DATA constants<>+232(SB)/8, $0x0080000000800000 // 1.1754944e-38
-DATA constants<>+240(SB)/8, $0x4b0000004b000000 // 8.388608e+06
-DATA constants<>+248(SB)/8, $0x4b0000004b000000 // 8.388608e+06
-DATA constants<>+256(SB)/8, $0x3f3504f33f3504f3 // 0.70710677
-DATA constants<>+264(SB)/8, $0x3f3504f33f3504f3 // 0.70710677
-DATA constants<>+272(SB)/8, $0x41b8000041b80000 // 23
-DATA constants<>+280(SB)/8, $0x41b8000041b80000 // 23
-DATA constants<>+288(SB)/8, $0x0000000000000000 // 0
-DATA constants<>+296(SB)/8, $0x0000000000000000 // 0
-DATA constants<>+304(SB)/8, $0x4000000040000000 // 2
-DATA constants<>+312(SB)/8, $0x4000000040000000 // 2
-DATA constants<>+320(SB)/8, $0x3e638e393e638e39 // 0.22222222
-DATA constants<>+328(SB)/8, $0x3e638e393e638e39 // 0.22222222
-DATA constants<>+336(SB)/8, $0x3e9249253e924925 // 0.2857143
-DATA constants<>+344(SB)/8, $0x3e9249253e924925 // 0.2857143
-DATA constants<>+352(SB)/8, $0x3ecccccd3ecccccd // 0.4
-DATA constants<>+360(SB)/8, $0x3ecccccd3ecccccd // 0.4
-DATA constants<>+368(SB)/8, $0x3f2aaaab3f2aaaab // 0.6666667
-DATA constants<>+376(SB)/8, $0x3f2aaaab3f2aaaab // 0.6666667
-DATA constants<>+384(SB)/8, $0x3f3180003f318000 // 0.6933594
-DATA constants<>+392(SB)/8, $0x3f3180003f318000 // 0.6933594
-DATA constants<>+400(SB)/8, $0xb95e8083b95e8083 // -0.00021219444
-DATA constants<>+408(SB)/8, $0xb95e8083b95e8083 // -0.00021219444
-DATA constants<>+416(SB)/8, $0x7f8000007f800000 // +Inf
-DATA constants<>+424(SB)/8, $0x7f8000007f800000 // +Inf
-DATA constants<>+432(SB)/8, $0xff800000ff800000 // -Inf
-DATA constants<>+440(SB)/8, $0xff800000ff800000 // -Inf
-DATA constants<>+448(SB)/8, $0x7fc000007fc00000 // NaN
-DATA constants<>+456(SB)/8, $0x7fc000007fc00000 // NaN
-DATA constants<>+464(SB)/8, $0x4120000041200000 // 10
-DATA constants<>+472(SB)/8, $0x4120000041200000 // 10
-DATA constants<>+480(SB)/8, $0x42b0000042b00000 // 88
-DATA constants<>+488(SB)/8, $0x42b0000042b00000 // 88
-DATA constants<>+496(SB)/8, $0xc2ae0000c2ae0000 // -87
-DATA constants<>+504(SB)/8, $0xc2ae0000c2ae0000 // -87
-DATA constants<>+512(SB)/8, $0x4080000040800000 // 4
-DATA constants<>+520(SB)/8, $0x4080000040800000 // 4
-DATA constants<>+528(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
-DATA constants<>+536(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
-DATA constants<>+544(SB)/8, $0xba522844ba522844 // -0.00080168643
-DATA constants<>+552(SB)/8, $0xba522844ba522844 // -0.00080168643
-DATA constants<>+560(SB)/8, $0x3baa09383baa0938 // 0.0051890872
-DATA constants<>+568(SB)/8, $0x3baa09383baa0938 // 0.0051890872
-DATA constants<>+576(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
-DATA constants<>+584(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
-DATA constants<>+592(SB)/8, $0x3de716883de71688 // 0.11283594
-DATA constants<>+600(SB)/8, $0x3de716883de71688 // 0.11283594
-DATA constants<>+608(SB)/8, $0xbec0939fbec0939f // -0.37612626
-DATA constants<>+616(SB)/8, $0xbec0939fbec0939f // -0.37612626
-DATA constants<>+624(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
-DATA constants<>+632(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
-DATA constants<>+640(SB)/8, $0x4020000040200000 // 2.5
-DATA constants<>+648(SB)/8, $0x4020000040200000 // 2.5
-DATA constants<>+656(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
-DATA constants<>+664(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
-DATA constants<>+672(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
-DATA constants<>+680(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
-DATA constants<>+688(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
-DATA constants<>+696(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
-DATA constants<>+704(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
-DATA constants<>+712(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
-DATA constants<>+720(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
-DATA constants<>+728(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
-DATA constants<>+736(SB)/8, $0x3b0de5863b0de586 // 0.00216517
-DATA constants<>+744(SB)/8, $0x3b0de5863b0de586 // 0.00216517
-DATA constants<>+752(SB)/8, $0xbc31e63abc31e63a // -0.010858113
-DATA constants<>+760(SB)/8, $0xbc31e63abc31e63a // -0.010858113
-DATA constants<>+768(SB)/8, $0xbf71a304bf71a304 // -0.9438937
-DATA constants<>+776(SB)/8, $0xbf71a304bf71a304 // -0.9438937
-DATA constants<>+784(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
-DATA constants<>+792(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
-DATA constants<>+800(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
-DATA constants<>+808(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
-DATA constants<>+816(SB)/8, $0x0000000100000001 // 1e-45
-DATA constants<>+824(SB)/8, $0x0000000100000001 // 1e-45
-DATA constants<>+832(SB)/8, $0x00007fff00007fff // 4.5916e-41
-DATA constants<>+840(SB)/8, $0x00007fff00007fff // 4.5916e-41
-DATA constants<>+848(SB)/8, $0xffff0000ffff0000 // NaN
-DATA constants<>+856(SB)/8, $0xffff0000ffff0000 // NaN
-DATA constants<>+864(SB)/8, $0x0000ffff0000ffff // 9.1834e-41
-DATA constants<>+872(SB)/8, $0x0000ffff0000ffff // 9.1834e-41
-DATA constants<>+880(SB)/8, $0xc2700000c2700000 // -60
-DATA constants<>+888(SB)/8, $0xc2700000c2700000 // -60
-DATA constants<>+896(SB)/8, $0xbd922279bd922279 // -0.071354814
-DATA constants<>+904(SB)/8, $0xbd922279bd922279 // -0.071354814
-DATA constants<>+912(SB)/8, $0xbfcc422abfcc422a // -1.5957692
-DATA constants<>+920(SB)/8, $0xbfcc422abfcc422a // -1.5957692
-DATA constants<>+928(SB)/8, $0x4270000042700000 // 60
-DATA constants<>+936(SB)/8, $0x4270000042700000 // 60
-DATA constants<>+944(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
-DATA constants<>+952(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
-DATA constants<>+960(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
-DATA constants<>+968(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
-DATA constants<>+976(SB)/8, $0x0d8000000d800000 // 7.888609e-31
-DATA constants<>+984(SB)/8, $0x0d8000000d800000 // 7.888609e-31
-DATA constants<>+992(SB)/8, $0x0380000003800000 // 7.523164e-37
-DATA constants<>+1000(SB)/8, $0x0380000003800000 // 7.523164e-37
-GLOBL constants<>(SB), RODATA|NOPTR, $1008
+DATA constants<>+80(SB)/8, $0x4b40007f4b40007f // 1.2583039e+07
+DATA constants<>+88(SB)/8, $0x4b40007f4b40007f // 1.2583039e+07
+DATA constants<>+96(SB)/8, $0x3fb8aa3b3fb8aa3b // 1.442695
+DATA constants<>+104(SB)/8, $0x3fb8aa3b3fb8aa3b // 1.442695
+DATA constants<>+112(SB)/8, $0x395e8083395e8083 // 0.00021219444
+DATA constants<>+120(SB)/8, $0x395e8083395e8083 // 0.00021219444
+DATA constants<>+128(SB)/8, $0xbf318000bf318000 // -0.6933594
+DATA constants<>+136(SB)/8, $0xbf318000bf318000 // -0.6933594
+DATA constants<>+144(SB)/8, $0x3ab6887e3ab6887e // 0.0013926176
+DATA constants<>+152(SB)/8, $0x3ab6887e3ab6887e // 0.0013926176
+DATA constants<>+160(SB)/8, $0x3c0905b13c0905b1 // 0.008363173
+DATA constants<>+168(SB)/8, $0x3c0905b13c0905b1 // 0.008363173
+DATA constants<>+176(SB)/8, $0x3d2aaa8d3d2aaa8d // 0.041666556
+DATA constants<>+184(SB)/8, $0x3d2aaa8d3d2aaa8d // 0.041666556
+DATA constants<>+192(SB)/8, $0x3e2aaa6f3e2aaa6f // 0.16666578
+DATA constants<>+200(SB)/8, $0x3e2aaa6f3e2aaa6f // 0.16666578
+DATA constants<>+208(SB)/8, $0x3f0000003f000000 // 0.5
+DATA constants<>+216(SB)/8, $0x3f0000003f000000 // 0.5
+DATA constants<>+224(SB)/8, $0x0000007f0000007f // 1.78e-43
+DATA constants<>+232(SB)/8, $0x0000007f0000007f // 1.78e-43
+DATA constants<>+240(SB)/8, $0x0080000000800000 // 1.1754944e-38
+DATA constants<>+248(SB)/8, $0x0080000000800000 // 1.1754944e-38
+DATA constants<>+256(SB)/8, $0x4b0000004b000000 // 8.388608e+06
+DATA constants<>+264(SB)/8, $0x4b0000004b000000 // 8.388608e+06
+DATA constants<>+272(SB)/8, $0x3f3504f33f3504f3 // 0.70710677
+DATA constants<>+280(SB)/8, $0x3f3504f33f3504f3 // 0.70710677
+DATA constants<>+288(SB)/8, $0x41b8000041b80000 // 23
+DATA constants<>+296(SB)/8, $0x41b8000041b80000 // 23
+DATA constants<>+304(SB)/8, $0x0000000000000000 // 0
+DATA constants<>+312(SB)/8, $0x0000000000000000 // 0
+DATA constants<>+320(SB)/8, $0x4000000040000000 // 2
+DATA constants<>+328(SB)/8, $0x4000000040000000 // 2
+DATA constants<>+336(SB)/8, $0x3e638e393e638e39 // 0.22222222
+DATA constants<>+344(SB)/8, $0x3e638e393e638e39 // 0.22222222
+DATA constants<>+352(SB)/8, $0x3e9249253e924925 // 0.2857143
+DATA constants<>+360(SB)/8, $0x3e9249253e924925 // 0.2857143
+DATA constants<>+368(SB)/8, $0x3ecccccd3ecccccd // 0.4
+DATA constants<>+376(SB)/8, $0x3ecccccd3ecccccd // 0.4
+DATA constants<>+384(SB)/8, $0x3f2aaaab3f2aaaab // 0.6666667
+DATA constants<>+392(SB)/8, $0x3f2aaaab3f2aaaab // 0.6666667
+DATA constants<>+400(SB)/8, $0x3f3180003f318000 // 0.6933594
+DATA constants<>+408(SB)/8, $0x3f3180003f318000 // 0.6933594
+DATA constants<>+416(SB)/8, $0xb95e8083b95e8083 // -0.00021219444
+DATA constants<>+424(SB)/8, $0xb95e8083b95e8083 // -0.00021219444
+DATA constants<>+432(SB)/8, $0x7f8000007f800000 // +Inf
+DATA constants<>+440(SB)/8, $0x7f8000007f800000 // +Inf
+DATA constants<>+448(SB)/8, $0xff800000ff800000 // -Inf
+DATA constants<>+456(SB)/8, $0xff800000ff800000 // -Inf
+DATA constants<>+464(SB)/8, $0x7fc000007fc00000 // NaN
+DATA constants<>+472(SB)/8, $0x7fc000007fc00000 // NaN
+DATA constants<>+480(SB)/8, $0x4120000041200000 // 10
+DATA constants<>+488(SB)/8, $0x4120000041200000 // 10
+DATA constants<>+496(SB)/8, $0x42b0000042b00000 // 88
+DATA constants<>+504(SB)/8, $0x42b0000042b00000 // 88
+DATA constants<>+512(SB)/8, $0xc2ae0000c2ae0000 // -87
+DATA constants<>+520(SB)/8, $0xc2ae0000c2ae0000 // -87
+DATA constants<>+528(SB)/8, $0x4080000040800000 // 4
+DATA constants<>+536(SB)/8, $0x4080000040800000 // 4
+DATA constants<>+544(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
+DATA constants<>+552(SB)/8, $0x38a52b4838a52b48 // 7.875875e-05
+DATA constants<>+560(SB)/8, $0xba522844ba522844 // -0.00080168643
+DATA constants<>+568(SB)/8, $0xba522844ba522844 // -0.00080168643
+DATA constants<>+576(SB)/8, $0x3baa09383baa0938 // 0.0051890872
+DATA constants<>+584(SB)/8, $0x3baa09383baa0938 // 0.0051890872
+DATA constants<>+592(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
+DATA constants<>+600(SB)/8, $0xbcdbfd5dbcdbfd5d // -0.026854211
+DATA constants<>+608(SB)/8, $0x3de716883de71688 // 0.11283594
+DATA constants<>+616(SB)/8, $0x3de716883de71688 // 0.11283594
+DATA constants<>+624(SB)/8, $0xbec0939fbec0939f // -0.37612626
+DATA constants<>+632(SB)/8, $0xbec0939fbec0939f // -0.37612626
+DATA constants<>+640(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
+DATA constants<>+648(SB)/8, $0x3e0375d43e0375d4 // 0.12837917
+DATA constants<>+656(SB)/8, $0x4020000040200000 // 2.5
+DATA constants<>+664(SB)/8, $0x4020000040200000 // 2.5
+DATA constants<>+672(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
+DATA constants<>+680(SB)/8, $0xb3a2d63cb3a2d63c // -7.582682e-08
+DATA constants<>+688(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
+DATA constants<>+696(SB)/8, $0x35d8d6f235d8d6f2 // 1.6155811e-06
+DATA constants<>+704(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
+DATA constants<>+712(SB)/8, $0xb758db71b758db71 // -1.2925696e-05
+DATA constants<>+720(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
+DATA constants<>+728(SB)/8, $0x38a24b2738a24b27 // 7.73876e-05
+DATA constants<>+736(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
+DATA constants<>+744(SB)/8, $0xb9dc9db3b9dc9db3 // -0.00042079165
+DATA constants<>+752(SB)/8, $0x3b0de5863b0de586 // 0.00216517
+DATA constants<>+760(SB)/8, $0x3b0de5863b0de586 // 0.00216517
+DATA constants<>+768(SB)/8, $0xbc31e63abc31e63a // -0.010858113
+DATA constants<>+776(SB)/8, $0xbc31e63abc31e63a // -0.010858113
+DATA constants<>+784(SB)/8, $0xbf71a304bf71a304 // -0.9438937
+DATA constants<>+792(SB)/8, $0xbf71a304bf71a304 // -0.9438937
+DATA constants<>+800(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
+DATA constants<>+808(SB)/8, $0xc0ab4929c0ab4929 // -5.3526807
+DATA constants<>+816(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
+DATA constants<>+824(SB)/8, $0xc0f9d16ec0f9d16e // -7.806815
+DATA constants<>+832(SB)/8, $0x0000000100000001 // 1e-45
+DATA constants<>+840(SB)/8, $0x0000000100000001 // 1e-45
+DATA constants<>+848(SB)/8, $0x00007fff00007fff // 4.5916e-41
+DATA constants<>+856(SB)/8, $0x00007fff00007fff // 4.5916e-41
+DATA constants<>+864(SB)/8, $0xffff0000ffff0000 // NaN
+DATA constants<>+872(SB)/8, $0xffff0000ffff0000 // NaN
+DATA constants<>+880(SB)/8, $0x0000ffff0000ffff // 9.1834e-41
+DATA constants<>+888(SB)/8, $0x0000ffff0000ffff // 9.1834e-41
+DATA constants<>+896(SB)/8, $0xc2700000c2700000 // -60
+DATA constants<>+904(SB)/8, $0xc2700000c2700000 // -60
+DATA constants<>+912(SB)/8, $0xbf000000bf000000 // -0.5
+DATA constants<>+920(SB)/8, $0xbf000000bf000000 // -0.5
+DATA constants<>+928(SB)/8, $0xbf6b3f8ebf6b3f8e // -0.9189385
+DATA constants<>+936(SB)/8, $0xbf6b3f8ebf6b3f8e // -0.9189385
+DATA constants<>+944(SB)/8, $0x3e8000003e800000 // 0.25
+DATA constants<>+952(SB)/8, $0x3e8000003e800000 // 0.25
+DATA constants<>+960(SB)/8, $0x3da4aae43da4aae4 // 0.08040407
+DATA constants<>+968(SB)/8, $0x3da4aae43da4aae4 // 0.08040407
+DATA constants<>+976(SB)/8, $0xbeeceb36beeceb36 // -0.46273202
+DATA constants<>+984(SB)/8, $0xbeeceb36beeceb36 // -0.46273202
+DATA constants<>+992(SB)/8, $0x3f699c1e3f699c1e // 0.9125384
+DATA constants<>+1000(SB)/8, $0x3f699c1e3f699c1e // 0.9125384
+DATA constants<>+1008(SB)/8, $0xbf37e3ebbf37e3eb // -0.7183215
+DATA constants<>+1016(SB)/8, $0xbf37e3ebbf37e3eb // -0.7183215
+DATA constants<>+1024(SB)/8, $0x3f26f0833f26f083 // 0.6521074
+DATA constants<>+1032(SB)/8, $0x3f26f0833f26f083 // 0.6521074
+DATA constants<>+1040(SB)/8, $0x3c898d723c898d72 // 0.01679108
+DATA constants<>+1048(SB)/8, $0x3c898d723c898d72 // 0.01679108
+DATA constants<>+1056(SB)/8, $0x3e8e4f8a3e8e4f8a // 0.27795058
+DATA constants<>+1064(SB)/8, $0x3e8e4f8a3e8e4f8a // 0.27795058
+DATA constants<>+1072(SB)/8, $0x3e7a1c613e7a1c61 // 0.24424888
+DATA constants<>+1080(SB)/8, $0x3e7a1c613e7a1c61 // 0.24424888
+DATA constants<>+1088(SB)/8, $0x3e802ae43e802ae4 // 0.25032723
+DATA constants<>+1096(SB)/8, $0x3e802ae43e802ae4 // 0.25032723
+DATA constants<>+1104(SB)/8, $0xbd922279bd922279 // -0.071354814
+DATA constants<>+1112(SB)/8, $0xbd922279bd922279 // -0.071354814
+DATA constants<>+1120(SB)/8, $0xbfcc422abfcc422a // -1.5957692
+DATA constants<>+1128(SB)/8, $0xbfcc422abfcc422a // -1.5957692
+DATA constants<>+1136(SB)/8, $0x4270000042700000 // 60
+DATA constants<>+1144(SB)/8, $0x4270000042700000 // 60
+DATA constants<>+1152(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
+DATA constants<>+1160(SB)/8, $0x3e5b33b63e5b33b6 // 0.21406445
+DATA constants<>+1168(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
+DATA constants<>+1176(SB)/8, $0x3fcc422a3fcc422a // 1.5957692
+DATA constants<>+1184(SB)/8, $0x0d8000000d800000 // 7.888609e-31
+DATA constants<>+1192(SB)/8, $0x0d8000000d800000 // 7.888609e-31
+DATA constants<>+1200(SB)/8, $0x0380000003800000 // 7.523164e-37
+DATA constants<>+1208(SB)/8, $0x0380000003800000 // 7.523164e-37
+GLOBL constants<>(SB), RODATA|NOPTR, $1216

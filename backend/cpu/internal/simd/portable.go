@@ -45,8 +45,10 @@ var portable = Kernels{
 
 	ExpSum:       expSum,
 	SoftmaxGrad:  softmaxGrad,
-	GELU:         each(func(x float64) float64 { return x * geluGate(x) }),
+	GELU:         each(func(x float64) float64 { return x * normalCDF(x) }),
 	GELUGrad:     pairs(geluGrad),
+	GELUTanh:     each(func(x float64) float64 { return x * geluGate(x) }),
+	GELUTanhGrad: pairs(geluTanhGrad),
 	Norm:         norm,
 	NormSums:     normSums,
 	NormGrad:     normGrad,
@@ -201,9 +203,16 @@ const (
 	geluScale = 2 * math.Sqrt2 / math.SqrtPi
 )
 
-func geluGate(x float64) float64 { return 1 / (1 + math.Exp(-geluScale*(x+geluCubic*x*x*x))) }
+func normalCDF(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 }
 
 func geluGrad(x32, dy float32) float32 {
+	x := float64(x32)
+	return dy * float32(normalCDF(x)+x*math.Exp(-x*x/2)/(math.Sqrt2*math.SqrtPi))
+}
+
+func geluGate(x float64) float64 { return 1 / (1 + math.Exp(-geluScale*(x+geluCubic*x*x*x))) }
+
+func geluTanhGrad(x32, dy float32) float32 {
 	x := float64(x32)
 	gate := geluGate(x)
 	return dy * float32(gate+gate*(1-gate)*x*geluScale*(1+3*geluCubic*x*x))

@@ -117,6 +117,12 @@ func avx2GELU(dst, x []float32)
 func avx2GELUGrad(dst, x, y []float32)
 
 //go:noescape
+func avx2GELUTanh(dst, x []float32)
+
+//go:noescape
+func avx2GELUTanhGrad(dst, x, y []float32)
+
+//go:noescape
 func avx2Norm(dst, x, weight, bias []float32, mean, rstd float32)
 
 //go:noescape
@@ -270,6 +276,8 @@ var avx2 = Kernels{
 	SoftmaxGrad:        avx2SoftmaxGrad,
 	GELU:               avx2GELU,
 	GELUGrad:           avx2GELUGrad,
+	GELUTanh:           avx2GELUTanh,
+	GELUTanhGrad:       avx2GELUTanhGrad,
 	Norm:               avx2Norm,
 	NormSums:           avx2NormSums,
 	NormGrad:           avx2NormGrad,
@@ -420,6 +428,12 @@ func avx512GELU(dst, x []float32)
 
 //go:noescape
 func avx512GELUGrad(dst, x, y []float32)
+
+//go:noescape
+func avx512GELUTanh(dst, x []float32)
+
+//go:noescape
+func avx512GELUTanhGrad(dst, x, y []float32)
 
 //go:noescape
 func avx512Norm(dst, x, weight, bias []float32, mean, rstd float32)
@@ -614,6 +628,8 @@ var avx512 = Kernels{
 	SoftmaxGrad:        avx512SoftmaxGrad,
 	GELU:               avx512GELU,
 	GELUGrad:           avx512GELUGrad,
+	GELUTanh:           avx512GELUTanh,
+	GELUTanhGrad:       avx512GELUTanhGrad,
 	Norm:               avx512Norm,
 	NormSums:           avx512NormSums,
 	NormGrad:           avx512NormGrad,

@@ -117,6 +117,12 @@ func neonGELU(dst, x []float32)
 func neonGELUGrad(dst, x, y []float32)
 
 //go:noescape
+func neonGELUTanh(dst, x []float32)
+
+//go:noescape
+func neonGELUTanhGrad(dst, x, y []float32)
+
+//go:noescape
 func neonNorm(dst, x, weight, bias []float32, mean, rstd float32)
 
 //go:noescape
@@ -252,6 +258,8 @@ var neon = Kernels{
 	SoftmaxGrad:        neonSoftmaxGrad,
 	GELU:               neonGELU,
 	GELUGrad:           neonGELUGrad,
+	GELUTanh:           neonGELUTanh,
+	GELUTanhGrad:       neonGELUTanhGrad,
 	Norm:               neonNorm,
 	NormSums:           neonNormSums,
 	NormGrad:           neonNormGrad,

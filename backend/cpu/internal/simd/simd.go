@@ -45,9 +45,9 @@ type Kernels struct {
 	ExpSum func(dst, x []float32, center, scale, factor float32) float32
 	// SoftmaxGrad turns x into y = exp(x·scale + shift), likewise, and dy into y·scale·(dy-center).
 	SoftmaxGrad func(x, dy []float32, scale, shift, center float32)
-	// GELU is the tanh form, and GELUGrad is dy times its derivative.
-	GELU     func(dst, x []float32)
-	GELUGrad func(dst, x, dy []float32)
+	// GELU is x·Φ(x), and GELUTanh its approximation. A Grad is dy times the derivative.
+	GELU, GELUTanh         func(dst, x []float32)
+	GELUGrad, GELUTanhGrad func(dst, x, dy []float32)
 	// Norm is u·weight + bias, for u = (x-mean)·rstd.
 	Norm func(dst, x, weight, bias []float32, mean, rstd float32)
 	// NormSums adds dy·u to dweight and dy to dbias, and returns Σdy·weight and Σdy·weight·u.

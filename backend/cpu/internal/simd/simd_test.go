@@ -20,12 +20,14 @@ func near(got, want float32) bool {
 	return got == want || math.Abs(float64(got-want)) <= 1e-5*(1+math.Abs(float64(want)))
 }
 
-// call runs a routine on seeded arguments of length n, and returns its results
-// and all that its slices hold afterwards, a margin past their end included.
-func call(routine reflect.Value, n int) (observed []float32) {
+// isLoop reports whether a field of Kernels is a routine over slices of one length.
+func isLoop(field reflect.Value) bool {
+	return field.Kind() == reflect.Func && field.Type().In(field.Type().NumIn()-1).Kind() != reflect.Int
+}
+
+// arguments returns seeded arguments of length n, and the memory of the slices, with a margin past their end.
+func arguments(routine reflect.Value, n int) (args []reflect.Value, memory [][]float32) {
 	rng := rand.New(rand.NewPCG(uint64(n), 0))
-	var args []reflect.Value
-	var memory [][]float32
 	for param := range routine.Type().Ins() {
 		if param.Kind() == reflect.Float32 {
 			args = append(args, reflect.ValueOf(0.1+0.8*rng.Float32()))
@@ -37,6 +39,12 @@ func call(routine reflect.Value, n int) (observed []float32) {
 		}
 		args, memory = append(args, reflect.ValueOf(x[:n])), append(memory, x)
 	}
+	return args, memory
+}
+
+// call runs a routine, and returns its results and all that its memory holds afterwards.
+func call(routine reflect.Value, n int) (observed []float32) {
+	args, memory := arguments(routine, n)
 	for _, result := range routine.Call(args) {
 		observed = append(observed, float32(result.Float()))
 	}
@@ -47,7 +55,7 @@ func call(routine reflect.Value, n int) (observed []float32) {
 func TestAssemblyMatchesItsPortableTwin(t *testing.T) {
 	for _, k := range native() {
 		for field, twin := range reflect.ValueOf(portable).Fields() {
-			if twin.Kind() != reflect.Func || twin.Type().In(twin.Type().NumIn()-1).Kind() == reflect.Int {
+			if !isLoop(twin) {
 				continue
 			}
 			for _, n := range []int{0, 1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 129} {
@@ -155,6 +163,25 @@ func TestErrorBounds(t *testing.T) {
 				}
 			}
 			t.Logf("%s %s: %.2f ulp", k.Name, c.name, worst)
+		}
+	}
+}
+
+func TestGELUIsAsAccurateAsErf(t *testing.T) {
+	var x []float32
+	for v := float32(-15); v < 15; v += 1.0 / 1024 {
+		x = append(x, v, v*0x1p-20, v*0x1p100)
+	}
+	values, slopes := make([]float32, len(x)), make([]float32, len(x))
+	for _, k := range Levels() {
+		k.GELU(values, x)
+		k.GELUGrad(slopes, x, slices.Repeat([]float32{1}, len(x)))
+		for i := range x {
+			v := float64(x[i])
+			cdf, density := (1+math.Erf(v/math.Sqrt2))/2, math.Exp(-v*v/2)/math.Sqrt(2*math.Pi)
+			if !(math.Abs(float64(values[i])-v*cdf) <= 2.5e-7*math.Abs(v) && math.Abs(float64(slopes[i])-cdf-v*density) <= 2.5e-7) {
+				t.Fatalf("%s at %g: %g with a slope of %g, want %g and %g", k.Name, v, values[i], slopes[i], v*cdf, cdf+v*density)
+			}
 		}
 	}
 }

@@ -32,9 +32,11 @@ func fit(f func(float64) float64, lo, hi float64, degree int) []float64 {
 	return coefficients
 }
 
-// splitExp returns the integer n and the small m for which eˣ = 2ⁿ·(1+m).
-func (r *routine) splitExp(x value) (n, m value) {
-	n = r.do(opRound, toEven, r.mul(x, r.num(math.Log2E)))
+// splitExp returns the small m for which eˣ = 2ⁿ·(1+m), and 2ⁿ's exponent field, n+127, in the low bits of biased.
+func (r *routine) splitExp(x value) (biased, m value) {
+	rounder := r.num(0x1.8p23 + 127) // a sum with it has no bits for a fraction
+	biased = r.fma(x, r.num(math.Log2E), rounder)
+	n := r.sub(biased, rounder)
 	t := r.fma(n, r.num(-ln2Low), r.fma(n, r.num(-ln2High), x))
 	tail := fit(func(t float64) float64 {
 		if math.Abs(t) < 1e-6 {
@@ -42,26 +44,25 @@ func (r *routine) splitExp(x value) (n, m value) {
 		}
 		return (math.Expm1(t) - t) / (t * t)
 	}, -math.Ln2/2, math.Ln2/2, 4)
-	return r.do(opToInt, 0, n), r.fma(r.mul(t, t), r.polynomial(t, tail), t)
+	return biased, r.fma(r.mul(t, t), r.polynomial(t, tail), t)
 }
 
-// pow2 is 2ⁿ for an integer n in [-126, 127].
-func (r *routine) pow2(n value) value {
-	return r.do(opShiftLeft, 23, r.do(opIntAdd, 0, n, r.bits(127)))
-}
+// pow2 is the power of two whose exponent field is in the low nine bits of biased.
+func (r *routine) pow2(biased value) value { return r.do(opShiftLeft, 23, biased) }
 
 // exp scales in two steps, to reach both denormals and infinity.
 func (r *routine) exp(x value) value {
-	n, m := r.splitExp(r.clamp(x, -104, 89))
-	half := r.do(opShiftRight, 1, n)
+	biased, m := r.splitExp(r.clamp(x, -104, 89))
+	both := r.do(opIntAdd, 0, biased, r.bits(127)) // the sum of the steps' exponent fields
+	half := r.do(opShiftRight, 1, both)
 	scale := r.pow2(half)
-	return r.mul(r.fma(m, scale, scale), r.pow2(r.do(opIntSub, 0, n, half)))
+	return r.mul(r.fma(m, scale, scale), r.pow2(r.do(opIntSub, 0, both, half)))
 }
 
 // normalExp is eˣ with x held to where that is a normal number.
 func (r *routine) normalExp(x value) value {
-	n, m := r.splitExp(r.clamp(x, -87, 88))
-	scale := r.pow2(n)
+	biased, m := r.splitExp(r.clamp(x, -87, 88))
+	scale := r.pow2(biased)
 	return r.fma(m, scale, scale)
 }
 
@@ -86,8 +87,8 @@ func (r *routine) log(x value) value {
 // tanh is u/(u+2) for u = e²ˣ-1, which splitExp gives without cancellation.
 func (r *routine) tanh(x value) value {
 	a := r.do(opMin, 0, r.num(10), r.abs(x))
-	n, m := r.splitExp(r.add(a, a))
-	scale := r.pow2(n)
+	biased, m := r.splitExp(r.add(a, a))
+	scale := r.pow2(biased)
 	u := r.fma(scale, m, r.sub(scale, r.num(1)))
 	return r.withSign(r.div(u, r.add(u, r.num(2))), x)
 }
@@ -110,4 +111,18 @@ func (r *routine) erf(x value) value {
 	}, 1-middle, 4-middle, 9))
 	far := r.sub(r.num(1), r.normalExp(logRest))
 	return r.withSign(r.choose(a, less, r.num(1), near, far), x)
+}
+
+// normal returns the standard normal distribution function Φ(x), and its density φ(x). The tail is φ
+// times Mills' ratio, which is nearly a polynomial in 1/(1 + |x|/4).
+func (r *routine) normal(x value) (cdf, density value) {
+	const slope, farthest = 0.25, 11 // past which φ is negligible
+	mills := fit(func(t float64) float64 {
+		a := (1/t - 1) / slope
+		return math.Erfc(a/math.Sqrt2) / 2 * math.Sqrt(2*math.Pi) * math.Exp(a*a/2) / t
+	}, 1/(1+slope*farthest), 1, 8)
+	density = r.cutExp(r.fma(r.mul(x, x), r.num(-0.5), r.num(-math.Log(2*math.Pi)/2)))
+	t := r.div(r.num(1), r.fma(r.abs(x), r.num(slope), r.num(1)))
+	tail := r.mul(r.mul(r.polynomial(t, mills), t), density)
+	return r.choose(x, less, r.num(0), tail, r.sub(r.num(1), tail)), density
 }

@@ -25,7 +25,7 @@ var (
 		opMax: {"fmax", 0x4e20f400}, opMin: {"fmin", 0x4ea0f400}, opFMA: {"fmla", 0x4e20cc00},
 		opAnd: {"and", 0x4e201c00}, opOr: {"orr", 0x4ea01c00}, opXor: {"eor", 0x6e201c00},
 		opIntAdd: {"add", 0x4ea08400}, opIntSub: {"sub", 0x6ea08400},
-		opSqrt: {"fsqrt", 0x6ea1f800}, opToInt: {"fcvtns", 0x4e21a800}, opToFloat: {"scvtf", 0x4e21d800},
+		opSqrt: {"fsqrt", 0x6ea1f800}, opToFloat: {"scvtf", 0x4e21d800},
 		opSum: {"fadd", 0x4e20d400}, opLargest: {"fmaxnm", 0x4e20c400},
 	}
 	roundings = map[int]encoding{toEven: {"frintn", 0x4e218800}, down: {"frintm", 0x4e219800}}
@@ -76,34 +76,31 @@ func (a *neon) vector(name string, r *routine) {
 	}
 	a.op("MOVD", r.slices[0]+"_len+8(FP)", "R14")
 	a.op("MOVD", "$constants<>(SB)", "R15")
-	copies := r.copies()
 	totals := slices.DeleteFunc(slices.Clone(r.ops), func(op operation) bool { return op.code != opSum && op.code != opLargest })
-	for i := range len(totals) * copies {
-		a.constant(neutral[totals[i/copies].code], i)
+	for i := range len(totals) * r.accumulators {
+		a.constant(neutral[totals[i/r.accumulators].code], i)
 	}
-	loop := func(label, next string, elements int) {
+	loop := func(label, next string, r *routine, elements int) {
 		a.label(label)
 		a.op("CMP", imm(elements), "R14")
 		a.op("BLT", next)
-		for c := range max(elements/4, 1) {
-			a.body(r, c, elements == 1)
-		}
+		a.body(r, elements == 1)
 		for i := range r.slices {
 			a.op("ADD", imm(4*elements), rReg(i))
 		}
 		a.op("SUB", imm(elements), "R14")
 		a.op("B", label)
 	}
-	if copies > 1 {
-		loop("many", "one", 4*copies)
+	if unrolled := r.unrolled(32, onlyAddend); unrolled != r {
+		loop("many", "one", unrolled, 4*unrolled.vectors)
 	}
-	loop("one", "tail", 4)
-	loop("tail", "done", 1)
+	loop("one", "tail", r, 4)
+	loop("tail", "done", r, 1)
 
 	a.label("done")
 	for i, op := range totals {
-		total := i * copies
-		for c := 1; c < copies; c++ {
+		total := i * r.accumulators
+		for c := 1; c < r.accumulators; c++ {
 			a.word(encodings[op.code], total, total, total+c)
 		}
 		a.word(pairwise[op.code], total, total, total)
@@ -113,8 +110,10 @@ func (a *neon) vector(name string, r *routine) {
 	a.op("RET")
 }
 
-func (a *neon) body(r *routine, index int, single bool) {
-	assigned := r.assignRegisters(32, 2) // an FMA can overwrite only its addend
+const onlyAddend = 2 // of an FMA can be overwritten
+
+func (a *neon) body(r *routine, single bool) {
+	assigned := r.assignRegisters(onlyAddend)
 	for i, op := range r.ops {
 		dst, args := assigned[i], make([]int, len(op.args))
 		for j, arg := range op.args {
@@ -124,13 +123,13 @@ func (a *neon) body(r *routine, index int, single bool) {
 		case op.code == opLoad && single:
 			a.op("VLD1R", at(0, rReg(op.n)), fmt.Sprintf("[V%d.S4]", dst))
 		case op.code == opLoad:
-			a.op("FMOVQ", at(16*index, rReg(op.n)), fReg(dst))
+			a.op("FMOVQ", at(16*op.vector, rReg(op.n)), fReg(dst))
 		case op.code == opStore:
 			store := "FMOVQ"
 			if single {
 				store = "FMOVS"
 			}
-			a.op(store, fReg(args[0]), at(16*index, rReg(op.n)))
+			a.op(store, fReg(args[0]), at(16*op.vector, rReg(op.n)))
 		case op.code == opScalar:
 			a.op("FMOVS", r.scalarArgument(op.n), fReg(dst))
 			a.op("VDUP", fmt.Sprintf("V%d.S[0]", dst), fmt.Sprintf("V%d.S4", dst))
@@ -139,7 +138,7 @@ func (a *neon) body(r *routine, index int, single bool) {
 				a.op("FMOVS", fReg(args[0]), fReg(dst)) // clears the other lanes
 				args[0] = dst
 			}
-			total := op.n*r.copies() + index
+			total := r.accumulator(op)
 			a.word(encodings[op.code], total, total, args[0])
 		default:
 			a.compute(op, dst, args)

@@ -15,6 +15,8 @@ type routine struct {
 	scalars []string
 	ops     []operation
 	totals  int
+	// vectors is how many vectors of each slice the body takes, and accumulators how many registers each total has.
+	vectors, accumulators int
 }
 
 // A value is the result of an operation, by its number.
@@ -39,7 +41,6 @@ const (
 	opIntAdd
 	opIntSub
 	opSqrt
-	opToInt
 	opToFloat
 	opRound
 	opShiftLeft
@@ -54,6 +55,8 @@ type operation struct {
 	code opcode
 	args []value
 	n    int // the slice, scalar, bits, shift, rounding mode, comparison or total
+	// vector says which of the body's vectors it works on.
+	vector int
 }
 
 // Comparisons, by their x86 predicates. Only notEqual and unordered hold for NaN.
@@ -72,8 +75,11 @@ const (
 )
 
 func newRoutine(name, slices, scalars string, body func(r *routine)) *routine {
-	r := &routine{name: name, slices: strings.Fields(slices), scalars: strings.Fields(scalars)}
+	r := &routine{name: name, slices: strings.Fields(slices), scalars: strings.Fields(scalars), vectors: 1, accumulators: 1}
 	body(r)
+	if len(r.ops) < 8 { // one accumulator's latency would bound the loop
+		r.accumulators = mostVectors
+	}
 	return r
 }
 
@@ -110,12 +116,42 @@ func (r *routine) frameSize() int {
 	return (arguments+7)&^7 + 4*r.totals
 }
 
-// copies is how many times the body is unrolled, each with totals of its own.
-func (r *routine) copies() int {
-	if len(r.ops) < 8 {
-		return 4
+const mostVectors = 4
+
+// unrolled returns the routine for as many vectors at a time as the registers hold. Their operations
+// are interleaved, since a core does not look far enough ahead to overlap long chains by itself.
+func (r *routine) unrolled(registers, firstTarget int) *routine {
+	for vectors := mostVectors; vectors > 1; vectors-- {
+		if u := r.interleaved(vectors); slices.Max(u.assignRegisters(firstTarget)) < registers {
+			return u
+		}
 	}
-	return 1
+	return r
+}
+
+// interleaved repeats each operation for every vector. Scalars and constants are loaded once.
+func (r *routine) interleaved(vectors int) *routine {
+	u := *r
+	u.ops, u.vectors = nil, vectors
+	values := make([][mostVectors]value, len(r.ops))
+	for i, op := range r.ops {
+		for vector := range vectors {
+			if vector == 0 || op.code != opScalar && op.code != opBits {
+				copied := operation{code: op.code, n: op.n, vector: vector}
+				for _, arg := range op.args {
+					copied.args = append(copied.args, values[arg][vector])
+				}
+				u.ops = append(u.ops, copied)
+			}
+			values[i][vector] = value(len(u.ops) - 1)
+		}
+	}
+	return &u
+}
+
+// accumulator returns the register that a sum or a maximum goes into.
+func (r *routine) accumulator(op operation) int {
+	return op.n*r.accumulators + op.vector%r.accumulators
 }
 
 // neutral holds the bits that each kind of total starts from.
@@ -124,15 +160,15 @@ var neutral = map[opcode]uint32{opSum: 0, opLargest: math.Float32bits(float32(ma
 // assignRegisters gives each operation the lowest register that is free and that
 // no total has. An FMA overwrites an argument, so it takes that of one which
 // dies, from number firstTarget on.
-func (r *routine) assignRegisters(count, firstTarget int) []int {
+func (r *routine) assignRegisters(firstTarget int) []int {
 	lastUse := make([]int, len(r.ops))
 	for i, op := range r.ops {
 		for _, arg := range op.args {
 			lastUse[arg] = i
 		}
 	}
-	assigned, busyUntil := make([]int, len(r.ops)), slices.Repeat([]int{-1}, count)
-	for i := range r.totals * r.copies() {
+	assigned, busyUntil := make([]int, len(r.ops)), slices.Repeat([]int{-1}, r.totals*r.accumulators+len(r.ops))
+	for i := range r.totals * r.accumulators {
 		busyUntil[i] = len(r.ops)
 	}
 	for i, op := range r.ops {
@@ -149,7 +185,7 @@ func (r *routine) assignRegisters(count, firstTarget int) []int {
 }
 
 func (r *routine) do(code opcode, n int, args ...value) value {
-	r.ops = append(r.ops, operation{code, args, n})
+	r.ops = append(r.ops, operation{code: code, args: args, n: n})
 	return value(len(r.ops) - 1)
 }
 

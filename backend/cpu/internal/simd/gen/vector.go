@@ -110,6 +110,12 @@ func statistics() []*routine {
 // which some CPUs take a hundred times longer over.
 const negligible = -60
 
+// cutExp is eᶻ, or 0 if that is negligible.
+func (r *routine) cutExp(z value) value {
+	e := r.normalExp(z)
+	return r.choose(z, less, r.num(negligible), r.num(0), e)
+}
+
 // The moments of a weight that gets no gradient would decay into denormals and
 // stay there. Below this they move no weight, and are set to 0.
 const faded = 0x1p-100
@@ -132,19 +138,25 @@ func (r *routine) normalized() value { return r.mul(r.centered(), r.get("rstd"))
 func fused() []*routine {
 	return []*routine{
 		newRoutine("ExpSum", "dst x", "center scale factor", func(r *routine) {
-			z := r.mul(r.sub(r.get("x"), r.get("center")), r.get("scale"))
-			e := r.choose(z, less, r.num(negligible), r.num(0), r.normalExp(z))
+			e := r.cutExp(r.mul(r.sub(r.get("x"), r.get("center")), r.get("scale")))
 			r.set("dst", r.mul(e, r.get("factor")))
 			r.total(opSum, e)
 		}),
 		newRoutine("SoftmaxGrad", "x dy", "scale shift center", func(r *routine) {
-			z := r.fma(r.get("x"), r.get("scale"), r.get("shift"))
-			y := r.choose(z, less, r.num(negligible), r.num(0), r.normalExp(z))
+			y := r.cutExp(r.fma(r.get("x"), r.get("scale"), r.get("shift")))
 			r.set("x", y)
 			r.set("dy", r.mul(r.mul(y, r.get("scale")), r.sub(r.get("dy"), r.get("center"))))
 		}),
-		unary("GELU", func(r *routine, x value) value { return r.mul(x, r.geluGate(x, r.mul(x, x))) }),
+		unary("GELU", func(r *routine, x value) value {
+			cdf, _ := r.normal(x)
+			return r.mul(x, cdf)
+		}),
 		binary("GELUGrad", func(r *routine, x, dy value) value {
+			cdf, density := r.normal(x)
+			return r.mul(dy, r.fma(x, density, cdf))
+		}),
+		unary("GELUTanh", func(r *routine, x value) value { return r.mul(x, r.geluGate(x, r.mul(x, x))) }),
+		binary("GELUTanhGrad", func(r *routine, x, dy value) value {
 			x2 := r.mul(x, x)
 			gate := r.geluGate(x, x2)
 			slope := r.mul(x, r.fma(x2, r.num(3*geluScale*geluCubic), r.num(geluScale)))

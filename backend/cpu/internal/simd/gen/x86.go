@@ -63,7 +63,11 @@ func (x *x86) ret() {
 // elements left. On AVX2, Y15 masks the last, partial vector.
 var slicePointers = []string{"DI", "SI", "R8", "R9", "R10", "R11", "R12", "R13", "BX"}
 
-const tailMask = "Y15"
+const (
+	tailMask      = "Y15"
+	loopRegisters = 15 // on both sets, so that either tests the other's loops
+	anyArgument   = 0  // of an FMA can be overwritten
+)
 
 func (x *x86) vector(name string, r *routine) {
 	x.line("TEXT ·%s(SB), NOSPLIT, $0-%d", name, r.frameSize())
@@ -73,31 +77,28 @@ func (x *x86) vector(name string, r *routine) {
 	x.op("MOVQ", r.slices[0]+"_len+8(FP)", "CX")
 	x.op("XORQ", "AX", "AX")
 
-	copies := r.copies()
 	var totals []string // the instruction that combines each
 	for _, op := range r.ops {
 		if op.code == opSum || op.code == opLargest {
-			for c := range copies {
-				x.op("VBROADCASTSS", x.constant(neutral[op.code]), x.reg(op.n*copies+c))
+			for c := range r.accumulators {
+				x.op("VBROADCASTSS", x.constant(neutral[op.code]), x.reg(op.n*r.accumulators+c))
 			}
 			totals = append(totals, mnemonics[op.code])
 		}
 	}
-	loop := func(label, next string, count int) {
+	loop := func(label, next string, r *routine) {
 		x.label(label)
-		x.op("CMPQ", "CX", imm(count*x.lanes))
+		x.op("CMPQ", "CX", imm(r.vectors*x.lanes))
 		x.op("JLT", next)
-		for c := range count {
-			x.body(r, c, copies, false)
-		}
-		x.op("ADDQ", imm(count*x.bytes()), "AX")
-		x.op("SUBQ", imm(count*x.lanes), "CX")
+		x.body(r, false)
+		x.op("ADDQ", imm(r.vectors*x.bytes()), "AX")
+		x.op("SUBQ", imm(r.vectors*x.lanes), "CX")
 		x.op("JMP", label)
 	}
-	if copies > 1 {
-		loop("many", "one", copies)
+	if unrolled := r.unrolled(loopRegisters, anyArgument); unrolled != r {
+		loop("many", "one", unrolled)
 	}
-	loop("one", "tail", 1)
+	loop("one", "tail", r)
 
 	x.label("tail")
 	x.op("TESTQ", "CX", "CX")
@@ -112,12 +113,12 @@ func (x *x86) vector(name string, r *routine) {
 		x.op("NEGQ", "CX")
 		x.op("VMOVUPS", "(DX)(CX*4)", tailMask)
 	}
-	x.body(r, 0, copies, true)
+	x.body(r, true)
 
 	x.label("done")
 	for i, combine := range totals {
-		x.finishTotal(combine, i*copies, copies)
-		x.op("VMOVSS", fmt.Sprint("X", i*copies), r.result(i))
+		x.finishTotal(combine, i*r.accumulators, r.accumulators)
+		x.op("VMOVSS", fmt.Sprint("X", i*r.accumulators), r.result(i))
 	}
 	x.ret()
 }
@@ -143,13 +144,13 @@ func (x *x86) finishTotal(combine string, first, count int) {
 var mnemonics = map[opcode]string{
 	opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS", opMax: "VMAXPS", opMin: "VMINPS",
 	opAnd: "VANDPS", opOr: "VORPS", opXor: "VXORPS", opIntAdd: "VPADDD", opIntSub: "VPSUBD",
-	opSqrt: "VSQRTPS", opToInt: "VCVTPS2DQ", opToFloat: "VCVTDQ2PS",
+	opSqrt: "VSQRTPS", opToFloat: "VCVTDQ2PS",
 	opShiftLeft: "VPSLLD", opShiftRight: "VPSRAD", opSum: "VADDPS", opLargest: "VMAXPS",
 }
 
-// body emits one copy of the routine's operations.
-func (x *x86) body(r *routine, index, copies int, partial bool) {
-	assigned := r.assignRegisters(15, 0) // the same on both sets; an FMA can overwrite any argument
+// body emits the routine's operations.
+func (x *x86) body(r *routine, partial bool) {
+	assigned := r.assignRegisters(anyArgument)
 	for i, op := range r.ops {
 		args := make([]string, len(op.args))
 		for j, arg := range op.args {
@@ -157,13 +158,13 @@ func (x *x86) body(r *routine, index, copies int, partial bool) {
 		}
 		switch dst := x.reg(assigned[i]); op.code {
 		case opLoad:
-			x.move(at(index*x.bytes(), slicePointers[op.n])+"(AX*1)", dst, partial, "VMOVUPS.Z")
+			x.move(at(op.vector*x.bytes(), slicePointers[op.n])+"(AX*1)", dst, partial, "VMOVUPS.Z")
 		case opStore:
-			x.move(args[0], at(index*x.bytes(), slicePointers[op.n])+"(AX*1)", partial, "VMOVUPS")
+			x.move(args[0], at(op.vector*x.bytes(), slicePointers[op.n])+"(AX*1)", partial, "VMOVUPS")
 		case opScalar:
 			x.op("VBROADCASTSS", r.scalarArgument(op.n), dst)
 		case opSum, opLargest:
-			x.accumulate(mnemonics[op.code], args[0], x.reg(op.n*copies+index), dst, partial)
+			x.accumulate(mnemonics[op.code], args[0], x.reg(r.accumulator(op)), dst, partial)
 		default:
 			x.compute(op, dst, args)
 		}
