@@ -11,8 +11,9 @@ import (
 
 // Attention takes a block of queries at a time against the keys that they can
 // see, so it keeps no matrix of all scores and skips what is masked. The block is the
-// inner dimension of the keys' gradients, so for pairs it is a whole number of their tiles.
-const queryBlock, pairQueryBlock = 48, 64
+// inner dimension of the keys' gradients, so for pairs it is a whole number of their tiles,
+// and for int16 it is long enough to repay the scales.
+const queryBlock, pairQueryBlock, int16QueryBlock = 48, 64, 144
 
 // attention is what the forward and backward kernels share.
 type attention struct {
@@ -28,7 +29,7 @@ type attention struct {
 	softmaxScale      float32 // what adjustScores leaves for the exponential to multiply by
 	logSumExp         []float32
 	sequences         []sequence
-	products          *simd.Kernels
+	precision         gemm.Precision
 	block             int     // how many queries
 	pages             []int64 // that hold the keys of its one sequence, or nil
 }
@@ -40,7 +41,14 @@ func (r *run) attentionFor(op fused.Attention, in fused.AttentionIn[operand]) *a
 		run: r, Attention: op, in: in, heads: q[1], group: q[1] / k[1], queries: q[2], keys: k[2], width: q[3], valueWidth: in.V.Shape[3],
 		softmaxScale: float32(op.Scale),
 	}
-	if a.products, a.block = r.device.precision.Floats, queryBlock; a.products.Operands == simd.Pairs {
+	a.precision, a.block = r.device.precision, queryBlock
+	if !a.suitsInt16() {
+		a.precision.Int16 = nil
+	}
+	switch {
+	case a.precision.Int16 != nil:
+		a.block = int16QueryBlock
+	case a.precision.Floats.Operands == simd.Pairs:
 		a.block = pairQueryBlock
 	}
 	if op.SoftCap > 0 || a.hasBias() {
@@ -59,6 +67,23 @@ func newAttention(r *run, op fused.Attention, in fused.AttentionIn[operand], out
 	return a
 }
 
+// suitsInt16 is false if any key is hidden from a query of its sequence. Neighbouring
+// values share a scale, so a hidden one would change how the visible ones are rounded.
+func (a *attention) suitsInt16() bool {
+	const leastWidth = 64
+	hidesKeys := a.Causal || a.Window > 0 || !a.in.Mask.Absent() || !a.in.Bias.Absent()
+	return !hidesKeys && min(a.width, a.valueWidth) >= leastWidth
+}
+
+// precisionOf leaves a sequence in float32 if it is too short to repay the rounding.
+func (a *attention) precisionOf(s *sequence) gemm.Precision {
+	const leastLength = 256
+	if min(s.queries.len(), s.keys.len()) < leastLength {
+		return gemm.Precision{Floats: a.precision.Floats}
+	}
+	return a.precision
+}
+
 func (a *attention) hasBias() bool { return !a.in.Bias.Absent() || !a.in.Distances.Absent() }
 
 // multiplyAdds returns about how many one head's scores take, for a sequence of the mean cost.
@@ -75,11 +100,6 @@ func (a *attention) rows(o operand, head int, positions span) gemm.Matrix {
 	return matrix(a.run, o, head).Part(positions.first, 0, positions.len(), lastAxis(o))
 }
 
-// multiply sets or adds to out the product of left with the start of right.
-func (a *attention) multiply(w *pool.Worker, out, left gemm.Matrix, right gemm.Panels, accumulate bool) {
-	gemm.Multiply(a.products, w, out, left, right, accumulate)
-}
-
 // sumsFor returns where a block of results is computed before it is stored: in place, or in spare if it is of a half type.
 func sumsFor(results gemm.Matrix, spare []float32) gemm.Matrix {
 	if results.Half == nil {
@@ -89,7 +109,10 @@ func sumsFor(results gemm.Matrix, spare []float32) gemm.Matrix {
 }
 
 // padded rounds a number of keys up to whole vectors, which are faster to compute.
-func (a *attention) padded(keys int) int { return (keys + a.products.Lanes - 1) & -a.products.Lanes }
+func (a *attention) padded(keys int) int {
+	lanes := a.precision.Floats.Lanes
+	return pool.Ceil(keys, lanes) * lanes
+}
 
 // scoreStride avoids the powers of two, at which rows compete for cache sets.
 func (a *attention) scoreStride(keys int) int { return a.padded(keys) | 16 }
@@ -151,11 +174,11 @@ func (a *attention) softmaxRow(runs []weightRun, spare []float32, head, query in
 
 // forward computes the blocks part, part+parts, and so on, of one head of a sequence.
 func (a *attention) forward(w *pool.Worker, s *sequence, head, part, parts int) {
-	k, count := a.products, s.keys.len()
-	keySize, valueSize, stride := gemm.PanelsSize(k, a.width, count), gemm.PanelsSize(k, count, a.valueWidth), a.scoreStride(count)
+	precision, count := a.precisionOf(s), s.keys.len()
+	keySize, valueSize, stride := precision.SmallSize(a.width, count), precision.SmallSize(count, a.valueWidth), a.scoreStride(count)
 	scratch := newScratchArea(w, keySize, valueSize, a.block*stride, count, a.block*a.valueWidth)
-	keysT := gemm.PackRight(k, w, scratch.take(keySize), a.keyRows(w, a.in.K, head/a.group, s, s.keys).T())
-	values := gemm.PackRight(k, w, scratch.take(valueSize), a.keyRows(w, a.in.V, head/a.group, s, s.keys))
+	keysT := precision.PackSmall(w, scratch.take(keySize), a.keyRows(w, a.in.K, head/a.group, s, s.keys).T())
+	values := precision.PackSmall(w, scratch.take(valueSize), a.keyRows(w, a.in.V, head/a.group, s, s.keys))
 	scores, spare := gemm.Dense(scratch.take(a.block*stride), a.block, stride), scratch.take(count)
 	spareY := scratch.take(a.block * a.valueWidth)
 
@@ -166,9 +189,9 @@ func (a *attention) forward(w *pool.Worker, s *sequence, head, part, parts int) 
 		y := sumsFor(stored, spareY)
 		runs = a.liveKeys(runs[:0], head, queries, s.keys)
 		for _, run := range runs {
-			a.multiply(w, scores.Part(0, run.first-runs[0].first, q.Rows, a.padded(run.len())), q, keysT.FromCol(k, run.first-s.keys.first), false)
+			keysT.FromCol(run.first-s.keys.first).Multiply(w, scores.Part(0, run.first-runs[0].first, q.Rows, a.padded(run.len())), q, false)
 		}
-		var factors [max(queryBlock, pairQueryBlock)]float32
+		var factors [max(queryBlock, pairQueryBlock, int16QueryBlock)]float32
 		for i := range q.Rows {
 			weightRuns = weightRuns[:0]
 			for _, run := range runs {
@@ -178,13 +201,13 @@ func (a *attention) forward(w *pool.Worker, s *sequence, head, part, parts int) 
 			factors[i] = a.softmaxRow(weightRuns, spare, head, first+i)
 		}
 		for i, run := range runs {
-			a.multiply(w, y, scores.Part(0, run.first-runs[0].first, q.Rows, run.len()), values.FromRow(k, run.first-s.keys.first), i > 0)
+			values.FromRow(run.first-s.keys.first).Multiply(w, y, scores.Part(0, run.first-runs[0].first, q.Rows, run.len()), i > 0)
 		}
 		for i, factor := range factors[:q.Rows] {
 			if len(runs) == 0 {
 				clear(y.Row(i))
 			}
-			k.Affine(y.Row(i), y.Row(i), factor, 0)
+			a.simd.Affine(y.Row(i), y.Row(i), factor, 0)
 			stored.Store(i, y.Row(i))
 		}
 	}

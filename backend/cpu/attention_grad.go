@@ -77,14 +77,14 @@ func clearRows(r *run, heads operand) {
 //
 //	dS = P∘(dY·Vᵀ - rowsum(dY∘Y))·scale,  dQ = dS·K,  dK += dSᵀ·Q,  dV += Pᵀ·dY.
 func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
-	k, count, widest := a.products, t.ownKeys.len(), max(a.width, a.valueWidth)
-	transposedSize, plainSize, stride := gemm.PanelsSize(k, widest, count), gemm.PanelsSize(k, count, widest), a.scoreStride(count)
-	blockSize := gemm.PanelsSize(k, a.block, widest)
+	precision, count, widest := a.precisionOf(t.sequence), t.ownKeys.len(), max(a.width, a.valueWidth)
+	transposedSize, plainSize, stride := precision.SmallSize(widest, count), precision.SmallSize(count, widest), a.scoreStride(count)
+	blockSize := precision.SmallSize(a.block, widest)
 	scratch := newScratchArea(w, transposedSize, transposedSize, plainSize, count*a.width, count*a.valueWidth, blockSize, a.block*stride, a.block*stride, count, count, a.block*a.width, widest, widest)
 
-	valuesT := gemm.PackRight(k, w, scratch.take(transposedSize), a.keyRows(w, a.in.V, t.keyHead, t.sequence, t.ownKeys).T())
+	valuesT := precision.PackSmall(w, scratch.take(transposedSize), a.keyRows(w, a.in.V, t.keyHead, t.sequence, t.ownKeys).T())
 	ownKeys := a.keyRows(w, a.in.K, t.keyHead, t.sequence, t.ownKeys)
-	keysT, keys := gemm.PackRight(k, w, scratch.take(transposedSize), ownKeys.T()), gemm.PackRight(k, w, scratch.take(plainSize), ownKeys)
+	keysT, keys := precision.PackSmall(w, scratch.take(transposedSize), ownKeys.T()), precision.PackSmall(w, scratch.take(plainSize), ownKeys)
 	dKeys, dValues := gemm.Dense(scratch.take(count*a.width), count, a.width), gemm.Dense(scratch.take(count*a.valueWidth), count, a.valueWidth)
 	clear(dKeys.Data)
 	clear(dValues.Data)
@@ -107,19 +107,19 @@ func (a attentionGrad) backward(w *pool.Worker, t gradTask) {
 			}
 			for number, run := range runs {
 				at, n := run.first-t.ownKeys.first, a.padded(run.len())
-				a.multiply(w, weights.Part(0, 0, q.Rows, n), q, keysT.FromCol(k, at), false)
-				a.multiply(w, dScores.Part(0, 0, q.Rows, n), dy, valuesT.FromCol(k, at), false)
+				keysT.FromCol(at).Multiply(w, weights.Part(0, 0, q.Rows, n), q, false)
+				valuesT.FromCol(at).Multiply(w, dScores.Part(0, 0, q.Rows, n), dy, false)
 				for i := range q.Rows {
-					row := gradRow{head: head, query: first + i, keys: run, mean: k.Dot(dy.Load(i, spareDY), y.Load(i, spareY)), forBias: t.forQ}
+					row := gradRow{head: head, query: first + i, keys: run, mean: a.simd.Dot(dy.Load(i, spareDY), y.Load(i, spareY)), forBias: t.forQ}
 					a.backwardRow(row, weights.Row(i)[:n], dScores.Row(i)[:n], tanhs, spare)
 				}
 				p, ds := weights.Part(0, 0, q.Rows, run.len()), dScores.Part(0, 0, q.Rows, run.len())
 				if t.forQ {
-					a.multiply(w, dq, ds, keys.FromRow(k, at), number > 0)
+					keys.FromRow(at).Multiply(w, dq, ds, number > 0)
 				}
 				if t.forKV {
-					a.multiply(w, dKeys.Part(at, 0, run.len(), a.width), ds.T(), gemm.PackRight(k, w, packed, q), true)
-					a.multiply(w, dValues.Part(at, 0, run.len(), a.valueWidth), p.T(), gemm.PackRight(k, w, packed, dy), true)
+					precision.PackSmall(w, packed, q).Multiply(w, dKeys.Part(at, 0, run.len(), a.width), ds.T(), true)
+					precision.PackSmall(w, packed, dy).Multiply(w, dValues.Part(at, 0, run.len(), a.valueWidth), p.T(), true)
 				}
 			}
 			for i := 0; i < q.Rows && t.forQ; i++ {

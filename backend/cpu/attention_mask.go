@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scree-ml/scree/backend/cpu/internal/gemm"
 	"github.com/scree-ml/scree/internal/compiler/dtype"
 	"github.com/scree-ml/scree/internal/compiler/random"
 )
@@ -79,7 +78,7 @@ func (a *attention) liveKeys(runs []span, head int, queries, keys span) []span {
 	if reach.len() == 0 {
 		return runs
 	}
-	reach.first -= (reach.first - keys.first) % gemm.Alignment(a.products)
+	reach.first -= (reach.first - keys.first) % a.precision.Alignment()
 	if a.in.Mask.Absent() && a.in.Bias.Absent() {
 		return append(runs, reach)
 	}

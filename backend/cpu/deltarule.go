@@ -71,7 +71,7 @@ func eachDeltaTask(r *run, in *fused.DeltaRuleIn[operand], sets int, do func(t *
 		t := &deltaTask{run: r, w: w, in: in, chunkTree: trees[i/keyHeads], keyHead: i % keyHeads, keyWidth: in.K.Shape[3], width: in.V.Shape[3]}
 		const matrices = 16 // that a chunk needs at most
 		widest := max(t.keyWidth, t.width, deltaChunk)
-		packedSize, statesSize := gemm.PanelsSize(r.simd, widest, widest), sets*(len(t.chunks)+1)*t.keyWidth*t.width
+		packedSize, statesSize := r.float32s().SmallSize(widest, widest), sets*(len(t.chunks)+1)*t.keyWidth*t.width
 		t.scratch = newScratchArea(w, packedSize, statesSize, matrices*(deltaChunk*widest+16))
 		t.packed, t.states = t.scratch.take(packedSize), t.scratch.take(statesSize)
 		group := in.V.Shape[2] / keyHeads
@@ -109,12 +109,12 @@ func (t *deltaTask) matrix(rows, cols int) gemm.Matrix {
 
 // addProduct adds left·right to out.
 func (t *deltaTask) addProduct(out, left, right gemm.Matrix) {
-	gemm.Multiply(t.simd, t.w, out, left, gemm.PackRight(t.simd, t.w, t.packed, right), true)
+	t.float32s().PackSmall(t.w, t.packed, right).Multiply(t.w, out, left, true)
 }
 
 func (t *deltaTask) product(left, right gemm.Matrix) gemm.Matrix {
 	out := t.matrix(left.Rows, right.Cols)
-	gemm.Multiply(t.simd, t.w, out, left, gemm.PackRight(t.simd, t.w, t.packed, right), false)
+	t.float32s().PackSmall(t.w, t.packed, right).Multiply(t.w, out, left, false)
 	return out
 }
 

@@ -33,8 +33,9 @@ type Config struct {
 	// them in it, as PyTorch's autocast does. Sums, weights and the results that are
 	// read stay Float32. It is faster only if [HasBFloat16].
 	BFloat16 bool
-	// Int16 makes the large Float32 products of linear layers and convolutions in 16-bit integers, with a scale for each
-	// block of 256. All that is stored stays Float32. It is more accurate than BFloat16, and faster only if [HasInt16].
+	// Int16 makes the large Float32 products of linear layers, convolutions and long unmasked attention in 16-bit
+	// integers, with a scale for each block of 256. All that is stored stays Float32.
+	// It is more accurate than BFloat16, and faster only if [HasInt16].
 	Int16 bool
 }
 

@@ -1,6 +1,7 @@
 package cpu_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/scree-ml/scree/autograd"
@@ -22,6 +23,9 @@ func TestInt16RoundsEveryKindOfProductALittle(t *testing.T) {
 		"head": {func(x, w *tensor.Tensor) *tensor.Tensor {
 			return x.Mul(0.1).LinearCrossEntropy(w, nil, tensor.Arange(90), nn.Ignore)
 		}, []int{90, 64}, []int{700, 64}},
+		"attention": {func(x, w *tensor.Tensor) *tensor.Tensor {
+			return tensor.Attention(x, w.Narrow(-1, 0, 72), w.Narrow(-1, 72, 64), tensor.AttentionConfig{})
+		}, []int{1, 2, 301, 72}, []int{1, 1, 803, 136}},
 		"Winograd":  {convolve(tensor.ConvConfig{Padding: []int{1}}), []int{2, 64, 24, 24}, []int{70, 64, 3, 3}},
 		"strided":   {convolve(tensor.ConvConfig{Stride: []int{2}}), []int{2, 32, 21, 21}, []int{64, 32, 3, 3}},
 		"pointwise": {convolve(tensor.ConvConfig{}), []int{2, 64, 9, 9}, []int{80, 64, 1, 1}},
@@ -56,5 +60,29 @@ func TestAnInt16RowDependsOnNoOther(t *testing.T) {
 	x, w := rng.Normal(400, 300).Mul(rng.Normal(400, 1).Exp()).To(device).Clone(), rng.Normal(300, 100).To(device).Clone()
 	for range 3 { // the weight comes to be kept packed
 		testutil.Close(t, "two rows", x.Narrow(0, 7, 2).MatMul(w), x.MatMul(w).Narrow(0, 7, 2), 0)
+	}
+}
+
+func TestInt16AttentionDependsOnNothingThatIsHidden(t *testing.T) {
+	const own, others = 300, 280
+	device, err := cpu.New(cpu.Config{Int16: true})
+	testutil.Must(t, err)
+	rng, isOwn := tensor.NewRNG(1), tensor.Arange(own+others).Less(own)
+	x := rng.Normal(1, 2, own, 64)
+	for name, c := range map[string]struct {
+		config  tensor.AttentionConfig
+		queries int // that see none of the others
+	}{
+		"segments": {tensor.AttentionConfig{Segments: isOwn.Cast(tensor.Int64).Reshape(1, -1)}, own},
+		"causal":   {tensor.AttentionConfig{Causal: true}, own},
+		"window":   {tensor.AttentionConfig{Window: 20}, own - 20},
+		"mask":     {tensor.AttentionConfig{Mask: isOwn}, own},
+		"bias":     {tensor.AttentionConfig{Mask: tensor.Where(isOwn, 0.0, math.Inf(-1))}, own},
+	} {
+		beside := func(size float64) *tensor.Tensor {
+			all := tensor.Cat(2, x, rng.Normal(1, 2, others, 64).Mul(size)).To(device)
+			return tensor.Attention(all, all, all, c.config).Narrow(2, 0, c.queries)
+		}
+		testutil.Close(t, name, beside(1000), beside(1), 0)
 	}
 }

@@ -80,6 +80,9 @@ func (r *run) eachProduct(batches, work int, multiply func(w *pool.Worker, lo, h
 // multiply computes a product in the device's precision.
 func (r *run) multiply(w *pool.Worker, p *gemm.Product) { r.device.precision.Run(w, p) }
 
+// float32s is the precision of the products that are never rounded.
+func (r *run) float32s() gemm.Precision { return gemm.Precision{Floats: r.simd} }
+
 // multipliedBothWays marks the bindings that a plan multiplies both as they are and
 // transposed, as a backward pass does. Keeping the transposes packed would triple their memory.
 func multipliedBothWays(p *plan.Plan) []bool {

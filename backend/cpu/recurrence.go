@@ -16,8 +16,8 @@ type recurrence struct {
 
 func newRecurrence(r *run, states operand, weight gemm.Matrix) recurrence {
 	const cached = 1 << 18
-	packed := pool.Scratch[float32](r.Worker, pool.Shared, gemm.PanelsSize(r.simd, weight.Rows, weight.Cols))
-	return recurrence{r, states.Shape[1] - 1, states.Shape[2], states.Shape[3], gemm.PackRight(r.simd, r.Worker, packed, weight), len(packed) > cached}
+	packed := pool.Scratch[float32](r.Worker, pool.Shared, r.float32s().SmallSize(weight.Rows, weight.Cols))
+	return recurrence{r, states.Shape[1] - 1, states.Shape[2], states.Shape[3], r.float32s().PackSmall(r.Worker, packed, weight).Panels, len(packed) > cached}
 }
 
 // bySequences gives each thread some sequences to take through all the steps, so that none waits for

@@ -21,17 +21,6 @@ type Block struct {
 	oneStrip bool
 }
 
-// Multiply sets or adds to out, which is of float32s, the product of any small left operand with the start of right.
-func Multiply(k *simd.Kernels, w *pool.Worker, out, left Matrix, right Panels, accumulate bool) {
-	b := Block{Out: out, Left: asLeft(k, left), Right: right, Accumulate: accumulate}
-	if b.Left.convert != nil {
-		packed := leftScratch(k, w, &b.Left)
-		packLeft(k, w, packed, b.Left)
-		b.readLeftFrom(k, packed)
-	}
-	b.Run(k, w)
-}
-
 // readLeftFrom replaces Left by what packLeft made of it.
 func (b *Block) readLeftFrom(k *simd.Kernels, packed []float32) {
 	byRows := packsByRows(k, &b.Left)

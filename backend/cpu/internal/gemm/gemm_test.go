@@ -118,7 +118,7 @@ func checkPackingAndThreads(t *testing.T, k *simd.Kernels, name string, p *Produ
 		t.Fatalf("%s: threads change the result", name)
 	}
 	p.PackedLeft = make([]float32, LeftSize(k, p.Left.Rows, p.Left.Cols))
-	p.PackedRight = make([]float32, PanelsSize(k, p.Right.Rows, p.Right.Cols))
+	p.PackedRight = make([]float32, Precision{Floats: k}.SmallSize(p.Right.Rows, p.Right.Cols))
 	PackWholeLeft(k, five, p.PackedLeft, p.Left)
 	Precision{Floats: k}.PackRight(five, p.PackedRight, p.Right)
 	if packed, same := run(multiply); !same || !slices.Equal(got, packed) {

@@ -92,21 +92,25 @@ func (p *int16Product) run(w *pool.Worker) {
 
 // runByRows serves a right operand that is small enough for each thread to keep.
 func (p *int16Product) runByRows(w *pool.Worker, width int) {
-	cols, pass := p.Out.Cols, p.passBlocks()
+	cols := p.Out.Cols
 	if p.PackedRight == nil {
 		p.PackedRight = pool.Scratch[float32](w, pool.Right, p.rightWords(p.blocks, cols))
 		p.packWholeRight(w, p.PackedRight, p.Right)
 	}
 	bands := splitRows(p.Floats, w.Threads(), p.Out.Rows, cols, p.blocks*p.pairs)
-	w.For(len(bands), func(w *pool.Worker, i int) {
-		for first := 0; first < p.blocks; first += pass {
-			left := p.newLeft(w, bands[i].row, bands[i].rows, first, pass)
-			p.packLeft(w, &left, 0, left.rows)
-			for col := 0; col < cols; col += width {
-				p.multiply(w, &left, task{0, left.rows, col, width}, 0, left.count)
-			}
+	w.For(len(bands), func(w *pool.Worker, i int) { p.runBand(w, bands[i].row, bands[i].rows, width) })
+}
+
+// runBand computes some whole rows on one thread, width columns at a time.
+func (p *int16Product) runBand(w *pool.Worker, row, rows, width int) {
+	pass := p.passBlocks()
+	for first := 0; first < p.blocks; first += pass {
+		left := p.newLeft(w, row, rows, first, pass)
+		p.packLeft(w, &left, 0, left.rows)
+		for col := 0; col < p.Out.Cols; col += width {
+			p.multiply(w, &left, task{0, left.rows, col, width}, 0, left.count)
 		}
-	})
+	}
 }
 
 // multiply adds some of left's blocks to a task's part of the result.

@@ -85,6 +85,25 @@ func TestInt16IsNearerThanBFloat16AndTheSameFromEveryKernel(t *testing.T) {
 	}
 }
 
+func TestASmallInt16ProductIsTheSameAsALargeOne(t *testing.T) {
+	rng, w := rand.New(rand.NewPCG(1, 2)), new(pool.Worker)
+	normal := func(int, int) float32 { return float32(rng.NormFloat64()) }
+	for _, q := range simd.Levels()[0].Int16() {
+		for i, shape := range [][3]int{{144, 72, 301}, {13, 1100, 136}, {301, 13, 136}, {5, 300, 200}} {
+			rows, inner, cols := shape[0], shape[1], shape[2]
+			precision, right := Precision{Floats: q.Floats, Int16: q}, drawn(inner, cols, i%2 == 0, normal)
+			from := precision.Alignment()
+			p := Product{Left: drawn(rows, inner, i == 2, normal), Right: right.Part(0, from, inner, cols), Accumulate: i >= 2}
+			p.Out = drawn(rows, cols-from, false, normal)
+			want := int16Result(q, 2, p)
+			packed := precision.PackSmall(w, make([]float32, precision.SmallSize(inner, cols)), right)
+			if packed.FromCol(from).Multiply(w, p.Out, p.Left, p.Accumulate); !slices.Equal(p.Out.Data, want) {
+				t.Errorf("%s differs for %v", q.Name, shape)
+			}
+		}
+	}
+}
+
 func TestWhatIsNotFiniteReachesAnInt16Result(t *testing.T) {
 	for _, q := range simd.Levels()[0].Int16() {
 		for _, bad := range []float64{math.Inf(1), math.Inf(-1), math.NaN()} {

@@ -17,30 +17,7 @@ func (p Panels) FromCol(k *simd.Kernels, col int) Panels {
 	return Panels{p.Data[col/k.TileCols*p.Stride:], p.Stride}
 }
 
-// FromRow returns the panels without their first rows, a multiple of [Alignment].
-func (p Panels) FromRow(k *simd.Kernels, row int) Panels {
-	return Panels{p.Data[depthFor(k, row)*k.TileCols:], p.Stride}
-}
-
-// Alignment returns a number of rows or columns at which panels can be cut.
-func Alignment(k *simd.Kernels) int {
-	if k.Operands == simd.Pairs {
-		return max(k.TileCols, 2*simd.PairDepth)
-	}
-	return k.TileCols
-}
-
 func roundUp(n, unit int) int { return pool.Ceil(n, unit) * unit }
-
-// PanelsSize returns how many elements PackRight needs for a matrix.
-func PanelsSize(k *simd.Kernels, rows, cols int) int {
-	return depthFor(k, rows) * roundUp(cols, k.TileCols)
-}
-
-// PackRight packs b into dst.
-func PackRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) Panels {
-	return packRight(k, w, dst, asRight(k, b))
-}
 
 // packRight takes an operand that is in k's form, as do all the unexported functions.
 func packRight(k *simd.Kernels, w *pool.Worker, dst []float32, b Matrix) Panels {

@@ -30,11 +30,10 @@ func (c Precision) Run(w *pool.Worker, p *Product) {
 
 // RightSize returns how many elements PackRight needs for a matrix.
 func (c Precision) RightSize(rows, cols int) int {
-	if c.Int16 == nil || !suitsInt16(rows, cols) {
-		return PanelsSize(c.Floats, rows, cols)
+	if !suitsInt16(rows, cols) {
+		c.Int16 = nil
 	}
-	p := newInt16Product(c.Int16, nil, rows)
-	return p.rightWords(p.blocks, cols)
+	return c.SmallSize(rows, cols)
 }
 
 // PackRight packs b into dst, as the PackedRight of products whose left operands are not transposed.
