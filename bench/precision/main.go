@@ -2,13 +2,15 @@
 //
 //	precision MODEL TEXT
 //
-// A language model takes 256 tokens of the text, a classifier eight of its lines, and a model of images two smooth pictures.
+// A language model takes 256 tokens of the text, a classifier eight of its lines, a model of images two smooth pictures,
+// and Whisper 40 tokens of the text and a rising tone.
 package main
 
 import (
 	"context"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"slices"
 
@@ -16,6 +18,7 @@ import (
 
 	"github.com/scree-ml/scree/autograd"
 	"github.com/scree-ml/scree/backend/cpu"
+	"github.com/scree-ml/scree/data/audio"
 	"github.com/scree-ml/scree/data/examples"
 	"github.com/scree-ml/scree/data/image"
 	"github.com/scree-ml/scree/models"
@@ -38,6 +41,16 @@ func lossOf(m *pretrained.Model, text string) *tensor.Tensor {
 		pixels := tensor.NewRNG(1).Normal(2, 3, side, side).CumSum(2).CumSum(3).Div(side).Tanh()
 		return nn.CrossEntropy(m.Head().Forward(m.Forward(models.Inputs{Pixels: pixels}).Hidden), tensor.Arange(2))
 	}
+	if info := m.Info(); info.Bands > 0 {
+		tone := make([]float32, 10*audio.Rate)
+		for i := range tone {
+			tone[i] = float32(math.Sin(float64(i*i) / 1e6))
+		}
+		source := models.Inputs{Spectra: tensor.FromSlice(audio.LogMel(tone, info.Bands, info.Frames), 1, info.Bands, info.Frames)}
+		ids := tensor.FromSlice(must(m.Tokenizer.Encode(text))[:41], 1, 41)
+		hidden := m.Forward(models.Inputs{IDs: ids.Narrow(1, 0, 40), Source: &source}).Hidden
+		return nn.CrossEntropy(m.Head().Forward(hidden), ids.Narrow(1, 1, 40))
+	}
 	if m.Kind == models.LanguageModel {
 		ids := must(m.Tokenizer.Encode(text))[:257]
 		return causal.Score(m, examples.Pack([]examples.Part{{IDs: ids, Scored: slices.Repeat([]bool{true}, len(ids))}})).Loss
@@ -51,6 +64,7 @@ func lossOf(m *pretrained.Model, text string) *tensor.Tensor {
 
 // measure returns the loss, and the gradient of the loss times a factor.
 func measure(name, text string, config cpu.Config, factor float64) (loss float64, gradient []float64) {
+	tensor.Seed(0) // for a head that is new
 	m := must(pretrained.Open(context.Background(), name, pretrained.Options{Trainable: true, Device: must(cpu.New(config))}))
 	mean := lossOf(m, text)
 	grads := must(autograd.ParamGrads(mean.Mul(factor), nn.Params(m)))
