@@ -8,6 +8,7 @@ import (
 
 	"github.com/edsrzf/mmap-go"
 
+	"github.com/scree-ml/scree/internal/compiler/dtype"
 	"github.com/scree-ml/scree/internal/compiler/graph"
 	"github.com/scree-ml/scree/internal/compiler/layout"
 	"github.com/scree-ml/scree/internal/eval"
@@ -16,6 +17,7 @@ import (
 )
 
 // A Stream is a tensor that is made a few rows at a time, so that it need never be in memory whole.
+// Its fields must not be changed: [Stream.Map] makes another.
 type Stream struct {
 	DType DType
 	Shape []int
@@ -25,7 +27,8 @@ type Stream struct {
 	// These are nil unless it is a file's bytes, which the first maps.
 	mapped   func() (mapping mmap.MMap, start int, err error)
 	reshaped func(shape []int) Stream
-	blocks   *Stream // that it is the dequantized form of, or nil
+	read     elementReader // or nil; it reads a file straight into the tensor, widening a half type
+	blocks   *Stream       // that it is the dequantized form of, or nil
 }
 
 // StreamOf returns a tensor as a stream, for one goroutine.
@@ -48,7 +51,11 @@ func (s Stream) Cast(d DType) Stream {
 	if d == s.DType {
 		return s
 	}
-	return Stream{DType: d, Shape: s.Shape, Rows: func(first, count int) *Tensor { return s.Rows(first, count).Cast(d) }}
+	cast := Stream{DType: d, Shape: s.Shape, Rows: func(first, count int) *Tensor { return s.Rows(first, count).Cast(d) }}
+	if s.read != nil && dtype.IsHalf(s.DType) && d == Float32 {
+		cast.read = s.read.widened(s.DType)
+	}
+	return cast
 }
 
 // T returns the transpose of a matrix. Reading that holds the whole in memory.
@@ -91,6 +98,9 @@ func (s Stream) Tensor() *Tensor {
 		return (*Tensor)(eval.NewMappedData(s.DType, s.Shape, s.mapped, s.lazyRows))
 	}
 	return (*Tensor)(eval.NewLazyData(s.DType, s.Shape, func(memory []byte) error {
+		if s.read != nil {
+			return s.read.inParallel(memory, s.DType)
+		}
 		return s.Each(func(bytes []byte) error {
 			memory = memory[copy(memory, bytes):]
 			return nil
@@ -100,45 +110,6 @@ func (s Stream) Tensor() *Tensor {
 
 func (s Stream) lazyRows(first, count int) *graph.Node {
 	return Stream{DType: s.DType, Shape: layout.With(s.Shape, 0, count), Rows: func(from, count int) *Tensor { return s.Rows(first+from, count) }}.Tensor().node()
-}
-
-// Stream returns the named tensor, which is read only as its rows are asked for, so the file must then still be open.
-func (f *File) Stream(name string) (Stream, error) {
-	d, shape, err := f.typeOf(name)
-	if err != nil {
-		return Stream{}, fmt.Errorf("%s: tensor %q: %w", f.file.Name(), name, err)
-	}
-	return f.stream(name, d, shape), nil
-}
-
-func (f *File) stream(name string, d DType, shape []int) Stream {
-	start := f.start + int64(f.infos[name].DataOffsets[0])
-	s := Stream{DType: d, Shape: shape, reshaped: func(shape []int) Stream { return f.stream(name, d, shape) }}
-	s.Rows = func(first, count int) *Tensor {
-		part := slices.Clone(shape)
-		if len(part) > 0 {
-			part[0] = count
-		}
-		offset := start + int64(first*layout.Size(shape[min(len(shape), 1):])*d.Size())
-		return (*Tensor)(eval.NewData(d, part, func(memory []byte) error {
-			if _, err := f.file.ReadAt(memory, offset); err != nil {
-				return fmt.Errorf("%s: tensor %q: %w", f.file.Name(), name, err)
-			}
-			for i := 0; d == Bool && i < len(memory); i++ {
-				memory[i] = min(memory[i], 1)
-			}
-			return nil
-		}))
-	}
-	if d == BFloat16 && start%2 == 0 && s.Bytes() > 0 {
-		s.mapped = func() (mmap.MMap, int, error) {
-			const granularity = 64 << 10 // of a mapping's start, on any system
-			skipped := start % granularity
-			mapping, err := mmap.MapRegion(f.file, int(skipped)+s.Bytes(), mmap.RDONLY, 0, start-skipped)
-			return mapping, int(skipped), err
-		}
-	}
-	return s
 }
 
 // SaveStreams is [Save] for streams.

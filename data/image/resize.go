@@ -1,10 +1,13 @@
 package image
 
 import (
+	"encoding/binary"
 	"image"
 	"math"
+	"runtime"
 
 	"github.com/disintegration/imaging"
+	"golang.org/x/sync/errgroup"
 )
 
 // resize gives the very bytes of Pillow 13. The bytes of imaging.Resize are 1 away now and then, which moves a loss by 1e-4.
@@ -25,20 +28,37 @@ const precision = 22
 
 // resizeRows gives each row a new length, and returns the rows as columns.
 func resizeRows(source *image.NRGBA, length int, filter imaging.ResampleFilter) *image.NRGBA {
+	if source.Rect.Dx() == length {
+		return imaging.Transpose(source)
+	}
 	rows := source.Rect.Dy()
 	turned, taps := image.NewNRGBA(image.Rect(0, 0, rows, length)), tapsFor(source.Rect.Dx(), length, filter)
-	for y := range rows {
-		for x, t := range taps {
-			var r, g, b int32
-			from, to := source.Pix[y*source.Stride+4*t.first:], turned.Pix[x*turned.Stride+4*y:][:4]
-			for i, weight := range t.weights {
-				pixel := from[4*i:][:3]
-				r, g, b = r+weight*int32(pixel[0]), g+weight*int32(pixel[1]), b+weight*int32(pixel[2])
+	const bandRows = 64
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for first := 0; first < rows; first += bandRows {
+		group.Go(func() error {
+			for y := first; y < min(first+bandRows, rows); y++ {
+				resizeRow(turned.Pix[4*y:], turned.Stride, source.Pix[y*source.Stride:], taps)
 			}
-			to[0], to[1], to[2], to[3] = toByte(r), toByte(g), toByte(b), 0xff
-		}
+			return nil
+		})
 	}
+	_ = group.Wait() // none fails
 	return turned
+}
+
+// resizeRow writes pixels that are stride bytes apart.
+func resizeRow(dst []uint8, stride int, row []uint8, taps []taps) {
+	for x, t := range taps {
+		var r, g, b int32
+		from, to := row[4*t.first:], dst[x*stride:][:4]
+		for i, weight := range t.weights {
+			pixel := binary.LittleEndian.Uint32(from[4*i:])
+			r, g, b = r+weight*int32(uint8(pixel)), g+weight*int32(uint8(pixel>>8)), b+weight*int32(uint8(pixel>>16))
+		}
+		to[0], to[1], to[2], to[3] = toByte(r), toByte(g), toByte(b), 0xff
+	}
 }
 
 func toByte(sum int32) uint8 { return uint8(min(max((sum+1<<(precision-1))>>precision, 0), 255)) }
