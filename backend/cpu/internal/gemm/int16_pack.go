@@ -65,7 +65,7 @@ func (p *int16Product) roundColumns(w *pool.Worker, dst Panels, piece Matrix) {
 	}
 }
 
-// roundRows rounds contiguous rows that are no more than a block long into rows of a left operand.
+// roundRows rounds up to simd.Int16Cols contiguous rows, each no more than a block long, into rows of a left operand.
 func (p *int16Product) roundRows(w *pool.Worker, dst []float32, piece Matrix) {
 	if piece.blocks != nil {
 		p.scaleRows(w, dst, piece)

@@ -19,7 +19,7 @@ type Int16 struct {
 	// first in its low half, and one more row gets the columns' scales. Both have rows that are stride apart.
 	// A column with an infinity or a NaN has such a scale.
 	Quantize func(dst, src []float32, pairs, stride int)
-	// QuantizeRows is Quantize for rows of 2·pairs elements, stride apart. They become rows of a left operand.
+	// QuantizeRows is Quantize for up to Int16Cols rows of 2·pairs elements, stride apart. They become rows of a left operand.
 	QuantizeRows func(dst, src []float32, pairs, stride, rows int)
 	// Tiles[r] multiplies r rows.
 	Tiles []func(*Int16Tile)

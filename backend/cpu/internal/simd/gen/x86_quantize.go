@@ -108,10 +108,10 @@ func (x *x86) quantize(name string) {
 	x.ret()
 }
 
-// largestOf16 takes 16 elements at SI into the largest magnitudes of Y0.
-func (x *x86) largestOf16() {
-	x.op("VPAND", "(SI)", "Y14", "Y4")
-	x.op("VPAND", "32(SI)", "Y14", "Y6")
+// largestOfTwo takes two vectors into the largest magnitudes of Y0.
+func (x *x86) largestOfTwo(first, second string) {
+	x.op("VPAND", first, "Y14", "Y4")
+	x.op("VPAND", second, "Y14", "Y6")
 	x.op("VPMAXUD", "Y4", "Y6", "Y4")
 	x.op("VPMAXUD", "Y4", "Y0", "Y0")
 }
@@ -126,65 +126,91 @@ func (x *x86) roundTwo(first, second string) {
 	x.op("VPERMQ", "$0xd8", "Y4", "Y4")
 }
 
-// quantizeRows emits simd.Int16.QuantizeRows. Each of the three passes takes all the rows, so that
-// one row's divisions overlap the next row's loop. A row keeps what the next pass needs after its pairs.
+// quantizeRows emits simd.Int16.QuantizeRows, as three passes over the rows. Between them the
+// stack has a word for each row, so that the divisions take a vector of rows at a time.
 //
-//	R9, R10  the current rows of src and dst, of which DX are left; R8 is src's stride, in bytes
-//	SI, DI   the current place in them, with CX pairs left
+//	R9, R10  the ends of the current rows of src and dst; DX is their number, and R8 src's stride in bytes
+//	CX       the current place in dst's row, as a negative number of bytes, from -R12
+//	R11      the bytes of a row of src
 func (x *x86) quantizeRows(name string) {
+	const inverses, factors, scales, frame = 0, 64, 128, 192
+	word := func(list int) string { return at(list, "SP") + "(DX*4)" }
+	low, high, result := "(R9)(CX*2)", "32(R9)(CX*2)", "(R10)(CX*1)"
 	pass := func(label string, before, body, after func()) {
 		x.op("MOVQ", "dst_base+0(FP)", "R10")
+		x.op("ADDQ", "R12", "R10")
 		x.op("MOVQ", "src_base+24(FP)", "R9")
-		x.op("MOVQ", "rows+64(FP)", "DX")
+		x.op("ADDQ", "R11", "R9")
+		x.op("XORQ", "DX", "DX")
 		x.label(label + "Row")
-		x.op("MOVQ", "R9", "SI")
-		x.op("MOVQ", "R10", "DI")
-		x.op("MOVQ", "pairs+48(FP)", "CX")
+		x.op("MOVQ", "R12", "CX")
+		x.op("NEGQ", "CX")
 		before()
 		x.label(label)
 		body()
-		x.op("ADDQ", "$64", "SI")
-		x.op("ADDQ", "$32", "DI")
-		x.op("SUBQ", "$8", "CX")
-		x.op("JGT", label)
+		x.op("ADDQ", "$32", "CX")
+		x.op("JLT", label)
 		after()
 		x.op("ADDQ", "R8", "R9")
 		x.op("ADDQ", "$(4*const_Int16LeftStride)", "R10")
-		x.op("DECQ", "DX")
-		x.op("JGT", label+"Row")
+		x.op("INCQ", "DX")
+		x.op("CMPQ", "DX", "rows+64(FP)")
+		x.op("JLT", label+"Row")
 	}
-	x.line("TEXT ·%s(SB), NOSPLIT, $0-72", name)
+	eachVector := func(do func(of func(list int) string)) {
+		for half := range 2 {
+			do(func(list int) string { return at(list+32*half, "SP") })
+		}
+	}
+	x.line("TEXT ·%s(SB), NOSPLIT, $%d-72", name, frame)
 	x.op("MOVQ", "stride+56(FP)", "R8")
 	x.op("SHLQ", "$2", "R8")
+	x.op("MOVQ", "pairs+48(FP)", "R12")
+	x.op("SHLQ", "$2", "R12")
+	x.op("LEAQ", "(R12)(R12*1)", "R11")
 	x.quantizeConstants()
 	x.splat("Y9", "$const_leastLargestBits")
-	x.op("MOVQ", "pairs+48(FP)", "R11")
-	x.op("SHLQ", "$3", "R11")
-	pass("largest", func() { x.op("VMOVDQA", "Y9", "Y0") }, x.largestOf16, func() {
+	eachVector(func(of func(int) string) { // rows that are not there must not be denormals, which are slow
+		x.op("VMOVUPS", "Y13", of(inverses))
+		x.op("VMOVUPS", "Y13", of(factors))
+	})
+
+	pass("largest", func() { x.op("VMOVDQA", "Y9", "Y0") }, func() { x.largestOfTwo(low, high) }, func() {
 		x.acrossLanes("VPMAXUD", "Y0")
-		x.op("VDIVPS", "Y0", "Y13", "Y0")
-		x.op("VMOVSS", "X0", "(DI)")
+		x.op("VMOVSS", "X0", word(inverses))
+	})
+	eachVector(func(of func(int) string) {
+		x.op("VDIVPS", of(inverses), "Y13", "Y0")
+		x.op("VMOVUPS", "Y0", of(inverses))
 	})
 	pass("round", func() {
-		x.op("VBROADCASTSS", "(DI)(CX*4)", "Y0")
+		x.op("VBROADCASTSS", word(inverses), "Y0")
 		x.op("VPXOR", "Y2", "Y2", "Y2")
+		x.op("LEAQ", "(R9)(R11*1)", "SI")
 	}, func() {
-		x.op("PREFETCHT0", "(SI)(R11*1)") // the rows' next block
-		x.roundTwo("(SI)", "32(SI)")
-		x.op("VMOVDQU", "Y4", "(DI)")
+		x.op("PREFETCHT0", "(SI)(CX*2)") // the rows' next block
+		x.roundTwo(low, high)
+		x.op("VMOVDQU", "Y4", result)
 		x.op("VPSRAW", "$const_normShift", "Y4", "Y4")
 		x.op("VPMADDWD", "Y4", "Y4", "Y4")
 		x.op("VPADDD", "Y4", "Y2", "Y2")
 	}, func() {
 		x.acrossLanes("VPADDD", "Y2")
-		x.shrinkFactor("Y2", "Y0", "Y4")
-		x.op("VMOVSS", "X4", "(DI)")
-		x.op("VMOVSS", "X2", "4(DI)")
+		x.op("VMOVSS", "X2", word(factors))
 	})
-	pass("shrink", func() { x.op("VBROADCASTSS", "4(DI)(CX*4)", "Y2") }, func() {
-		x.op("VPMULHRSW", "(DI)", "Y2", "Y4")
-		x.op("VMOVDQU", "Y4", "(DI)")
-	}, func() {})
+	eachVector(func(of func(int) string) {
+		x.op("VMOVUPS", of(factors), "Y2")
+		x.shrinkFactor("Y2", of(inverses), "Y4")
+		x.op("VMOVUPS", "Y2", of(factors))
+		x.op("VMOVUPS", "Y4", of(scales))
+	})
+	pass("shrink", func() { x.op("VBROADCASTSS", word(factors), "Y2") }, func() {
+		x.op("VPMULHRSW", result, "Y2", "Y4")
+		x.op("VMOVDQU", "Y4", result)
+	}, func() {
+		x.op("MOVL", word(scales), "AX")
+		x.op("MOVL", "AX", "(R10)")
+	})
 	x.ret()
 }
 
@@ -203,7 +229,7 @@ func (x *x86) roundVector(name string) {
 	x.op("MOVQ", "dst_base+0(FP)", "DI")
 	x.splat("Y14", "$0x7fffffff")
 	x.splat("Y0", "$const_leastLargestBits")
-	pass("largest", 16, x.largestOf16)
+	pass("largest", 16, func() { x.largestOfTwo("(SI)", "32(SI)") })
 	x.acrossLanes("VPMAXUD", "Y0")
 	x.splat("Y13", "$const_vectorRange")
 	x.op("VCVTDQ2PS", "Y13", "Y13")
