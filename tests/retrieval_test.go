@@ -2,6 +2,7 @@ package tests
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -13,6 +14,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/scree-ml/scree/internal/testing/testutil"
+	"github.com/scree-ml/scree/models/pipeline"
+	"github.com/scree-ml/scree/tensor"
 )
 
 func vectorOf(t *testing.T, model, field, text string) []float64 {
@@ -46,6 +49,14 @@ func TestPrefixesAreSavedWithTheModel(t *testing.T) {
 	output := smallModel(t, "retrieval").train(t, "train.steps=1")
 	checkSeries(t, "a query", vectorOf(t, output, "query", "snow"), vectorOf(t, output, "text", "q: snow"), 0)
 	checkSeries(t, "a document", vectorOf(t, output, "document", "snow"), vectorOf(t, output, "text", "the snow"), 0)
+
+	p, err := pipeline.Load(t.Context(), output)
+	testutil.Must(t, err)
+	for text, embed := range map[string]func(context.Context, ...string) ([][]float32, error){"q: snow": p.EmbedQueries, "the snow": p.EmbedDocuments} {
+		vectors, err := embed(t.Context(), "snow")
+		testutil.Must(t, err)
+		testutil.Close(t, "the pipeline's "+text, tensor.FromSlice(vectors[0]), tensor.FromSlice(vectorOf(t, output, "text", text)), 1e-6)
+	}
 }
 
 func TestLlamaCppGivesOurEmbedding(t *testing.T) {

@@ -1,8 +1,10 @@
 package image
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"hash/crc32"
 	"image"
 	"math"
@@ -47,6 +49,32 @@ func TestPixelsMatchTransformers(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestTilesMatchTransformers(t *testing.T) {
+	var goldens []struct {
+		Settings json.RawMessage
+		SHA256   string
+	}
+	testutil.Must(t, json.Unmarshal(read(t, "tiles.json"), &goldens))
+	stripes := image.NewNRGBA(image.Rect(0, 0, 200, 150))
+	for i := range 200 * 150 {
+		x, y := i%200, i/200
+		copy(stripes.Pix[4*i:], []uint8{uint8(x * y), uint8(7*x + y*y), uint8(x*x + 3*y), 0xff})
+	}
+	for _, want := range goldens {
+		tiler, err := NewTiler(map[string][]byte{configFile: want.Settings}, 0)
+		testutil.Must(t, err)
+		pixels, err := tiler.Pixels(stripes)
+		testutil.Must(t, err)
+		levels := make([]byte, len(pixels))
+		for i, value := range pixels {
+			levels[i] = byte(value)
+		}
+		if fmt.Sprintf("%x", sha256.Sum256(levels)) != want.SHA256 {
+			t.Errorf("the pixels differ with %s", want.Settings)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Writes one drawing in many formats, and the pixels that transformers makes of each."""
+"""Writes one drawing in many formats, the pixels that transformers makes of each, and digests of a larger one's tiles."""
 
+import hashlib
 import io
 import json
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from transformers import AutoImageProcessor
+from transformers import AutoImageProcessor, Gemma3ImageProcessorPil, Idefics3ImageProcessorPil
 from transformers.image_utils import load_image
 
 HERE = Path(__file__).parent
@@ -46,3 +47,16 @@ for name, (picture, options) in FILES.items():
     (HERE / name).write_bytes(encoded.getvalue())
     pixels[name] = processor(load_image(str(HERE / name)), return_tensors="np")["pixel_values"].astype(int).flatten().tolist()
 (HERE / "pixels.json").write_text(json.dumps(pixels) + "\n")
+
+y, x = np.indices((150, 200))
+STRIPES = Image.fromarray(np.stack([x * y, 7 * x + y * y, x * x + 3 * y], -1).astype(np.uint8))
+TILERS = [
+    (Idefics3ImageProcessorPil, {"size": {"longest_edge": 256}, "max_image_size": {"longest_edge": 128}}),
+    (Gemma3ImageProcessorPil, {"size": {"height": 150, "width": 150}}),
+]
+tiles = []
+for kind, own in TILERS:
+    settings = own | {"do_rescale": False, "do_normalize": False}
+    digest = hashlib.sha256(kind(**settings)(STRIPES, return_tensors="np")["pixel_values"].astype(np.uint8).tobytes()).hexdigest()
+    tiles.append({"settings": settings | {"image_processor_type": kind.__name__}, "sha256": digest})
+(HERE / "tiles.json").write_text(json.dumps(tiles) + "\n")
