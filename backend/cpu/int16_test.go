@@ -26,6 +26,10 @@ func TestInt16RoundsEveryKindOfProductALittle(t *testing.T) {
 		"attention": {func(x, w *tensor.Tensor) *tensor.Tensor {
 			return tensor.Attention(x, w.Narrow(-1, 0, 72), w.Narrow(-1, 72, 64), tensor.AttentionConfig{})
 		}, []int{1, 2, 301, 72}, []int{1, 1, 803, 136}},
+		"packed attention": {func(x, w *tensor.Tensor) *tensor.Tensor {
+			segments := tensor.Arange(330).Less(290).Cast(tensor.Int64).Reshape(1, -1) // a long one, and a short one
+			return tensor.Attention(x, w, x, tensor.AttentionConfig{Segments: segments, Dropout: 0.1, RNG: tensor.NewRNG(2)})
+		}, []int{1, 1, 330, 64}, []int{1, 1, 330, 64}},
 		"Winograd":  {convolve(tensor.ConvConfig{Padding: []int{1}}), []int{2, 64, 24, 24}, []int{70, 64, 3, 3}},
 		"strided":   {convolve(tensor.ConvConfig{Stride: []int{2}}), []int{2, 32, 21, 21}, []int{64, 32, 3, 3}},
 		"pointwise": {convolve(tensor.ConvConfig{}), []int{2, 64, 9, 9}, []int{80, 64, 1, 1}},
