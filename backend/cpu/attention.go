@@ -111,7 +111,7 @@ func sumsFor(results gemm.Matrix, spare []float32) gemm.Matrix {
 // padded rounds a number of keys up to whole vectors, which are faster to compute.
 func (a *attention) padded(keys int) int {
 	lanes := a.precision.Floats.Lanes
-	return pool.Ceil(keys, lanes) * lanes
+	return (keys + lanes - 1) & -lanes
 }
 
 // scoreStride avoids the powers of two, at which rows compete for cache sets.
