@@ -41,7 +41,7 @@ def compare(name: str, row: dict[str, Any], beams: int, most: int) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "row.jsonl").write_text(json.dumps(row))
         command = [sys.argv[1], "predict", "-model", name, "-data", f"{folder}/row.jsonl", "-beams", str(beams), "-max-tokens", str(most)]
-        (ours,) = json.loads(subprocess.check_output(command)).values()
+        (ours,) = (text for field, text in json.loads(subprocess.check_output(command)).items() if field != "file")
     print(name, beams, *({ours.strip(), theirs.strip()}), sep="\n  ")
     return bool(ours.strip() == theirs.strip())
 
