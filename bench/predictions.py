@@ -34,7 +34,7 @@ def ours(model: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return [json.loads(line) for line in subprocess.check_output([sys.argv[1], "predict", "-model", model, "-data", file.name]).splitlines()]
 
 
-def classes(kind: str, model: str, rows: list[dict[str, Any]], **options: bool) -> tuple[float, bool]:
+def classes(kind: str, model: str, rows: list[dict[str, Any]], **options: bool | str) -> tuple[float, bool]:
     pipe, gap, same = transformers.pipeline(kind, model), 0.0, True
     for row, line in zip(rows, ours(model, rows), strict=True):
         best = pipe(row.get("image", row), top_k=1, **options)[0]
@@ -57,8 +57,9 @@ def main() -> None:
     images = [
         {"image": str(Path(path).resolve())} for path in sys.argv[2:] or sorted(map(str, (Path(sklearn.datasets.__file__).parent / "images").glob("*.jpg")))
     ]
-    results = {name: classes("text-classification", name, rows, truncation=True) for name, rows in {
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english": texts, "cross-encoder/ms-marco-MiniLM-L6-v2": pairs}.items()}  # fmt: skip
+    sentiment, reranker = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "cross-encoder/ms-marco-MiniLM-L6-v2"
+    results = {sentiment: classes("text-classification", sentiment, texts, truncation=True)}
+    results[reranker] = classes("text-classification", reranker, pairs, truncation=True, function_to_apply="none")  # it asks for its logit
     results["dslim/bert-base-NER"] = tags("dslim/bert-base-NER")
     for name in EMBEDDERS:
         results[name] = np.abs(SentenceTransformer(name).encode(TEXTS, batch_size=1) - [line["embedding"] for line in ours(name, texts)]).max(), True

@@ -75,6 +75,9 @@ func TestRowsThatCouldMeanTwoThingsNameTheKey(t *testing.T) {
 	args, _ := twoFlags(t, encoder, testutil.WriteFile(t, t.TempDir(), "a.csv", "text,label\n"))
 	_, err := attempt(t, args...)
 	testutil.Fails(t, err, "train: -data: ", "there are no rows")
+	args, _ = twoFlags(t, smallModel(t, "vit").folder, rowsFile(t, `{"photo": "a.png", "kind": "b"}`))
+	_, err = attempt(t, args...)
+	testutil.Fails(t, err, "takes image + label for classify")
 }
 
 func TestTablesAsPeopleSaveThemGiveTheSameModel(t *testing.T) {

@@ -127,7 +127,11 @@ func likeliest(all []match, saved models.Kind) (match, error) {
 func tasksFor(config models.Config, saved models.Kind) (tasks []train.Definition[any]) {
 	all := train.Definitions()
 	if saved == models.Seq2Seq || takesImages(config, saved) {
-		return []train.Definition[any]{all[usualTask(config, saved)]}
+		task := all[usualTask(config, saved)]
+		if takesImages(config, saved) {
+			task.Signatures = slices.DeleteFunc(slices.Clone(task.Signatures), func(fields string) bool { return !strings.HasPrefix(fields, "image ") })
+		}
+		return []train.Definition[any]{task}
 	}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if kind := (match{task: all[name]}).kind(); !kind.Writes() || kind == saved {
