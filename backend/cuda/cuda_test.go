@@ -253,16 +253,20 @@ func TestUnevenPairsMatchTransformers(t *testing.T) {
 	for _, run := range runs {
 		var overrides []string
 		testutil.Must(t, json.Unmarshal(run["set"], &overrides))
-		output := t.TempDir()
-		args := []string{"-config", "testdata/parity/run.yaml"}
-		for _, override := range append(overrides, "train.device=cuda", "train.precision=f32", "output="+output) {
-			args = append(args, "-set", override)
-		}
-		if _, log, status := command(t, args...); status != 0 {
-			t.Fatal(log)
-		}
-		checkRun(t, output, run)
+		checkRun(t, trainInFloat32(t, "testdata/parity/run.yaml", overrides), run)
 	}
+}
+
+// trainInFloat32 runs a config on the GPU, and returns its output folder.
+func trainInFloat32(t *testing.T, config string, overrides []string) string {
+	output, args := t.TempDir(), []string{"-config", config}
+	for _, override := range append(overrides, "train.device=cuda", "train.precision=f32", "output="+output) {
+		args = append(args, "-set", override)
+	}
+	if _, log, status := command(t, args...); status != 0 {
+		t.Fatal(log)
+	}
+	return output
 }
 
 func checkRun(t *testing.T, output string, golden goldenRun) {

@@ -1,7 +1,6 @@
 package cuda_test
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/scree-ml/scree/backend/cuda"
@@ -34,14 +33,8 @@ func TestEncodersThatFeedDecodersMatchTransformers(t *testing.T) {
 		"Gemma":        {vision + "gemma3", vision + "chats.jsonl", withImages, images.Models["gemma3"].Text},
 	} {
 		t.Run(name, func(t *testing.T) {
-			output, args := t.TempDir(), []string{"-config", "testdata/feedback/run.yaml"}
-			own := []string{"model={from: " + c.model + "}", "data={train: " + c.rows + ", shuffle: false}", "output=" + output}
-			for _, override := range slices.Concat(own, c.set, []string{"train.device=cuda", "train.precision=f32"}) {
-				args = append(args, "-set", override)
-			}
-			if _, log, status := command(t, args...); status != 0 {
-				t.Fatal(log)
-			}
+			own := []string{"model={from: " + c.model + "}", "data={train: " + c.rows + ", shuffle: false}"}
+			output := trainInFloat32(t, "testdata/feedback/run.yaml", append(own, c.set...))
 			checkRun(t, output, c.want)
 			predict := func(device string) string {
 				text, log, status := command(t, "predict", output, "-data", c.rows, "-max-tokens", "4", "-device", device)

@@ -126,12 +126,12 @@ func likeliest(all []match, saved models.Kind) (match, error) {
 // tasksFor returns, in order of name, the tasks that a model can be given.
 func tasksFor(config models.Config, saved models.Kind) (tasks []train.Definition[any]) {
 	all := train.Definitions()
-	if saved == models.Seq2Seq || takesImages(config, saved) {
-		task := all[usualTask(config, saved)]
-		if takesImages(config, saved) {
-			task.Signatures = slices.DeleteFunc(slices.Clone(task.Signatures), func(fields string) bool { return !strings.HasPrefix(fields, "image ") })
-		}
-		return []train.Definition[any]{task}
+	switch usual := all[usualTask(config, saved)]; {
+	case saved == models.Seq2Seq:
+		return append(tasks, usual)
+	case takesImages(config, saved):
+		usual.Signatures = slices.DeleteFunc(slices.Clone(usual.Signatures), func(fields string) bool { return !strings.HasPrefix(fields, "image ") })
+		return append(tasks, usual)
 	}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if kind := (match{task: all[name]}).kind(); !kind.Writes() || kind == saved {

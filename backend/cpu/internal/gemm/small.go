@@ -6,7 +6,7 @@ import (
 )
 
 // A SmallRight is a right operand that is packed for products on one thread, such as attention's.
-// If its precision has Int16, they are in int16 whatever their shape.
+// If its precision has Int16, they are in int16 whatever their shape, and it must have rows.
 type SmallRight struct {
 	Panels
 	precision Precision
@@ -22,7 +22,7 @@ func (c Precision) kernels() *simd.Kernels {
 
 // SmallSize returns how many elements PackSmall needs for a matrix.
 func (c Precision) SmallSize(rows, cols int) int {
-	if c.Int16 != nil && rows > 0 {
+	if c.Int16 != nil {
 		p := newInt16Product(c.Int16, nil, rows)
 		return p.rightWords(p.blocks, cols)
 	}
@@ -31,7 +31,8 @@ func (c Precision) SmallSize(rows, cols int) int {
 
 // PackSmall packs b into dst.
 func (c Precision) PackSmall(w *pool.Worker, dst []float32, b Matrix) SmallRight {
-	if b = asRight(c.kernels(), b); c.Int16 == nil || b.Rows == 0 {
+	b = asRight(c.kernels(), b)
+	if c.Int16 == nil {
 		return SmallRight{packRight(c.Floats, w, dst, b), c}
 	}
 	p := newInt16Product(c.Int16, nil, b.Rows)

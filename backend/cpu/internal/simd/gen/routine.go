@@ -126,6 +126,9 @@ func (r *routine) unrolled(registers, firstTarget int) *routine {
 			return u
 		}
 	}
+	if slices.Max(r.assignRegisters(firstTarget)) >= registers {
+		panic(r.name + " needs too many registers")
+	}
 	return r
 }
 
